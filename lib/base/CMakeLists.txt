@@ -1,0 +1,2 @@
+rocesniff_library(base PUBLIC fmt::fmt Boost::headers PRIVATE spdlog::spdlog)
+set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS ROCESNIFF_VERSION="${PROJECT_VERSION}")

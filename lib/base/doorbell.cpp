@@ -1,0 +1,31 @@
+#include "rocesniff/base/doorbell.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+
+#include "rocesniff/base/error.h"
+
+namespace rocesniff {
+
+Doorbell::Doorbell() : event_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
+  if (!event_) throw Error("cannot create an eventfd: " + errno_text(errno) + ". Raise ulimit -n");
+}
+
+void Doorbell::signal() { eventfd_write(event_.get(), 1); }
+
+void Doorbell::wait(Nanos timeout) {
+  pollfd event{event_.get(), POLLIN, 0};
+  const timespec limit{timeout / kSecond, timeout % kSecond};
+  ppoll(&event, 1, &limit, nullptr);
+  disarm();
+}
+
+void Doorbell::disarm() {
+  armed_.exchange(false, std::memory_order_acq_rel);
+  eventfd_t rings = 0;
+  eventfd_read(event_.get(), &rings);
+}
+
+}  // namespace rocesniff

@@ -1,0 +1,7 @@
+#include "rocesniff/base/version.h"
+
+namespace rocesniff {
+
+std::string_view version() { return ROCESNIFF_VERSION; }
+
+}  // namespace rocesniff

@@ -1,0 +1,1 @@
+rocesniff_test(base rocesniff::base)

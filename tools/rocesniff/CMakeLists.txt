@@ -1,0 +1,17 @@
+# commands/NAME.cpp defines `void add_NAME(cli::Command root)`; adding the file adds the subcommand.
+file(GLOB command_files CONFIGURE_DEPENDS commands/*.cpp)
+set(command_list "")
+foreach(file ${command_files})
+  get_filename_component(name ${file} NAME_WE)
+  string(APPEND command_list "ROCESNIFF_COMMAND(${name})\n")
+endforeach()
+file(CONFIGURE OUTPUT commands.inc CONTENT "${command_list}")
+
+rocesniff_sources(sources)
+add_executable(rocesniff ${sources})
+target_include_directories(rocesniff PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
+foreach(library cli wire traffic capture host analysis report store pipeline serve)
+  target_link_libraries(rocesniff PRIVATE $<TARGET_NAME_IF_EXISTS:rocesniff::${library}>)
+endforeach()
+target_link_libraries(rocesniff PRIVATE nlohmann_json::nlohmann_json PkgConfig::NCURSES ZLIB::ZLIB)
+install(TARGETS rocesniff)
