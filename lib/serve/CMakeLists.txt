@@ -1,0 +1,1 @@
+rocesniff_library(serve PUBLIC rocesniff::base rocesniff::cli nlohmann_json::nlohmann_json)
