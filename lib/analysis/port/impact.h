@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rocesniff/analysis/port/strain.h"
+
+namespace rocesniff::analysis {
+
+struct Impact {
+  enum class Verdict { kHarmless, kHarmful, kUnknown };
+
+  struct Row {
+    Measure measure;
+    std::optional<double> attached;  // Absent if the card has no such counter.
+    std::optional<double> detached;
+    bool worse = false;  // While attached, in round after round.
+  };
+
+  Verdict verdict = Verdict::kUnknown;
+  std::string summary;    // The verdict and its reason, as a sentence.
+  std::vector<Row> rows;  // One for each measure.
+};
+
+// Compares a port with the sniffer attached and detached. Alternate the two, three times or more, so that a change in
+// the workload is not taken for the sniffer's doing.
+class ImpactTrial {
+ public:
+  // Give two samples or more in each spell. The time between two spells counts for neither.
+  void add(const PortSample& sample, bool attached);
+  Impact result() const;
+
+ private:
+  struct Spell {
+    bool attached;
+    Strain strain;
+  };
+
+  std::vector<Spell> spells_;
+  PortSample last_;
+};
+
+}  // namespace rocesniff::analysis
