@@ -1,0 +1,131 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+#include "rocesniff/analysis/finding.h"
+#include "rocesniff/base/time.h"
+#include "rocesniff/wire/packet.h"
+
+namespace rocesniff::analysis {
+
+// Indexed by wire::Direction: rx, tx, unknown.
+using ByDirection = std::array<std::uint64_t, 3>;
+
+inline std::uint64_t sum(const ByDirection& counts) { return counts[0] + counts[1] + counts[2]; }
+
+// Durations, in buckets that double from 1 microsecond to 4 seconds.
+struct Histogram {
+  static constexpr std::size_t kBounds = 23;
+  static constexpr Nanos upper_bound(std::size_t bucket) { return kMicrosecond << bucket; }
+
+  std::array<std::uint64_t, kBounds + 1> buckets{};  // Not cumulative; the last has no upper bound.
+  Nanos sum = 0;
+
+  void add(Nanos duration) {
+    const auto microseconds = static_cast<std::uint64_t>(std::max<Nanos>(duration - 1, 0)) / kMicrosecond;
+    ++buckets[std::min<std::size_t>(std::bit_width(microseconds), kBounds)];
+    sum += duration;
+  }
+  std::uint64_t count() const { return std::accumulate(buckets.begin(), buckets.end(), std::uint64_t{0}); }
+};
+
+// The most that any one millisecond held. Each figure has a millisecond of its own.
+struct Peak {
+  std::uint64_t bytes = 0;
+  std::uint64_t ce = 0;
+  std::uint64_t cnp = 0;
+};
+
+struct MadCount {
+  std::uint8_t management_class = 0;
+  std::uint8_t method = 0;
+  std::uint64_t count = 0;
+};
+
+// All that one port has seen. Only `flows` and `recent_peak` ever fall.
+struct Totals {
+  static constexpr std::size_t kMostMadCounts = 64;
+
+  std::uint64_t frames = 0;  // packets + non_rdma + malformed
+  std::uint64_t packets = 0;
+  std::uint64_t bytes = 0;     // Of packets, as whole frames.
+  std::uint64_t non_rdma = 0;  // Pause frames included.
+  std::uint64_t malformed = 0;
+  std::array<ByDirection, 256> packets_by_opcode{};
+  std::array<ByDirection, 256> bytes_by_opcode{};
+  ByDirection packets_by_direction{};
+  std::array<ByDirection, 3> icrc{};  // By wire::Icrc.
+  std::array<ByDirection, 4> ecn{};   // By wire::Ecn. On InfiniBand, FECN counts as CE.
+  ByDirection cnp{};
+  std::vector<MadCount> mads;
+  std::uint64_t other_mads = 0;                 // Beyond kMostMadCounts, or cut before their header.
+  std::array<std::uint64_t, 8> pause_frames{};  // By priority.
+
+  std::uint64_t payload_bytes = 0;
+  std::uint64_t messages = 0;
+  std::uint64_t resent = 0;
+  std::uint64_t seq_naks = 0;
+  std::uint64_t rnr_naks = 0;
+  std::uint64_t fatal_naks = 0;
+  std::uint64_t timeouts = 0;
+  std::uint64_t duplicates = 0;  // Copies that a mirror delivered twice.
+  Histogram ack_latency;
+  Histogram ce_to_cnp;
+
+  std::uint64_t flows = 0;              // Tracked now.
+  std::uint64_t evictions = 0;          // Flows forgotten to make room.
+  std::uint64_t untracked_packets = 0;  // Counted, but no flow could be had for them.
+  std::uint64_t blind_spells = 0;
+  std::array<std::uint64_t, kKindCount> findings{};  // By Kind.
+  std::uint64_t findings_left_out = 0;               // For want of room.
+
+  Peak recent_peak;      // Of the last minute or a little more, so that every scraper sees it.
+  Peak peak;             // Ever.
+  Nanos first_time = 0;  // Of packets, in system time; 0 while there is none.
+  Nanos last_time = 0;
+
+  std::uint64_t count(wire::Icrc result) const { return sum(icrc[static_cast<std::size_t>(result)]); }
+  std::uint64_t count(wire::Ecn codepoint) const { return sum(ecn[static_cast<std::size_t>(codepoint)]); }
+};
+
+// What the per-QP metrics count. Only CNPs are charged to another flow than their own: the one that they slow.
+struct SeriesCounts {
+  std::uint64_t packets = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t cnp = 0;
+  std::uint64_t ce = 0;
+  std::uint64_t icrc_errors = 0;
+  std::uint64_t resent = 0;
+  std::uint64_t naks = 0;
+};
+
+struct FlowSeries {
+  wire::Address src;
+  wire::Address dst;
+  std::uint32_t qp = 0;                 // The destination's.
+  std::optional<std::uint32_t> src_qp;  // Once paired.
+  wire::Direction direction = wire::Direction::kUnknown;
+  SeriesCounts counts;
+};
+
+struct ActiveFinding {
+  std::uint64_t id = 0;
+  Kind kind = Kind::kPacketLoss;
+  Severity severity = Severity::kInfo;
+  wire::Address peer;
+};
+
+// One consistent view of a port. Filling it again reuses its storage.
+struct Snapshot {
+  Totals totals;
+  std::vector<FlowSeries> series;
+  SeriesCounts other;  // What was counted while its flow had no series.
+  std::vector<ActiveFinding> active_findings;
+};
+
+}  // namespace rocesniff::analysis

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "rocesniff/analysis/connection.h"
+#include "rocesniff/analysis/finding.h"
+#include "rocesniff/analysis/settings.h"
+#include "rocesniff/analysis/totals.h"
+#include "rocesniff/wire/frame.h"
+#include "rocesniff/wire/packet.h"
+
+namespace rocesniff::analysis {
+
+// What the tracker made of one frame.
+struct Tag {
+  static constexpr std::uint32_t kNoSlot = 0xffffffff;
+
+  static constexpr std::uint8_t kNotable = 1 << 0;    // A MAD, a NAK or a bad ICRC.
+  static constexpr std::uint8_t kResent = 1 << 1;     // Its PSN was seen before.
+  static constexpr std::uint8_t kFirst = 1 << 2;      // Its slot has just been given to a new connection.
+  static constexpr std::uint8_t kHandshake = 1 << 3;  // A CM message; `slot` is its connection's, if that is known.
+
+  // Its connection's place in the table: dense, below the flow limit, and reused once the connection is forgotten.
+  // Each direction has its own until they are paired; from then on both have the older one's.
+  std::uint32_t slot = kNoSlot;
+  std::uint8_t flags = 0;
+
+  bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+};
+
+// A connection that has fallen silent while a request waits for its answer. It may be nothing, or the start of a stall.
+struct QuietConnection {
+  ConnectionRef connection;
+  Nanos last_time = 0;  // Of its last request, in system time.
+};
+
+// A connected QP of this host, as RDMA netlink gives it.
+struct HostQp {
+  std::uint32_t local_qp = 0;
+  std::uint32_t remote_qp = 0;
+};
+
+// A time when this port itself could not send. Give it again, with the same `from`, as it lengthens.
+struct PortOutage {
+  enum class Cause { kDown, kPaused };
+
+  Cause cause = Cause::kDown;
+  Nanos from = 0;  // System time.
+  Nanos to = 0;
+};
+
+// Follows every flow of one port, and says what is wrong. One thread at a time owns it; it does no I/O and reads no
+// clock. Times go in on the source's clock and come out in system time.
+class Tracker {
+ public:
+  // kEnded also keeps the worst of the connections that are closed or evicted, for connections().
+  enum class Keep { kLive, kEnded };
+
+  explicit Tracker(Settings settings = {}, std::shared_ptr<Budget> budget = std::make_shared<Budget>(),
+                   Keep keep = Keep::kLive);
+  Tracker(Tracker&&) noexcept;
+  Tracker& operator=(Tracker&&) noexcept;
+  ~Tracker();
+
+  // The spans are equally long, but `tags` may be empty. The frames' bytes are only borrowed.
+  void consume(std::span<const wire::Frame> frames, std::span<const wire::Packet> packets, std::span<Tag> tags = {});
+  // The capture may have missed frames before the next batch, or within it. What is absent then proves nothing.
+  void blind();
+  // While this is on, only some packets were kept on purpose, so gaps are not even reported as the capture's.
+  void set_thinned(bool thinned);
+  // After a pause or a reopen: counters and pairs stay, PSNs are learnt afresh, and the clock may be another.
+  void restart();
+  // Time has passed with no frames. Call it ten times a second or more, also under load.
+  void tick(Nanos now);
+  // The input has ended: judges what was waiting for more evidence.
+  void finish();
+
+  void set_system_offset(Nanos offset);
+  void set_settings(Settings settings);
+  // All of this host's connected QPs, sorted by local_qp.
+  void set_host_qps(std::vector<HostQp> qps);
+  // The share of the port's packets that the capture saw of late; none if that is not known.
+  void set_coverage(std::optional<double> rx, std::optional<double> tx);
+  void note_outage(const PortOutage& outage);
+
+  // Appends findings that are new, worse or over, and those that only grew, at most once a second each. What does not
+  // fit in `most` waits for the next call.
+  void take_findings(std::vector<Finding>& out, std::size_t most = 32);
+  // Appends connections that went quiet since the last call, each once for each silence. One is noticed within about
+  // 400,000 packets of the port, or 300 ms. Nothing is collected before the first call.
+  void take_quiet(std::vector<QuietConnection>& out);
+  void snapshot(Snapshot& out);
+  // Visits the connections in up to `slots` places from `cursor` (0 at first), and moves it on. False at the end.
+  bool walk(std::size_t& cursor, std::size_t slots, const std::function<void(const Connection&)>& visit) const;
+
+  // For the end of a file. Findings and connections come worst first.
+  Totals totals() const;
+  std::vector<Finding> findings() const;
+  std::vector<Connection> connections() const;
+  // Ended connections that connections() has no room for.
+  std::uint64_t connections_left_out() const;
+
+ private:
+  class Engine;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace rocesniff::analysis
