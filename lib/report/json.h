@@ -1,0 +1,23 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "rocesniff/analysis/connection.h"
+#include "rocesniff/analysis/finding.h"
+#include "rocesniff/analysis/totals.h"
+
+// The one JSON form of what analysis finds, for reports, summaries, incidents and the API. Times are RFC 3339 in UTC,
+// durations are numbers in keys that end in `_seconds`, and what is not known is null.
+namespace rocesniff::report {
+
+nlohmann::json to_json(const analysis::Totals& totals);
+nlohmann::json to_json(const analysis::Endpoint& endpoint);
+nlohmann::json to_json(const analysis::Connection& connection);
+// Its "connection" is null: only a document that lists connections can put an index there.
+nlohmann::json to_json(const analysis::Finding& finding);
+
+// Never throws: invalid UTF-8 becomes U+FFFD. One line unless `indent` is given.
+std::string dump(const nlohmann::json& value, int indent = -1);
+
+}  // namespace rocesniff::report
