@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rocesniff/analysis/connection.h"
+#include "rocesniff/pipeline/status.h"
+
+namespace rocesniff::pipeline {
+
+struct SavedSnapshot {
+  std::string path;
+  std::uint64_t packets = 0;
+  Nanos from = 0;  // System time; both are 0 if it holds no packet.
+  Nanos to = 0;
+};
+
+// A running pipeline, as its servers see it. Any thread may call any method. All but status() may block, and throw
+// Error or UsageError.
+class Controller {
+ public:
+  // `port` is an index into Status::ports.
+  using ConnectionVisitor = std::function<void(std::size_t port, std::span<const analysis::Connection>)>;
+
+  virtual ~Controller() = default;
+
+  virtual std::shared_ptr<const Status> status() const = 0;
+  // The trackers copy their tables a few hundred entries at a time, and `visit` runs on the caller's thread.
+  virtual void visit_connections(const ConnectionVisitor& visit) = 0;
+  // `device` is DEV or DEV:PORT; empty means every port. Returns the ports, as "mlx5_0:1", once they are released.
+  virtual std::vector<std::string> pause(const std::string& device, std::optional<Nanos> duration) = 0;
+  virtual std::vector<std::string> resume(const std::string& device) = 0;
+  // Saves the journal and the kept history, and returns once the files are closed.
+  virtual std::vector<SavedSnapshot> snapshot() = 0;
+};
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rocesniff/analysis/finding.h"
+#include "rocesniff/analysis/totals.h"
+#include "rocesniff/base/time.h"
+#include "rocesniff/host/mad_trace.h"
+#include "rocesniff/host/port_counters.h"
+#include "rocesniff/host/qp_owners.h"
+
+namespace rocesniff::pipeline {
+
+enum class PortState {
+  kCapturing,
+  kWaiting,   // The device is absent or has failed, and will be tried again.
+  kLinkDown,  // Attached, and waiting for the link.
+  kPaused,    // By a user.
+  kGuarded,   // Detached by the guard.
+  kEnded,     // The end of a file, or of the run.
+};
+
+// "capturing", "waiting", "link_down", "paused", "guarded" or "ended".
+constexpr std::string_view name(PortState state) {
+  constexpr std::string_view kNames[] = {"capturing", "waiting", "link_down", "paused", "guarded", "ended"};
+  return kNames[static_cast<int>(state)];
+}
+
+// How a port's source is doing. Counts carry on across reopens.
+struct CaptureStatus {
+  PortState state = PortState::kWaiting;
+  std::string reason;                 // Why it is not capturing, with the fix if there is one.
+  std::optional<Nanos> paused_until;  // System time; absent for a pause with no end.
+  bool live = true;                   // False for a file or a pipe.
+  std::string description;            // Card, link, queue and clock.
+  std::string netdev;
+  std::string sysfs_path;
+  std::string mode;  // In force: "auto", "full" or "headers"; empty until it first opens.
+  bool slicing = false;
+  bool hardware_clock = false;
+  std::size_t queue_depth = 0;
+  std::optional<std::uint64_t> dropped;  // Absent if the source gives no count.
+  bool dropped_is_upper_bound = false;
+  std::uint64_t oversized = 0;
+  std::uint64_t reopens = 0;
+
+  bool up() const { return state == PortState::kCapturing; }
+  bool paused() const { return state == PortState::kPaused || state == PortState::kGuarded; }
+};
+
+// RDMA packets seen over those that the port counted, in the last few seconds. Absent without a port counter.
+struct Coverage {
+  static constexpr double kNearlyWhole = 0.95;
+
+  std::optional<double> rx;
+  std::optional<double> tx;
+
+  bool partial() const { return rx.value_or(1) < kNearlyWhole || tx.value_or(1) < kNearlyWhole; }
+};
+
+// With files on, the four add up to the packets of the same PortStatus.
+struct WriteCounts {
+  std::uint64_t written = 0;
+  std::uint64_t skipped = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t queued = 0;
+};
+
+struct PortStatus {
+  std::string device;
+  int port = 1;
+  CaptureStatus capture;
+  std::shared_ptr<const analysis::Snapshot> traffic;     // Never null. Its findings include those of port counters.
+  std::shared_ptr<const host::CounterReading> counters;  // Never null.
+  Coverage coverage;
+  bool partial = false;  // Rates from this port are too low: coverage is poor, or frames were lately dropped.
+  WriteCounts writes;
+  std::string current_file;
+  std::uint64_t guard_trips = 0;
+  bool tx_icrc_unchecked = false;  // This card's copies of transmitted frames cannot be checked.
+};
+
+struct LoggedFinding {
+  std::uint64_t sequence = 0;  // Rises with every change to any finding.
+  std::string device;
+  int port = 1;
+  analysis::Finding finding;
+  std::string incident;                      // The pcap file; empty if none was saved.
+  std::shared_ptr<const host::Owner> owner;  // Of the local QP; null if not known.
+};
+
+// The latest form of each finding, in order of `sequence`.
+using FindingList = std::vector<std::shared_ptr<const LoggedFinding>>;
+
+struct DiskStatus {
+  bool files = false;  // Whether packets are being written at all.
+  bool incidents = false;
+  std::string folder;  // Empty without one.
+  std::uint64_t used = 0;
+  std::uint64_t budget = 0;
+  std::string error;  // Why writing fails now.
+  std::uint64_t incidents_saved = 0;
+  std::uint64_t incidents_skipped = 0;
+};
+
+// The whole daemon at one moment. Immutable, and made anew about ten times a second.
+struct Status {
+  static constexpr std::size_t kMostFindings = 1024;
+
+  std::uint64_t generation = 0;  // Rises with each Status.
+  Nanos time = 0;                // System time.
+  Nanos started = 0;
+  bool responsive = true;  // False while a thread of the packet path is stuck.
+  Nanos cpu_time = 0;
+  double cpu_budget = 0;
+  std::vector<PortStatus> ports;  // A port keeps its place for good.
+  DiskStatus disk;
+  std::shared_ptr<const FindingList> findings;         // Never null. When full, those that are over go first.
+  std::shared_ptr<const host::OwnerTable> owners;      // Never null.
+  std::shared_ptr<const host::MadCounts> traced_mads;  // Null unless they are being counted.
+};
+
+// Who holds the local end of a connection; null if neither end is known to be local.
+const host::OwnedQp* find_owner(const host::OwnerTable& owners, std::string_view device, int port,
+                                const analysis::Endpoint& local, const analysis::Endpoint& remote);
+const host::OwnedQp* find_owner(const host::OwnerTable& owners, const PortStatus& port,
+                                const analysis::Connection& connection);
+
+}  // namespace rocesniff::pipeline
