@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
-#include "rocesniff/serve/control/socket_path.h"
+#include "rocesniff/serve/net/unix_socket.h"
 
 namespace rocesniff::serve {
 namespace {

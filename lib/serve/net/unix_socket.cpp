@@ -1,4 +1,4 @@
-#include "rocesniff/serve/control/socket_path.h"
+#include "rocesniff/serve/net/unix_socket.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
