@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "rocesniff/base/units.h"
+#include "rocesniff/wire/decode.h"
+
+namespace rocesniff::store {
+
+enum class Output {
+  kRotating,    // Files in `dir`.
+  kSingleFile,  // `file`, which may be a pipe, or "-" for standard output.
+  kNone,
+};
+
+// What can change while the store runs.
+struct WriteSettings {
+  std::uint64_t rotate_size = 256 * kMiB;
+  Nanos rotate_time = 5 * kMinute;       // 0: never.
+  std::uint64_t disk_budget = 4 * kGiB;  // Incidents included.
+  std::uint64_t write_budget = 0;        // Bytes a second to rotating files; 0: no limit.
+  std::string filter;                    // In tcpdump's language.
+};
+
+struct StoreOptions {
+  Output output = Output::kRotating;
+  std::string dir = "captures";  // Used for rotating files and for incidents.
+  std::string file;
+  std::optional<std::uint32_t> snaplen;  // None keeps headers only; 0 keeps everything.
+  std::uint64_t journal_size = 128 * kMiB;
+  bool incidents = true;
+  std::uint16_t udp_port = wire::kRoceV2Port;
+  WriteSettings settings;
+  // Each of the store's threads calls this first, with "writer" or "recorder".
+  std::function<void(std::string_view role)> on_thread_start;
+};
+
+// Throw UsageError for values that cannot work. They touch no file.
+void check(const WriteSettings& settings);
+void check(const StoreOptions& options);
+
+}  // namespace rocesniff::store

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "rocesniff/analysis/tracker.h"
+#include "rocesniff/wire/frame.h"
+#include "rocesniff/wire/packet.h"
+
+namespace rocesniff::store {
+
+class Appender;
+class Tap;
+
+// With files on, the first four add up to the RDMA packets appended so far. With none, they stay 0.
+struct PortCounts {
+  std::uint64_t written = 0;  // In the file.
+  std::uint64_t skipped = 0;  // By the filter or the write budget.
+  std::uint64_t dropped = 0;  // The disk was too slow, or refused them.
+  std::uint64_t queued = 0;
+  std::uint64_t written_bytes = 0;
+};
+
+// What the flight recorder did about a finding.
+struct Recording {
+  enum class Outcome {
+    kNone,     // The recorder is off, or the finding is only `info`.
+    kOpened,   // A new incident, which appears at `path` within seconds. Call Store::describe().
+    kMerged,   // It belongs to the incident at `path`.
+    kSkipped,  // Too many incidents of late.
+  };
+
+  Outcome outcome = Outcome::kNone;
+  std::string path;  // Of the pcap; absolute.
+};
+
+// One port's way into the store. Owned by that port's tracker thread; once that has ended, any one thread may use it.
+// No call takes a lock or touches a disk.
+class PortJournal {
+ public:
+  // Both may be null: no files and no recorder, or no recorder.
+  PortJournal(std::unique_ptr<Appender> appender, std::unique_ptr<Tap> tap);
+  ~PortJournal();
+
+  // False with no files and no recorder: append() then does nothing, and needs no tags.
+  bool enabled() const { return appender_ != nullptr; }
+  // A port that is not live loses nothing: append() would wait for the writer. Ask this first, and it hardly ever does.
+  bool has_room() const;
+  // Call it after Tracker::consume(), with the same batch. Frames that are not RDMA packets are left out.
+  void append(wire::Link link, std::span<const wire::Frame> frames, std::span<const wire::Packet> packets,
+              std::span<const analysis::Tag> tags, Nanos system_offset);
+  // Ten times a second or more, also while the port is closed. `system_time` is the source's clock plus its offset.
+  void tick(Nanos system_time);
+
+  // Give it all that Tracker::take_findings() gives, as soon after the batch as can be: at line rate the journal holds
+  // a tenth of a second.
+  Recording record(const analysis::Finding& finding);
+  // Give it all that Tracker::take_quiet() gives.
+  void note_quiet(std::span<const analysis::QuietConnection> connections);
+  // The input has ended, or is paused: open incidents are saved now.
+  void flush();
+
+  // Taken together with the tracker's snapshot, these agree with its count of packets.
+  PortCounts counts() const;
+
+ private:
+  std::unique_ptr<Appender> appender_;
+  std::unique_ptr<Tap> tap_;
+};
+
+}  // namespace rocesniff::store
