@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "rocesniff/wire/address.h"
 
@@ -17,15 +18,33 @@ enum class Icrc : std::uint8_t { kGood, kBad, kUnchecked };
 enum class Direction : std::uint8_t { kRx, kTx, kUnknown };
 enum class Ecn : std::uint8_t { kNotEct, kEct1, kEct0, kCe };  // As on the wire.
 
+// As in JSON and in metric labels.
+constexpr std::string_view encap_name(Encap encap) {
+  constexpr std::string_view kNames[] = {"rocev2", "rocev1", "ib"};
+  return kNames[static_cast<std::size_t>(encap)];
+}
+constexpr std::string_view icrc_name(Icrc icrc) {
+  constexpr std::string_view kNames[] = {"good", "bad", "unchecked"};
+  return kNames[static_cast<std::size_t>(icrc)];
+}
+constexpr std::string_view direction_name(Direction direction) {
+  constexpr std::string_view kNames[] = {"rx", "tx", "unknown"};
+  return kNames[static_cast<std::size_t>(direction)];
+}
+constexpr std::string_view ecn_name(Ecn ecn) {
+  constexpr std::string_view kNames[] = {"not_ect", "ect1", "ect0", "ce"};
+  return kNames[static_cast<std::size_t>(ecn)];
+}
+
 // What the packet path needs to know of a frame, so that later stages seldom touch its bytes. Offsets count from the
-// frame's first byte. Unless `kind` is kPacket, only `kind` and `pause_priorities` have a meaning.
+// frame's first byte. Unless `kind` is kPacket, only `kind`, `flags` and `pause_priorities` have a meaning.
 struct Packet {
   Address src;
   Address dst;
   std::uint32_t dest_qp;
   std::uint32_t psn;
   std::uint32_t dma_length;      // From the RETH, if kHasReth.
-  std::uint16_t network_offset;  // The innermost IP header, GRH or LRH.
+  std::uint16_t network_offset;  // The innermost IP header, RoCEv1's GRH, or the LRH.
   std::uint16_t bth_offset;
   std::uint16_t payload_offset;   // The end of the transport headers; it may lie beyond the captured bytes.
   std::uint16_t payload_length;   // On the wire, from the IP, GRH or LRH length; without pad bytes and ICRC.
@@ -51,6 +70,9 @@ struct Packet {
   static constexpr std::uint16_t kCnp = 1 << 5;
   static constexpr std::uint16_t kMad = 1 << 6;  // A UD SEND to QP 0 or 1: the payload is a management datagram.
   static constexpr std::uint16_t kCut = 1 << 7;  // Fewer bytes were captured than the packet's own length says.
+  static constexpr std::uint16_t kTooShort = 1
+                                             << 8;  // Its own length leaves no room for its opcode's headers and ICRC.
+  static constexpr std::uint16_t kLinkPause = 1 << 9;  // kPause: for the whole link, so it names no priority.
 
   bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
   Ecn ecn() const { return static_cast<Ecn>(traffic_class & 3); }

@@ -1,0 +1,1 @@
+rocesniff_library(wire PACKET_PATH PUBLIC rocesniff::base PRIVATE PkgConfig::ISAL)

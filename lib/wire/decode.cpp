@@ -1,0 +1,193 @@
+#include "rocesniff/wire/decode.h"
+
+#include <algorithm>
+
+#include "rocesniff/wire/envelope.h"
+#include "rocesniff/wire/icrc.h"
+#include "rocesniff/wire/opcode.h"
+#include "rocesniff/wire/psn.h"
+
+namespace rocesniff::wire {
+namespace {
+
+constexpr std::uint16_t flag_if(bool condition, std::uint16_t flag) { return condition * flag; }
+
+[[gnu::always_inline]] inline void read_ipv4(const std::uint8_t* ip, Packet& packet) {
+  packet.src = Address::from_ipv4(ip + 12);
+  packet.dst = Address::from_ipv4(ip + 16);
+  packet.traffic_class = ip[1];
+  packet.ip_id = load16(ip + 4);
+}
+
+// Or an IPv6 header.
+void read_grh(const std::uint8_t* grh, Packet& packet) {
+  packet.src = Address::from_gid(grh + 8);
+  packet.dst = Address::from_gid(grh + 24);
+  packet.traffic_class = static_cast<std::uint8_t>(load16(grh) >> 4);
+}
+
+// Fills in all but the network header's fields, which must be there already.
+[[gnu::always_inline]] inline void read_transport(const std::uint8_t* data, const Envelope& at,
+                                                  const DecodeOptions& options, Packet& packet) {
+  const std::uint8_t* bth = data + at.bth_offset;
+  const std::uint8_t opcode = bth[0];
+  const OpcodeInfo info = opcode_info(opcode);
+  const std::uint32_t dest_qp = load32(bth + 4) & kMaxQp;
+  const std::uint32_t after_bth = at.bth_offset + kBthSize;
+  const std::uint32_t payload_offset = after_bth + info.header_bytes;
+  const std::uint32_t least_end = payload_offset + (bth[1] >> 4 & 3) + kIcrcSize;
+
+  // Opcodes come in no order that a branch predictor could learn, so an absent header is read at offset 0 and masked.
+  const std::uint32_t headers_end = std::min(at.readable, at.end - kIcrcSize);
+  const std::uint32_t reth = after_bth + info.reth_offset;
+  const std::uint32_t aeth = after_bth + info.aeth_offset;
+  const std::uint32_t has_reth = info.has(header::kReth) & (reth + 16 <= headers_end);
+  const std::uint32_t has_aeth = info.has(header::kAeth) & (aeth + 4 <= headers_end);
+  packet.dma_length = load32(data + ((reth + 12) & -has_reth)) & -has_reth;
+  packet.syndrome = static_cast<std::uint8_t>(data[aeth & -has_aeth] & -has_aeth);
+
+  const bool congested = at.encap == Encap::kInfiniBand ? (bth[4] & 0x80) != 0 : packet.ecn() == Ecn::kCe;
+  packet.flags = flag_if(has_reth, Packet::kHasReth) | flag_if(has_aeth, Packet::kHasAeth) |
+                 flag_if(at.vlan_tags != 0, Packet::kHasVlan) | flag_if(bth[8] >> 7, Packet::kAckRequested) |
+                 flag_if(congested, Packet::kCongested) | flag_if(info.operation == Operation::kCnp, Packet::kCnp) |
+                 flag_if((opcode == kUdSendOnly) & (dest_qp <= 1), Packet::kMad) |
+                 flag_if(at.readable < at.end, Packet::kCut) | flag_if(at.end < least_end, Packet::kTooShort);
+  packet.kind = FrameKind::kPacket;
+  packet.encap = at.encap;
+  packet.opcode = opcode;
+  packet.dest_qp = dest_qp;
+  packet.psn = load32(bth + 8) & kPsnMask;
+  packet.network_offset = static_cast<std::uint16_t>(at.network_offset);
+  packet.bth_offset = static_cast<std::uint16_t>(at.bth_offset);
+  packet.payload_offset = static_cast<std::uint16_t>(payload_offset);
+  packet.payload_length = static_cast<std::uint16_t>(std::max(at.end, least_end) - least_end);
+  packet.udp_source_port = at.encap == Encap::kRoceV2 ? load16(bth - kUdpSize) : 0;
+  packet.vlan_tci = at.vlan_tci;
+  packet.pause_priorities = 0;
+  packet.direction =
+      options.local.direction(packet.src, packet.dst, at.link == Link::kEthernet ? data + at.link_offset : nullptr);
+
+  packet.icrc = Icrc::kUnchecked;
+  if (at.readable == at.end && at.end >= after_bth + kIcrcSize && options.check_icrc &&
+      (options.check_tx_icrc || packet.direction != Direction::kTx)) {
+    const std::uint8_t* icrc = data + at.end - kIcrcSize;
+    const std::uint32_t expected =
+        compute_icrc(at.encap, {data + at.network_offset, icrc}, at.bth_offset - at.network_offset);
+    packet.icrc = load_native<std::uint32_t>(icrc) == expected ? Icrc::kGood : Icrc::kBad;
+  }
+}
+
+void read_pause(Bytes pause, Packet& packet) {
+  if (load16(pause.data()) == kLinkPauseOpcode) {
+    packet.flags = Packet::kLinkPause;
+    return;
+  }
+  // A time of zero lets the priority resume.
+  for (std::size_t priority = 0; priority < 8 && 6 + 2 * priority <= pause.size(); ++priority) {
+    if (load16(&pause[4 + 2 * priority]) != 0) packet.pause_priorities |= pause[3] & 1U << priority;
+  }
+}
+
+[[gnu::noinline]] void decode_any(const Frame& frame, const DecodeOptions& options, Packet& packet) {
+  const Envelope at = open_envelope(frame, options.link, options.udp_port);
+  packet = {.kind = at.kind, .encap = at.encap, .icrc = Icrc::kUnchecked, .direction = Direction::kUnknown};
+  const std::uint8_t* network = frame.data + at.network_offset;
+  if (at.kind == FrameKind::kPause) read_pause({network, frame.data + at.readable}, packet);
+  if (at.kind != FrameKind::kPacket) return;
+
+  if (at.ether_type == kEtherTypeIpv4) {
+    read_ipv4(network, packet);
+  } else if (at.encap != Encap::kInfiniBand) {
+    read_grh(network, packet);
+  } else if (at.bth_offset > kLrhSize) {
+    read_grh(network + kLrhSize, packet);
+  } else {
+    packet.src = Address::from_lid(load16(network + 6));
+    packet.dst = Address::from_lid(load16(network + 2));
+  }
+  read_transport(frame.data, at, options, packet);
+}
+
+// Nearly every frame is Ethernet, one VLAN tag or none, plain IP and UDP. With these offsets known to the compiler,
+// most of read_transport() folds away. Returns false for decode_any() to take over.
+template <std::uint8_t kVlanTags, std::uint16_t kEtherType>
+[[gnu::always_inline]] inline bool decode_plain(const Frame& frame, const DecodeOptions& options, Packet& packet) {
+  constexpr bool kIpv4 = kEtherType == kEtherTypeIpv4;
+  constexpr std::uint32_t kIp = kEthernetSize + kVlanTags * kVlanTagSize;
+  constexpr std::uint32_t kUdp = kIp + (kIpv4 ? kIpv4Size : kIpv6Size);
+  constexpr std::uint32_t kBth = kUdp + kUdpSize;
+  const std::uint8_t* data = frame.data;
+  const std::uint8_t* ip = data + kIp;
+  if (frame.captured < kBth + kBthSize || load16(ip - 2) != kEtherType) return false;
+  if (kVlanTags != 0 && load16(data + kEthernetSize - 2) != kEtherTypeVlan) return false;
+
+  const bool plain_udp =
+      kIpv4 ? ip[0] == 0x45 && (load32(ip + 6) & 0x3fff00ff) == kProtocolUdp : ip[0] >> 4 == 6 && ip[6] == kProtocolUdp;
+  const std::uint16_t port = load16(data + kUdp + 2);
+  const std::uint32_t end = kIpv4 ? kIp + load16(ip + 2) : kUdp + load16(ip + 4);
+  if (!plain_udp || (port != kRoceV2Port && port != options.udp_port) || end < kBth + kBthSize) return false;
+
+  const Envelope at{.vlan_tags = kVlanTags,
+                    .vlan_tci = kVlanTags != 0 ? load16(data + kEthernetSize) : std::uint16_t{0},
+                    .network_offset = kIp,
+                    .bth_offset = kBth,
+                    .end = end,
+                    .readable = std::min(frame.captured, end)};
+  if constexpr (kIpv4) {
+    read_ipv4(ip, packet);
+  } else {
+    read_grh(ip, packet);
+    packet.ip_id = 0;
+  }
+  read_transport(data, at, options, packet);
+  return true;
+}
+
+[[gnu::always_inline]] inline void decode_into(const Frame& frame, const DecodeOptions& options, Packet& packet) {
+  const bool done = options.link == Link::kEthernet && (decode_plain<0, kEtherTypeIpv4>(frame, options, packet) ||
+                                                        decode_plain<1, kEtherTypeIpv4>(frame, options, packet) ||
+                                                        decode_plain<0, kEtherTypeIpv6>(frame, options, packet) ||
+                                                        decode_plain<1, kEtherTypeIpv6>(frame, options, packet));
+  if (!done) decode_any(frame, options, packet);
+}
+
+void prefetch_headers(const Frame& frame) {
+  constexpr std::uint32_t kCacheLine = 64;
+  __builtin_prefetch(frame.data);
+  __builtin_prefetch(frame.data + std::min(frame.captured, kCacheLine));
+}
+
+Bytes captured_part(const Frame& frame, std::uint32_t start, std::uint32_t end) {
+  end = std::min(end, frame.captured);
+  return start < end ? Bytes(frame.data + start, end - start) : Bytes();
+}
+
+}  // namespace
+
+Packet decode(const Frame& frame, const DecodeOptions& options) {
+  Packet packet;
+  decode({&frame, 1}, options, {&packet, 1});
+  return packet;
+}
+
+void decode(std::span<const Frame> frames, const DecodeOptions& options, std::span<Packet> packets) {
+  constexpr std::size_t kAhead = 8;
+  for (const Frame& frame : frames.first(std::min(kAhead, frames.size()))) prefetch_headers(frame);
+  Packet* packet = packets.first(frames.size()).data();
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    if (i + kAhead < frames.size()) prefetch_headers(frames[i + kAhead]);
+    decode_into(frames[i], options, packet[i]);
+  }
+}
+
+Bytes payload_bytes(const Frame& frame, const Packet& packet) {
+  return captured_part(frame, packet.payload_offset, packet.payload_offset + packet.payload_length);
+}
+
+Bytes transport_bytes(const Frame& frame, const Packet& packet) {
+  // Where the lengths contradict the opcode, what follows the BTH may be the ICRC or padding.
+  const bool trusted = !packet.has(Packet::kTooShort);
+  return captured_part(frame, packet.bth_offset, trusted ? packet.payload_offset : packet.bth_offset + kBthSize);
+}
+
+}  // namespace rocesniff::wire
