@@ -31,14 +31,14 @@ class ErfHeader {
   explicit ErfHeader(std::span<const std::uint8_t> record) : bytes_(record.first<kErfHeaderSize>()) {}
 
   Nanos time() const {
-    const std::uint64_t fixed_point = ByteOrder::of(std::endian::little).u64(bytes_.data());
+    const std::uint64_t fixed_point = wire::load_native<std::uint64_t>(bytes_.data());
     const std::uint64_t fraction = ((fixed_point & UINT32_MAX) * kSecond + (1U << 31)) >> 32;
     return static_cast<Nanos>((fixed_point >> 32) * kSecond + fraction);
   }
   std::uint8_t type() const { return bytes_[8] & ~kErfMoreHeaders; }
   bool extended() const { return (bytes_[8] & kErfMoreHeaders) != 0; }
-  std::uint32_t record_length() const { return ByteOrder::of(std::endian::big).u16(&bytes_[10]); }
-  std::uint32_t wire_length() const { return ByteOrder::of(std::endian::big).u16(&bytes_[14]); }
+  std::uint32_t record_length() const { return wire::load16(&bytes_[10]); }
+  std::uint32_t wire_length() const { return wire::load16(&bytes_[14]); }
 
   const ErfType* known_type() const {
     for (const ErfType& known : kErfTypes) {

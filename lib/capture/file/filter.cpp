@@ -8,6 +8,8 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/wire/bytes.h"
+#include "rocesniff/wire/envelope.h"
 
 namespace rocesniff::capture {
 namespace {
@@ -41,7 +43,7 @@ struct BpfProgram {
 std::size_t count_vlan_tags(const wire::Frame& frame, std::size_t most) {
   std::size_t tags = 0;
   for (std::size_t at = 12; tags < most && at + 2 <= frame.captured; at += 4, ++tags) {
-    const int type = frame.data[at] << 8 | frame.data[at + 1];
+    const int type = wire::load16(frame.data + at);
     if (type != 0x8100 && type != 0x88a8 && type != 0x9100) break;
   }
   return tags;
@@ -100,8 +102,9 @@ void Filter::check(wire::Link link) const {
 }
 
 bool Filter::run(const wire::Frame& frame, wire::Link link) const {
-  if (link != wire::Link::kEthernet) return programs_->on(link).matches(frame);
-  return programs_->ethernet[count_vlan_tags(frame, programs_->ethernet.size() - 1)].matches(frame);
+  const wire::InnerFrame inner = wire::innermost(frame, link);
+  if (inner.link != wire::Link::kEthernet) return programs_->on(inner.link).matches(inner.frame);
+  return programs_->ethernet[count_vlan_tags(inner.frame, programs_->ethernet.size() - 1)].matches(inner.frame);
 }
 
 }  // namespace rocesniff::capture

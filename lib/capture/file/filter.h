@@ -7,8 +7,8 @@
 
 namespace rocesniff::capture {
 
-// A tcpdump expression. Unlike tcpdump, it looks behind VLAN tags unless the expression itself speaks of `vlan`.
-// Copies share the compiled programs, and any thread may use them.
+// A tcpdump expression. Unlike tcpdump, it tests the frame inside a tunnel, and looks behind VLAN tags unless the
+// expression itself speaks of `vlan`. Copies share the compiled programs, and any thread may use them.
 class Filter {
  public:
   // Matches everything.

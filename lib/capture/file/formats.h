@@ -1,10 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 #include "rocesniff/capture/file/format.h"
+#include "rocesniff/wire/bytes.h"
 
 // What the parsers of the file formats share.
 namespace rocesniff::capture {
@@ -18,24 +17,14 @@ std::unique_ptr<Format> detect_erf(std::span<const std::uint8_t> start);
 struct ByteOrder {
   bool swapped = false;
 
-  static constexpr ByteOrder of(std::endian order) { return {order != std::endian::native}; }
-
   std::uint16_t u16(const std::uint8_t* at) const {
-    return swapped ? __builtin_bswap16(raw<std::uint16_t>(at)) : raw<std::uint16_t>(at);
+    return swapped ? wire::load16(at) : wire::load_native<std::uint16_t>(at);
   }
   std::uint32_t u32(const std::uint8_t* at) const {
-    return swapped ? __builtin_bswap32(raw<std::uint32_t>(at)) : raw<std::uint32_t>(at);
+    return swapped ? wire::load32(at) : wire::load_native<std::uint32_t>(at);
   }
   std::uint64_t u64(const std::uint8_t* at) const {
-    return swapped ? __builtin_bswap64(raw<std::uint64_t>(at)) : raw<std::uint64_t>(at);
-  }
-
- private:
-  template <typename T>
-  static T raw(const std::uint8_t* at) {
-    T value;
-    std::memcpy(&value, at, sizeof value);
-    return value;
+    return swapped ? wire::load64(at) : wire::load_native<std::uint64_t>(at);
   }
 };
 

@@ -9,11 +9,13 @@
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/wire/decode.h"
+#include "rocesniff/wire/envelope.h"
 
 namespace rocesniff::capture {
 namespace {
 
 constexpr std::uint16_t kPerftestPort = 18515;
+constexpr std::uint32_t kShortestWithBth = 54;
 
 struct ProtocolName {
   int number;
@@ -34,9 +36,9 @@ std::string protocol_name(std::span<const ProtocolName> names, int number, const
   return found != names.end() ? found->name : otherwise;
 }
 
-// 0 beyond the end, which no protocol or port of interest has.
-std::uint16_t field_at(std::span<const std::uint8_t> bytes, std::size_t at) {
-  return at + 2 <= bytes.size() ? static_cast<std::uint16_t>(bytes[at] << 8 | bytes[at + 1]) : 0;
+// 0 beyond the end, which no port or key of interest is.
+std::uint16_t field_at(wire::Bytes bytes, std::size_t at) {
+  return at + 2 <= bytes.size() ? wire::load16(&bytes[at]) : 0;
 }
 
 bool looks_like_roce(const wire::Frame& frame, wire::Link link, std::uint16_t port) {
@@ -55,34 +57,21 @@ void Survey::add(std::span<const wire::Frame> frames, wire::Link link) {
 }
 
 void Survey::examine(const wire::Frame& frame, wire::Link link) {
-  const std::span<const std::uint8_t> bytes = frame.bytes();
-  const bool cut = frame.captured < frame.wire_length;
-  constexpr std::size_t kShortestWithBth = 54;
-  if (cut && frame.captured > 0 && frame.captured < kShortestWithBth) ++cut_before_bth_;
-  if (bytes.empty() || link == wire::Link::kInfiniBand) {
-    ++protocols_[bytes.empty() ? "on other links" : "InfiniBand without a BTH"];
+  if (frame.captured == 0 || link == wire::Link::kInfiniBand) {
+    ++protocols_[frame.captured == 0 ? "on other links" : "InfiniBand without a BTH"];
     return;
   }
-  std::uint16_t type = ETH_P_IP;
-  std::size_t at = 0;
-  if (link != wire::Link::kRawIp) {
-    at = link == wire::Link::kEthernet ? 14 : link == wire::Link::kLinuxCooked ? 16 : 20;
-    type = field_at(bytes, link == wire::Link::kLinuxCooked2 ? 0 : at - 2);
-    for (; type == ETH_P_8021Q || type == ETH_P_8021AD; at += 4) type = field_at(bytes, at + 2);
-  }
-  const bool ip = (type == ETH_P_IP || type == ETH_P_IPV6) && at + 10 <= bytes.size();
-  ++protocols_[ip ? examine_ip(frame, link, bytes.subspan(at)) : protocol_name(kEtherTypeNames, type, "other")];
-}
+  const wire::Envelope envelope = wire::open_envelope(frame, link);
+  const bool ip = envelope.ether_type == ETH_P_IP || envelope.ether_type == ETH_P_IPV6;
+  ++protocols_[ip ? protocol_name(kIpProtocolNames, envelope.ip_protocol, "other IP")
+                  : protocol_name(kEtherTypeNames, envelope.ether_type, "other")];
 
-std::string Survey::examine_ip(const wire::Frame& frame, wire::Link link, std::span<const std::uint8_t> ip) {
-  const bool v6 = ip[0] >> 4 == 6;
-  const int protocol = v6 ? ip[6] : ip[9];
-  const std::size_t transport = v6 ? 40 : (ip[0] & 0xf) * 4;
-  const std::uint16_t port = field_at(ip, transport + 2);
-  if (protocol == IPPROTO_TCP && port == kPerftestPort) ++perftest_setup_;
-  if (protocol == IPPROTO_UDP && port != 0 && looks_like_roce(frame, link, port)) ++roce_like_ports_[port];
-  if (protocol == IPPROTO_UDP && port == wire::kRoceV2Port && frame.captured < frame.wire_length) ++cut_before_bth_;
-  return protocol_name(kIpProtocolNames, protocol, "other IP");
+  const std::uint16_t port =
+      envelope.transport_offset != 0 ? field_at(frame.bytes(), envelope.transport_offset + 2) : 0;
+  if (envelope.ip_protocol == IPPROTO_TCP && port == kPerftestPort) ++perftest_setup_;
+  if (envelope.ip_protocol == IPPROTO_UDP && port != 0 && looks_like_roce(frame, link, port)) ++roce_like_ports_[port];
+  const bool could_be_rdma = envelope.kind == wire::FrameKind::kMalformed || frame.captured < kShortestWithBth;
+  if (could_be_rdma && frame.captured < frame.wire_length) ++cut_before_bth_;
 }
 
 std::string Survey::contents() const {

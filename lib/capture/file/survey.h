@@ -21,7 +21,6 @@ class Survey {
 
  private:
   void examine(const wire::Frame& frame, wire::Link link);
-  std::string examine_ip(const wire::Frame& frame, wire::Link link, std::span<const std::uint8_t> ip);
   std::string contents() const;
   std::string likely_reason() const;
 

@@ -1,0 +1,1 @@
+rocesniff_test(capture_file rocesniff::capture ZLIB::ZLIB PkgConfig::ZSTD)
