@@ -34,7 +34,7 @@ struct CounterReading {
   std::vector<CounterValue> values;  // In the table's order. A counter that was never read is left out.
   std::optional<bool> link_up;
 
-  // By CounterInfo::name(). Absent unless fresh.
+  // By CounterInfo::name(). The count, not scaled by `unit`; absent unless fresh.
   std::optional<std::uint64_t> find(std::string_view name, int priority = -1) const;
   // The RDMA packets that the port counted, which is what coverage is measured against.
   std::optional<std::uint64_t> rdma_packets_received() const;
@@ -45,7 +45,7 @@ struct CounterReading {
 // are read on threads of its own, so one that hangs delays neither the others nor the destructor.
 class PortCounters {
  public:
-  explicit PortCounters(PortLocation location);
+  explicit PortCounters(const PortLocation& location);
   PortCounters(const PortCounters&) = delete;
   PortCounters& operator=(const PortCounters&) = delete;
   ~PortCounters();
