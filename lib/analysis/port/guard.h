@@ -12,7 +12,7 @@ namespace rocesniff::analysis {
 // then fall, it stays away, for twice as long each time; if not, they are somebody else's and capture goes on.
 class Guard {
  public:
-  static constexpr Nanos kWindow = 3 * kSecond;
+  static constexpr Nanos kWindow = 2500 * kMillisecond;  // Three samples, though they come unevenly.
   static constexpr Nanos kFirstBackoff = 30 * kSecond;
   static constexpr Nanos kLongestBackoff = kHour;
   // A port that is attached for this long without harm starts again from the first backoff.
@@ -31,8 +31,9 @@ class Guard {
  private:
   enum class State { kWatching, kTesting, kBackingOff };
 
-  std::optional<std::string> watch(const Strain& window, Nanos now);
-  std::string conclude(const Strain& window, Nanos now);
+  std::optional<Measure> risen_in(const Strain& strain, Nanos now) const;
+  std::optional<std::string> watch(const Strain& interval, Nanos now);
+  std::string conclude(Nanos now);
   std::string resume(std::string message, Nanos now);
 
   State state_ = State::kWatching;

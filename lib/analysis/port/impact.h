@@ -37,6 +37,8 @@ class ImpactTrial {
     Strain strain;
   };
 
+  bool worse_at_most_changes(Measure measure) const;
+
   std::vector<Spell> spells_;
   PortSample last_;
 };

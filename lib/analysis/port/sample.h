@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "rocesniff/base/time.h"
 
@@ -11,31 +12,46 @@ namespace rocesniff::analysis {
 // A port's own counters at one moment. Totals never fall; what the card does not give is absent.
 struct PortSample {
   using Total = std::optional<std::uint64_t>;
-  // After the eight PFC priorities comes the pause that stops the whole link.
+  // After the eight PFC priorities comes the link as a whole.
   static constexpr int kWholeLink = 8;
 
   struct Pauses {
-    Total frames;
+    std::array<Total, kWholeLink + 1> frames;
     std::array<Total, kWholeLink + 1> microseconds;
   };
 
   Nanos time = 0;  // A clock that never goes back.
   std::optional<bool> link_up;
-  Total link_downs;
+  // Cards count these events under several names, which overlap. The one that rose most is believed.
+  std::array<Total, 2> link_downs;
+  std::array<Total, 4> physical_errors;
   Total bytes;  // RDMA, both ways.
   Pauses pauses_received;
   Pauses pauses_sent;
   Total pause_storms;
   Total discards;
-  Total physical_errors;
   Total pci_stalled_seconds;
   Total pci_stalled_percent;  // Of the last second; not a total.
 };
 
-// How fast a total rose, a second. Absent unless both ends are known.
-inline std::optional<double> rate_of(PortSample::Total from, PortSample::Total to, Nanos elapsed) {
-  if (!from || !to || *to < *from || elapsed <= 0) return std::nullopt;
-  return static_cast<double>(*to - *from) / to_seconds(elapsed);
+// Absent unless both ends are known.
+inline PortSample::Total rise(PortSample::Total from, PortSample::Total to) {
+  if (!from || !to || *to < *from) return std::nullopt;
+  return *to - *from;
+}
+
+struct GreatestRise {
+  PortSample::Total amount;
+  int index = 0;
+};
+
+// Of equals, the first.
+inline GreatestRise greatest_rise(std::span<const PortSample::Total> from, std::span<const PortSample::Total> to) {
+  GreatestRise greatest;
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    if (const auto amount = rise(from[i], to[i]); amount > greatest.amount) greatest = {amount, static_cast<int>(i)};
+  }
+  return greatest;
 }
 
 }  // namespace rocesniff::analysis

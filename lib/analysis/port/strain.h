@@ -28,6 +28,8 @@ class Strain {
   void add(const Strain& other);
 
   std::optional<double> mean(Measure measure) const;
+  // False unless both know the measure.
+  bool worse_than(const Strain& other, Measure measure) const;
   Nanos length() const { return length_; }
 
  private:
@@ -39,5 +41,8 @@ class Strain {
   std::array<Sum, kMeasures.size()> sums_{};
   Nanos length_ = 0;
 };
+
+// "discards 900 a second attached, 0 a second detached"
+std::string compare_measure(Measure measure, const Strain& attached, const Strain& detached);
 
 }  // namespace rocesniff::analysis
