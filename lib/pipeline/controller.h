@@ -10,15 +10,9 @@
 
 #include "rocesniff/analysis/connection.h"
 #include "rocesniff/pipeline/status.h"
+#include "rocesniff/store/store.h"
 
 namespace rocesniff::pipeline {
-
-struct SavedSnapshot {
-  std::string path;
-  std::uint64_t packets = 0;
-  Nanos from = 0;  // System time; both are 0 if it holds no packet.
-  Nanos to = 0;
-};
 
 // A running pipeline, as its servers see it. Any thread may call any method. All but status() may block, and throw
 // Error or UsageError.
@@ -36,7 +30,7 @@ class Controller {
   virtual std::vector<std::string> pause(const std::string& device, std::optional<Nanos> duration) = 0;
   virtual std::vector<std::string> resume(const std::string& device) = 0;
   // Saves the journal and the kept history, and returns once the files are closed.
-  virtual std::vector<SavedSnapshot> snapshot() = 0;
+  virtual std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job) = 0;
 };
 
 }  // namespace rocesniff::pipeline

@@ -12,6 +12,7 @@
 #include "rocesniff/host/mad_trace.h"
 #include "rocesniff/host/port_counters.h"
 #include "rocesniff/host/qp_owners.h"
+#include "rocesniff/store/store.h"
 
 namespace rocesniff::pipeline {
 
@@ -62,14 +63,6 @@ struct Coverage {
   bool partial() const { return rx.value_or(1) < kNearlyWhole || tx.value_or(1) < kNearlyWhole; }
 };
 
-// With files on, the four add up to the packets of the same PortStatus.
-struct WriteCounts {
-  std::uint64_t written = 0;
-  std::uint64_t skipped = 0;
-  std::uint64_t dropped = 0;
-  std::uint64_t queued = 0;
-};
-
 struct PortStatus {
   std::string device;
   int port = 1;
@@ -77,9 +70,8 @@ struct PortStatus {
   std::shared_ptr<const analysis::Snapshot> traffic;     // Never null. Its findings include those of port counters.
   std::shared_ptr<const host::CounterReading> counters;  // Never null.
   Coverage coverage;
-  bool partial = false;  // Rates from this port are too low: coverage is poor, or frames were lately dropped.
-  WriteCounts writes;
-  std::string current_file;
+  bool partial = false;      // Rates from this port are too low: coverage is poor, or frames were lately dropped.
+  store::PortCounts writes;  // With files on, they add up to the packets of `traffic`.
   std::uint64_t guard_trips = 0;
   bool tx_icrc_unchecked = false;  // This card's copies of transmitted frames cannot be checked.
 };
@@ -100,11 +92,9 @@ struct DiskStatus {
   bool files = false;  // Whether packets are being written at all.
   bool incidents = false;
   std::string folder;  // Empty without one.
-  std::uint64_t used = 0;
   std::uint64_t budget = 0;
-  std::string error;  // Why writing fails now.
-  std::uint64_t incidents_saved = 0;
-  std::uint64_t incidents_skipped = 0;
+  store::WriterStatus writer;
+  store::RecorderStatus recorder;
 };
 
 // The whole daemon at one moment. Immutable, and made anew about ten times a second.
