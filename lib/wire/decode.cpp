@@ -31,9 +31,15 @@ void read_grh(const std::uint8_t* grh, Packet& packet) {
                                                   const DecodeOptions& options, Packet& packet) {
   const std::uint8_t* bth = data + at.bth_offset;
   const std::uint8_t opcode = bth[0];
-  const OpcodeInfo info = opcode_info(opcode);
   const std::uint32_t dest_qp = load32(bth + 4) & kMaxQp;
   const std::uint32_t after_bth = at.bth_offset + kBthSize;
+  OpcodeInfo info = opcode_info(opcode);
+  std::uint16_t dc_flag = 0;
+  if (info.transport == Transport::kRd && at.readable > after_bth && is_dc(bth)) [[unlikely]] {
+    info = dc_opcode_info(opcode);
+    info.headers &= ~header::kAeth;
+    dc_flag = Packet::kDc;
+  }
   const std::uint32_t payload_offset = after_bth + info.header_bytes;
   const std::uint32_t least_end = payload_offset + (bth[1] >> 4 & 3) + kIcrcSize;
 
@@ -51,7 +57,7 @@ void read_grh(const std::uint8_t* grh, Packet& packet) {
                  flag_if(at.vlan_tags != 0, Packet::kHasVlan) | flag_if(bth[8] >> 7, Packet::kAckRequested) |
                  flag_if(congested, Packet::kCongested) | flag_if(info.operation == Operation::kCnp, Packet::kCnp) |
                  flag_if((opcode == kUdSendOnly) & (dest_qp <= 1), Packet::kMad) |
-                 flag_if(at.readable < at.end, Packet::kCut) | flag_if(at.end < least_end, Packet::kTooShort);
+                 flag_if(at.readable < at.end, Packet::kCut) | flag_if(at.end < least_end, Packet::kTooShort) | dc_flag;
   packet.kind = FrameKind::kPacket;
   packet.encap = at.encap;
   packet.opcode = opcode;

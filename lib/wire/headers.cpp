@@ -82,9 +82,10 @@ void write_extension(header::Bit which, const TransportHeaders& from, std::uint8
 
 // Calls visit(header, offset from the BTH, size) for each of the opcode's headers.
 template <typename Visit>
-void for_each_extension(std::uint8_t opcode, Visit visit) {
-  std::size_t offset = kBthSize;
-  for (unsigned left = opcode_info(opcode).headers & (header::kPayload - 1); left != 0; left &= left - 1) {
+void for_each_extension(std::uint8_t opcode, bool dc, Visit visit) {
+  std::size_t offset = dc ? kBthSize + kDcHeaderSize : kBthSize;
+  const unsigned headers = dc ? dc_opcode_info(opcode).headers : opcode_info(opcode).headers;
+  for (unsigned left = headers & (header::kPayload - 1); left != 0; left &= left - 1) {
     const int index = std::countr_zero(left);
     visit(static_cast<header::Bit>(1U << index), offset, header::kSizes[index]);
     offset += header::kSizes[index];
@@ -97,7 +98,8 @@ std::optional<ParsedHeaders> parse_headers(Bytes bytes) {
   if (bytes.size() < kBthSize) return std::nullopt;
   ParsedHeaders parsed;
   parsed.bth = read_bth(bytes.data());
-  for_each_extension(parsed.bth.opcode, [&](header::Bit which, std::size_t offset, std::size_t size) {
+  const bool dc = bytes.size() > kBthSize && is_dc(bytes.data());
+  for_each_extension(parsed.bth.opcode, dc, [&](header::Bit which, std::size_t offset, std::size_t size) {
     if (offset + size > bytes.size()) return;
     read_extension(which, bytes.data() + offset, parsed);
     parsed.present |= which;
@@ -107,9 +109,10 @@ std::optional<ParsedHeaders> parse_headers(Bytes bytes) {
 
 void write_headers(const TransportHeaders& headers, std::uint8_t* out) {
   write_bth(headers.bth, out);
-  for_each_extension(headers.bth.opcode, [&](header::Bit which, std::size_t offset, std::size_t /*size*/) {
-    write_extension(which, headers, out + offset);
-  });
+  for_each_extension(headers.bth.opcode, /*dc=*/false,
+                     [&](header::Bit which, std::size_t offset, std::size_t /*size*/) {
+                       write_extension(which, headers, out + offset);
+                     });
 }
 
 }  // namespace rocesniff::wire

@@ -13,6 +13,7 @@ inline constexpr std::uint32_t kUdpSize = 8;
 inline constexpr std::uint32_t kLrhSize = 8;
 inline constexpr std::uint32_t kGrhSize = 40;  // Laid out as an IPv6 header.
 inline constexpr std::uint32_t kBthSize = 12;
+inline constexpr std::uint32_t kDcHeaderSize = 20;
 inline constexpr std::uint32_t kIcrcSize = 4;
 inline constexpr std::uint32_t kVcrcSize = 2;
 

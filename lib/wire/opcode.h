@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "rocesniff/wire/layout.h"
+
 // The one table of BTH opcodes, which the decoder, the builder and every label read.
 namespace rocesniff::wire {
 
@@ -212,6 +214,20 @@ inline constexpr std::array<OpcodeInfo, 256> kOpcodeTable = make_opcode_table();
 }  // namespace detail
 
 constexpr const OpcodeInfo& opcode_info(std::uint8_t opcode) { return detail::kOpcodeTable[opcode]; }
+
+// Mellanox's DC transport borrows RD's opcodes, but has 20 bytes of its own and then RC's headers. In what a ConnectX
+// sends, the first of them is not zero, where RD has a reserved byte. `bth` is followed by at least one byte.
+constexpr bool is_dc(const std::uint8_t* bth) {
+  return opcode_info(bth[0]).transport == Transport::kRd && bth[kBthSize] != 0;
+}
+constexpr OpcodeInfo dc_opcode_info(std::uint8_t opcode) {
+  OpcodeInfo info = opcode_info(opcode & 0x1f);
+  info.transport = Transport::kRd;
+  info.header_bytes += kDcHeaderSize;
+  info.reth_offset += kDcHeaderSize;
+  info.aeth_offset += kDcHeaderSize;
+  return info;
+}
 
 // "RC_SEND_ONLY", "CNP", "IB_CNP", "UNKNOWN_0x1F", "VENDOR_0xC0". No two opcodes share a name.
 std::string_view opcode_name(std::uint8_t opcode);

@@ -73,6 +73,8 @@ struct Packet {
   static constexpr std::uint16_t kTooShort = 1
                                              << 8;  // Its own length leaves no room for its opcode's headers and ICRC.
   static constexpr std::uint16_t kLinkPause = 1 << 9;  // kPause: for the whole link, so it names no priority.
+  static constexpr std::uint16_t kDc =
+      1 << 10;  // Mellanox DC on an RD opcode. Its syndromes are not RC's: no kHasAeth.
 
   bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
   Ecn ecn() const { return static_cast<Ecn>(traffic_class & 3); }
