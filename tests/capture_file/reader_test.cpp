@@ -137,6 +137,14 @@ TEST_F(ReaderTest, AFileCutUnderTheReaderJustEnds) {
   EXPECT_EQ(frames, 1000);
 }
 
+TEST_F(ReaderTest, ReadingAheadChangesNothingEvenWhenARecordIsHuge) {
+  std::vector<SeenFrame> frames;
+  for (Nanos i = 1; i <= 9000; ++i) frames.push_back({i, std::to_string(i) + std::string(i % 1500, '.')});
+  EXPECT_TRUE(read(write(pcap_of(frames))) == frames);
+  frames[5000].bytes.resize(700'000, '!');
+  EXPECT_TRUE(read(write(pcap_of(frames))) == frames);
+}
+
 RC_GTEST_FIXTURE_PROP(ReaderTest, KeptBatchesStayValidWithAnyBufferSize, (const std::vector<std::string>& contents)) {
   std::vector<SeenFrame> expected;
   for (const std::string& bytes : contents) expected.push_back({1, bytes});

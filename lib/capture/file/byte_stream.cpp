@@ -7,7 +7,6 @@
 #include <array>
 #include <cerrno>
 
-#include "rocesniff/base/fd.h"
 #include "rocesniff/capture/file/decompress.h"
 
 namespace rocesniff::capture {
@@ -26,26 +25,27 @@ Fd open_for_reading(const std::string& path) {
 
 class RegularFile final : public ByteStream {
  public:
-  RegularFile(std::string path, Fd fd, bool hold) : path_(std::move(path)), fd_(std::move(fd)), hold_(hold) {
-    ::posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_SEQUENTIAL);
+  RegularFile(std::string path, Fd fd, bool hold) : path_(std::move(path)), file_{std::move(fd)}, hold_(hold) {
+    ::posix_fadvise(file_.fd.get(), 0, 0, POSIX_FADV_SEQUENTIAL);
   }
 
   std::size_t read(std::span<std::uint8_t> room) override {
-    if (!fd_) fd_ = open_for_reading(path_);
+    if (!file_.fd) file_.fd = open_for_reading(path_);
     ssize_t got = 0;
-    while ((got = ::pread(fd_.get(), room.data(), room.size(), offset_)) < 0) {
+    while ((got = ::pread(file_.fd.get(), room.data(), room.size(), file_.offset)) < 0) {
       if (errno != EINTR) throw Error(errno_text(errno));
     }
-    offset_ += got;
-    if (!hold_) fd_.reset();
+    file_.offset += got;
+    if (!hold_) file_.fd.reset();
     return static_cast<std::size_t>(got);
   }
 
+  PlainFile* plain_file() override { return hold_ ? &file_ : nullptr; }
+
  private:
   std::string path_;
-  Fd fd_;
+  PlainFile file_;
   bool hold_;
-  off_t offset_ = 0;
 };
 
 class Pipe final : public ByteStream {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "rocesniff/base/error.h"
+#include "rocesniff/base/fd.h"
 
 namespace rocesniff::capture {
 
@@ -19,6 +20,12 @@ class FileGone : public Error {
 // StreamOptions::cancel_fd became readable.
 class ReadCancelled : public std::exception {};
 
+// An open regular file, and where its next read starts.
+struct PlainFile {
+  Fd fd;
+  off_t offset = 0;
+};
+
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
@@ -26,6 +33,8 @@ class ByteStream {
   virtual std::size_t read(std::span<std::uint8_t> room) = 0;
   // It ended inside a compressed stream.
   virtual bool cut_short() const { return false; }
+  // Null unless the rest of the stream can be read straight from a file.
+  virtual PlainFile* plain_file() { return nullptr; }
 };
 
 struct StreamOptions {

@@ -103,6 +103,7 @@ class Decompressor final : public ByteStream {
   }
 
   bool cut_short() const override { return codec_ && !at_boundary_; }
+  PlainFile* plain_file() override { return codec_ || !unread_.empty() ? nullptr : source_->plain_file(); }
 
  private:
   static constexpr std::size_t kMagicSize = 4;

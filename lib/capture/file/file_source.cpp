@@ -22,11 +22,13 @@ class FileSource final : public Source {
  public:
   explicit FileSource(const std::string& path)
       : cancel_(::eventfd(0, EFD_CLOEXEC)),
-        merge_({path}, {.warn = [this](const std::string& message) { note(message); }, .cancel_fd = cancel_.get()}),
+        merge_({path}, {.warn = [this](const std::string& message) { note(message); },
+                        .read_ahead = false,
+                        .cancel_fd = cancel_.get()}),
         info_{.device = path == "-" ? "pipe" : "file",
               .live = false,
               .description = "reading " + (path == "-" ? "standard input" : printable(path))},
-        thread_([this] { read_ahead(); }) {}
+        thread_([this] { read_all(); }) {}
 
   ~FileSource() override {
     stop_reading();
@@ -92,7 +94,7 @@ class FileSource final : public Source {
     failure_ = message;
   }
 
-  void read_ahead() {
+  void read_all() {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);

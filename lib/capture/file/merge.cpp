@@ -16,6 +16,7 @@ namespace {
 
 // Beyond this many at once, files get small buffers and hold no descriptor.
 constexpr std::size_t kComfortablyOpen = 16;
+constexpr std::size_t kMostReadAhead = 2;
 constexpr std::size_t kSmallBuffer = 16 << 10;
 constexpr std::size_t kProbeBuffer = 1 << 10;
 
@@ -132,7 +133,8 @@ bool Merge::refill(Input& input) {
   try {
     if (!input.reader) {
       const ReaderOptions frugal{.buffer_size = kSmallBuffer, .stream = {.hold_descriptor = false}};
-      input.reader = open_by_any_name(input.path, open_.size() < kComfortablyOpen ? ReaderOptions{} : frugal);
+      const ReaderOptions ample{.read_ahead = options_.read_ahead && open_.size() < kMostReadAhead};
+      input.reader = open_by_any_name(input.path, open_.size() < kComfortablyOpen ? ample : frugal);
     }
     if (input.info.name.empty()) input.info = input.reader->info();
     if (std::optional<FileBatch> batch = input.reader->next()) {

@@ -22,7 +22,8 @@ struct MergeOptions {
   bool listed = false;
   // Files that start after this time are not read.
   Nanos until = std::numeric_limits<Nanos>::max();
-  int cancel_fd = -1;  // When it becomes readable, a wait for a pipe ends with ReadCancelled.
+  bool read_ahead = true;  // On a second thread.
+  int cancel_fd = -1;      // When it becomes readable, a wait for a pipe ends with ReadCancelled.
 };
 
 // Files, folders and pipes as one stream, merged by time; each file keeps its own order. A file is open only from its

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "rocesniff/base/text.h"
+#include "rocesniff/capture/file/read_ahead.h"
 
 namespace rocesniff::capture {
 namespace {
@@ -40,7 +41,10 @@ auto naming(const FileInfo& file, std::uint64_t frames_given, const Action& acti
 Reader::Reader(const std::string& path, const ReaderOptions& options)
     : info_(describe_file(path)),
       buffer_size_(options.buffer_size),
+      may_read_ahead_(options.read_ahead),
       stream_(naming(info_, 0, [&] { return open_stream(path, options.stream); })) {}
+
+Reader::~Reader() = default;
 
 std::optional<FileBatch> Reader::next() {
   if (!peek_time()) return std::nullopt;
@@ -64,7 +68,7 @@ std::vector<std::string> Reader::take_warnings() { return std::exchange(warnings
 
 bool Reader::parse_more() {
   if (!format_ && filled_ < Format::kProbeSize) return false;
-  const std::span<const std::uint8_t> unparsed(buffer_->data.get() + parsed_, filled_ - parsed_);
+  const std::span<const std::uint8_t> unparsed(buffer_->data() + parsed_, filled_ - parsed_);
   if (!format_) format_ = Format::detect(unparsed);
   const std::size_t size = format_->parse(unparsed, run_);
   parsed_ += size;
@@ -72,39 +76,55 @@ bool Reader::parse_more() {
 }
 
 bool Reader::read_more() {
-  if (!buffer_ || filled_ == buffer_->size) make_room();
-  const std::size_t size = stream_->read({buffer_->data.get() + filled_, buffer_->size - filled_});
+  if (!buffer_ || filled_ == buffer_->size()) {
+    if (buffer_ && may_read_ahead_ && take_chunk()) return true;
+    buffer_size_ = std::max(buffer_size_, 2 * (filled_ - parsed_));
+    carry_over(free_buffer(buffer_size_), 0);
+  }
+  const std::size_t size = stream_->read({buffer_->data() + filled_, buffer_->size() - filled_});
   filled_ += size;
   return size > 0;
 }
 
-// Carries the unfinished record over to the start of a buffer that no batch refers to.
-void Reader::make_room() {
-  const std::size_t carried = filled_ - parsed_;
-  const std::uint8_t* from = buffer_ ? buffer_->data.get() + parsed_ : nullptr;
-  buffer_size_ = std::max(buffer_size_, 2 * carried);
-  buffer_.reset();
-  const auto free = std::find_if(buffers_.begin(), buffers_.end(), [this](const std::shared_ptr<Buffer>& buffer) {
-    return buffer.use_count() == 1 && buffer->size == buffer_size_;
-  });
-  if (free != buffers_.end()) {
-    buffer_ = *free;
-  } else {
-    buffer_ =
-        std::make_shared<Buffer>(Buffer{std::make_unique_for_overwrite<std::uint8_t[]>(buffer_size_), buffer_size_});
-    buffers_.push_back(buffer_);
+bool Reader::take_chunk() {
+  const std::size_t unfinished = filled_ - parsed_;
+  if (PlainFile* file = stream_->plain_file(); file != nullptr && unfinished <= ReadAhead::kHeadroom) {
+    if (!read_ahead_) read_ahead_ = std::make_unique<ReadAhead>(*file);
+    while (read_ahead_->wants_buffer()) read_ahead_->give(free_buffer(ReadAhead::kBufferSize));
+    if (std::shared_ptr<Mapping> chunk = read_ahead_->take()) {
+      carry_over(std::move(chunk), ReadAhead::kHeadroom - unfinished);
+      filled_ += ReadAhead::kChunkSize;
+      return true;
+    }
   }
-  if (carried > 0) std::memmove(buffer_->data.get(), from, carried);
-  std::erase_if(buffers_, [this](const std::shared_ptr<Buffer>& buffer) { return buffer->size != buffer_size_; });
-  parsed_ = 0;
-  filled_ = carried;
+  read_ahead_.reset();
+  may_read_ahead_ = false;
+  return false;
+}
+
+// One that neither we nor any batch refers to.
+std::shared_ptr<Mapping> Reader::free_buffer(std::size_t size) {
+  std::erase_if(buffers_, [size](const std::shared_ptr<Mapping>& buffer) { return buffer->size() != size; });
+  for (const std::shared_ptr<Mapping>& buffer : buffers_) {
+    if (buffer.use_count() == 1) return buffer;
+  }
+  return buffers_.emplace_back(std::make_shared<Mapping>(size, Mapping::Pages::kOrdinary));
+}
+
+// Goes on in `buffer`, with the unfinished record at `offset`.
+void Reader::carry_over(std::shared_ptr<Mapping> buffer, std::size_t offset) {
+  const std::size_t unfinished = filled_ - parsed_;
+  if (unfinished > 0) std::memcpy(buffer->data() + offset, buffer_->data() + parsed_, unfinished);
+  buffer_ = std::move(buffer);
+  parsed_ = offset;
+  filled_ = offset + unfinished;
 }
 
 void Reader::finish() {
   const bool cut_stream = std::exchange(stream_, nullptr)->cut_short();
   if (!format_ && info_.being_written) return;
   if (!format_ && cut_stream) throw Error("it is compressed, and cut short before its first packet");
-  if (!format_) format_ = Format::detect({buffer_->data.get(), filled_});
+  if (!format_) format_ = Format::detect({buffer_->data(), filled_});
   if (const std::optional<std::string> note = format_->finish()) warnings_.push_back(info_.name + ": " + *note);
   if ((cut_stream || parsed_ < filled_ || format_->within_record()) && !info_.being_written) {
     warnings_.push_back(fmt::format("{}: cut short: it ends in the middle of a record, after {}", info_.name,

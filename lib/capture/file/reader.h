@@ -8,11 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "rocesniff/base/mapping.h"
 #include "rocesniff/capture/file/byte_stream.h"
 #include "rocesniff/capture/file/format.h"
 #include "rocesniff/wire/frame.h"
 
 namespace rocesniff::capture {
+
+class ReadAhead;
 
 struct FileInfo {
   std::string name;            // For messages.
@@ -35,6 +38,7 @@ struct FileBatch {
 
 struct ReaderOptions {
   std::size_t buffer_size = 256 << 10;  // Small enough to stay in the cache between the read and the decoder.
+  bool read_ahead = false;              // On a second thread.
   StreamOptions stream;
 };
 
@@ -44,6 +48,7 @@ class Reader {
  public:
   // Opens it, but neither reads nor waits. Throws Error.
   explicit Reader(const std::string& path, const ReaderOptions& options = {});
+  ~Reader();
 
   // Nothing at the end. It waits for a pipe only when it has no whole frame to give.
   // Throws Error if this is no capture, or on coming to damage after giving every frame before it.
@@ -56,22 +61,21 @@ class Reader {
   std::vector<std::string> take_warnings();
 
  private:
-  struct Buffer {
-    std::unique_ptr<std::uint8_t[]> data;
-    std::size_t size;
-  };
-
   bool parse_more();
   bool read_more();
-  void make_room();
+  bool take_chunk();
+  std::shared_ptr<Mapping> free_buffer(std::size_t size);
+  void carry_over(std::shared_ptr<Mapping> buffer, std::size_t offset);
   void finish();
 
   FileInfo info_;
   std::size_t buffer_size_;
+  bool may_read_ahead_;
   std::unique_ptr<ByteStream> stream_;  // Null once it has ended.
   std::unique_ptr<Format> format_;      // Null until the first bytes are in.
-  std::vector<std::shared_ptr<Buffer>> buffers_;
-  std::shared_ptr<Buffer> buffer_;
+  std::unique_ptr<ReadAhead> read_ahead_;
+  std::vector<std::shared_ptr<Mapping>> buffers_;
+  std::shared_ptr<Mapping> buffer_;
   std::size_t parsed_ = 0;  // Offsets into buffer_.
   std::size_t filled_ = 0;
   FrameRun run_;  // Parsed, and not given yet.
