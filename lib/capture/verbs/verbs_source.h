@@ -26,8 +26,8 @@ inline constexpr std::uint32_t kMostSlice = 4096;
 
 // Reads a QP's own out_of_buffer count, on the supervising thread. It is destroyed before its QP.
 using DropReader = std::function<std::optional<std::uint64_t>()>;
-// Called while the QP is in RESET. An empty result leaves the port's shared counter in use.
-using BindDropCounter = std::function<DropReader(int device_index, int port, std::uint32_t qp_number)>;
+// Called while the QP is in RESET. If it gives nothing or throws Error, the port's shared counter is used.
+using BindDropCounter = std::function<DropReader(const PortName& port, std::uint32_t qp_number)>;
 
 // What a port's earlier sources learned, so that a reopen neither repeats a mistake nor a warning.
 // Only opening, service() and closing touch it.
