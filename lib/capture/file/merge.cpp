@@ -114,7 +114,7 @@ void Merge::start_pipes() {
 }
 
 void Merge::admit_due_files() {
-  while (admitted_ < inputs_.size() && inputs_[admitted_]->time <= options_.until) {
+  while (admitted_ < inputs_.size()) {
     Input& input = *inputs_[admitted_];
     if (!open_.empty() && Input::later(&input, open_.front())) return;
     if (open_.size() == kMaxOverlapping) {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,8 +19,6 @@ struct MergeOptions {
   std::function<void(const std::string&)> warn;
   // The paths were found by listing a folder, so one that is gone or is no capture is passed over.
   bool listed = false;
-  // Files that start after this time are not read.
-  Nanos until = std::numeric_limits<Nanos>::max();
   bool read_ahead = true;  // On a second thread.
   int cancel_fd = -1;      // When it becomes readable, a wait for a pipe ends with ReadCancelled.
 };
