@@ -1,0 +1,135 @@
+// The report for a terminal.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "rocesniff/base/text.h"
+#include "rocesniff/report/report.h"
+#include "rocesniff/report/wording.h"
+
+namespace rocesniff::report {
+namespace {
+
+constexpr std::size_t kScreenLines = 36;
+// Findings stop being given in full, and then stop altogether, where they would crowd out the connections.
+constexpr std::size_t kLastLineForFullFindings = 16;
+constexpr std::size_t kLastLineForFindings = 26;
+constexpr std::size_t kMostConnectionsOnScreen = 10;
+
+constexpr std::string_view kBold = "1";
+
+std::string_view style_of(analysis::Severity severity) {
+  constexpr std::array<std::string_view, 3> kStyles{kBold, "1;33", "1;31"};
+  return kStyles.at(static_cast<std::size_t>(severity));
+}
+
+// Of UTF-8, whose continuation bytes take no room.
+std::size_t columns_of(std::string_view text) {
+  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
+}
+
+class Screen {
+ public:
+  explicit Screen(const TextOptions& options) : options_(options) {}
+
+  void line(std::string_view text = "", std::string_view style = "") {
+    text_ += options_.colour && !style.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
+    text_ += '\n';
+    ++lines_;
+  }
+
+  void paragraph(std::string_view text, std::size_t indent = 0, std::string_view style = "") {
+    const std::string safe = printable(text);
+    std::string current;
+    const auto flush = [&] { line(std::string(indent, ' ') + std::exchange(current, {}), style); };
+    for (const std::string_view word : split(safe, ' ')) {
+      if (!current.empty() && indent + columns_of(current) + 1 + columns_of(word) > options_.width) flush();
+      if (!current.empty()) current += ' ';
+      current += word;
+    }
+    if (!current.empty()) flush();
+  }
+
+  void table(const Table& table) {
+    std::vector<std::string> headings;
+    std::vector<std::size_t> widths;
+    for (const Table::Column& column : table.columns) {
+      std::size_t width = columns_of(column.heading);
+      for (const auto& row : table.rows) width = std::max(width, columns_of(row[widths.size()]));
+      headings.push_back(column.heading);
+      widths.push_back(width);
+    }
+    const auto laid_out = [&](const std::vector<std::string>& cells) {
+      std::string text;
+      for (std::size_t i = 0; i < cells.size(); ++i) {
+        const std::string padding(widths[i] - columns_of(cells[i]), ' ');
+        text += "  " + (table.columns[i].numeric ? padding + cells[i] : cells[i] + padding);
+      }
+      return text.erase(text.find_last_not_of(' ') + 1);
+    };
+    line(laid_out(headings));
+    for (const auto& row : table.rows) line(laid_out(row));
+  }
+
+  bool everything() const { return options_.everything; }
+  bool has_room_before(std::size_t last_line) const { return everything() || lines_ < last_line; }
+  std::size_t lines_left() const { return kScreenLines - std::min(lines_, kScreenLines); }
+  std::string take() { return std::move(text_); }
+
+ private:
+  TextOptions options_;
+  std::string text_;
+  std::size_t lines_ = 0;
+};
+
+void print_findings(const Report& report, Screen& screen) {
+  screen.line();
+  screen.line("Findings", kBold);
+  std::size_t shown = 0;
+  for (const analysis::Finding& finding : report.findings) {
+    if (shown > 0 && !screen.has_room_before(kLastLineForFindings)) break;
+    const std::string heading = fmt::format("  {} {}", name(finding.severity), name(finding.kind));
+    if (shown++ > 0 && !screen.has_room_before(kLastLineForFullFindings)) {
+      screen.line(finding.peer ? heading + ", peer " + finding.peer->to_string() : heading, style_of(finding.severity));
+      continue;
+    }
+    screen.line(heading, style_of(finding.severity));
+    screen.paragraph(finding.summary, 4);
+    screen.paragraph(evidence(report, finding), 4);
+    screen.paragraph("Next: " + finding.advice, 4);
+  }
+  if (shown < report.findings.size()) {
+    screen.line(fmt::format("  and {} more; --all shows everything", with_commas(report.findings.size() - shown)));
+  }
+}
+
+void print_connections(const Report& report, Screen& screen) {
+  constexpr std::size_t kFrameLines = 3;
+  const std::size_t room = std::clamp(screen.lines_left(), kFrameLines + 3, kFrameLines + kMostConnectionsOnScreen);
+  const Table table =
+      connection_table(report, screen.everything() ? SIZE_MAX : room - kFrameLines, screen.everything());
+  const std::uint64_t all = report.connections.size() + report.connections_left_out;
+  std::string heading = "Connections";
+  if (table.rows.size() < all) {
+    heading += fmt::format(": the {} most troubled or busiest of {}", with_commas(table.rows.size()), with_commas(all));
+  }
+  if (table.rows.size() < report.connections.size()) heading += "; --all shows everything";
+  screen.line();
+  screen.line(heading, kBold);
+  screen.table(table);
+}
+
+}  // namespace
+
+std::string to_text(const Report& report, const TextOptions& options) {
+  Screen screen(options);
+  screen.paragraph(verdict(report), 0, style_of(report.severity()));
+  if (report.totals.packets > 0) screen.line();
+  for (const std::string& sentence : overview(report)) screen.paragraph(sentence);
+  if (!report.findings.empty()) print_findings(report, screen);
+  if (!report.connections.empty()) print_connections(report, screen);
+  return screen.take();
+}
+
+}  // namespace rocesniff::report

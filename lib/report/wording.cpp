@@ -1,0 +1,201 @@
+#include "rocesniff/report/wording.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "rocesniff/base/text.h"
+#include "rocesniff/base/units.h"
+
+namespace rocesniff::report {
+namespace {
+
+using analysis::Connection;
+using analysis::Severity;
+using analysis::Traffic;
+
+// "82 resent packets, 4 NAKs": those that are not zero.
+std::string list_counts(std::initializer_list<std::pair<std::uint64_t, std::string_view>> counts) {
+  std::vector<std::string> parts;
+  for (const auto& [count, noun] : counts) {
+    if (count > 0) parts.push_back(count_of(count, noun));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string what_was_read(const Report& report) {
+  const analysis::Totals& totals = report.totals;
+  const Nanos span = totals.last_time - totals.first_time;
+  const std::string other = list_counts({{totals.non_rdma, "other frame"}, {totals.malformed, "malformed frame"}});
+  std::string text = fmt::format("{}: {}{} in {} from {}. {}, {} of payload", inputs_title(report),
+                                 count_of(totals.packets, "RDMA packet"), other.empty() ? "" : " (and " + other + ")",
+                                 format_duration(span), format_time(totals.first_time, 3),
+                                 count_of(report.connections.size() + report.connections_left_out, "connection"),
+                                 format_size(totals.payload_bytes));
+  if (span >= kMillisecond) {
+    text +=
+        fmt::format("; {} in the busiest millisecond", format_bit_rate(1e3 * static_cast<double>(totals.peak.bytes)));
+  }
+  return text + ".";
+}
+
+std::string what_was_counted(const analysis::Totals& totals) {
+  const std::string trouble = list_counts({
+      {totals.resent, "resent packet"},
+      {totals.seq_naks, "sequence NAK"},
+      {totals.rnr_naks, "RNR NAK"},
+      {totals.fatal_naks, "fatal NAK"},
+      {totals.timeouts, "timeout"},
+      {totals.count(wire::Ecn::kCe), "CE mark"},
+      {analysis::sum(totals.cnp), "CNP"},
+      {*std::max_element(totals.pause_frames.begin(), totals.pause_frames.end()), "pause frame"},
+  });
+  return fmt::format("{}. ICRC: {} good, {} bad, {} unchecked.",
+                     trouble.empty() ? "No resends, NAKs, timeouts, CE marks or CNPs" : trouble,
+                     with_commas(totals.count(wire::Icrc::kGood)), with_commas(totals.count(wire::Icrc::kBad)),
+                     with_commas(totals.count(wire::Icrc::kUnchecked)));
+}
+
+std::string service_text(const Connection& connection) {
+  if (!connection.service) return "";
+  if (!connection.service->name.empty()) return std::string(connection.service->name);
+  return connection.service->port != 0 ? fmt::format("port {}", connection.service->port) : "";
+}
+
+std::string latency_text(const Connection& connection) {
+  const analysis::Latency& a = connection.a_to_b.ack_latency;
+  const analysis::Latency& b = connection.b_to_a.ack_latency;
+  const analysis::Latency both{a.samples + b.samples, a.sum + b.sum};
+  return both.samples > 0 ? format_duration(both.mean()) : "";
+}
+
+struct ConnectionColumn {
+  Table::Column column;
+  std::function<std::string(const Connection&)> cell;  // Empty if there is nothing to say.
+  bool detail = false;
+};
+
+ConnectionColumn counter_column(const char* heading, std::uint64_t Traffic::*field, bool detail = false) {
+  return {{heading, true},
+          [field](const Connection& c) { return c.total(field) > 0 ? with_commas(c.total(field)) : ""; },
+          detail};
+}
+
+std::vector<ConnectionColumn> connection_columns(const Report& report) {
+  const auto stalled = [](const Connection& c) {
+    return c.total(&Traffic::stalled) > 0 ? format_duration(c.total(&Traffic::stalled)) : "";
+  };
+  const auto broken = [](const Connection& c) {
+    const bool is_broken =
+        c.state == analysis::ConnectionState::kStalled || c.state == analysis::ConnectionState::kFailed;
+    return std::string(is_broken ? name(c.state) : "");
+  };
+  return {
+      {{"From"}, [&report](const Connection& c) { return endpoint_text(report, c.a); }},
+      {{"To"}, [&report](const Connection& c) { return endpoint_text(report, c.b); }},
+      {{"Type"}, [](const Connection& c) { return std::string(c.transport); }},
+      {{"Service"}, service_text},
+      counter_column("Packets", &Traffic::packets, true),
+      {{"Payload", true}, [](const Connection& c) { return format_size(c.total(&Traffic::payload_bytes)); }},
+      counter_column("Resent", &Traffic::resent),
+      counter_column("NAKs", &Traffic::seq_naks),
+      counter_column("RNR", &Traffic::rnr_naks),
+      counter_column("Timeouts", &Traffic::timeouts),
+      counter_column("CE", &Traffic::ce),
+      counter_column("CNPs", &Traffic::cnp),
+      counter_column("Bad ICRC", &Traffic::icrc_errors),
+      {{"Stalled", true}, stalled},
+      {{"State"}, broken},
+      {{"MTU", true}, [](const Connection& c) { return c.mtu != 0 ? std::to_string(c.mtu) : ""; }, true},
+      {{"ACK after", true}, latency_text, true},
+      {{"Paired by"}, [](const Connection& c) { return std::string(name(c.paired_by)); }, true},
+  };
+}
+
+}  // namespace
+
+std::string_view verdict_word(const Report& report) {
+  if (report.totals.packets == 0) return "no_rdma";
+  return report.severity() == Severity::kInfo ? "healthy" : name(report.severity());
+}
+
+std::string verdict(const Report& report) {
+  if (report.totals.packets == 0) return report.no_rdma;
+  const auto problems = static_cast<std::uint64_t>(std::count_if(
+      report.findings.begin(), report.findings.end(), [](const auto& f) { return f.severity != Severity::kInfo; }));
+  if (problems == 0) {
+    return report.thinned || report.damaged ? "Healthy as far as can be seen: the capture is not complete."
+                                            : "Healthy: no problem found.";
+  }
+  const analysis::Finding& worst = report.findings.front();
+  return fmt::format("{}: {} ({}{}){}.", worst.severity == Severity::kError ? "Error" : "Warning",
+                     analysis::kKinds[index(worst.kind)].meaning, name(worst.kind),
+                     worst.peer ? ", peer " + worst.peer->to_string() : "",
+                     problems > 1 ? "; and " + count_of(problems - 1, "more problem") : "");
+}
+
+std::string inputs_title(const Report& report) {
+  if (report.inputs.empty()) return "";
+  const std::string first = report.inputs.front() == "-" ? "standard input" : printable(report.inputs.front());
+  return report.inputs.size() == 1 ? first : fmt::format("{} and {} more", first, report.inputs.size() - 1);
+}
+
+std::vector<std::string> overview(const Report& report) {
+  const analysis::Totals& totals = report.totals;
+  if (totals.packets == 0) return {};
+  std::vector<std::string> sentences{what_was_read(report), what_was_counted(totals)};
+  if (report.thinned) {
+    sentences.emplace_back("The write budget thinned this capture: its gaps mean nothing, and its counts are too low.");
+  }
+  if (totals.evictions + totals.untracked_packets > 0) {
+    sentences.push_back(
+        fmt::format("The flow table was full ({}): raise --max-flows.",
+                    list_counts({{totals.evictions, "eviction"}, {totals.untracked_packets, "untracked packet"}})));
+  }
+  if (totals.findings_left_out > 0) {
+    sentences.push_back(fmt::format("There was no room for {}.", count_of(totals.findings_left_out, "more finding")));
+  }
+  return sentences;
+}
+
+std::string evidence(const Report& report, const analysis::Finding& finding) {
+  constexpr std::size_t kMostFramesShown = 8;
+  std::vector<std::string> parts;
+  if (!finding.frames.empty()) {
+    const auto shown = std::span(finding.frames).first(std::min(finding.frames.size(), kMostFramesShown));
+    parts.push_back(fmt::format("Frame{} {}{}.", shown.size() > 1 ? "s" : "", fmt::join(shown, ", "),
+                                shown.size() < finding.frames.size() ? " and more" : ""));
+  }
+  if (const std::optional<std::size_t> place = report.connection_of(finding)) {
+    parts.push_back(
+        fmt::format("Connection #{}{}.", *place + 1,
+                    finding.connection_count > 1 ? " and " + with_commas(finding.connection_count - 1) + " more" : ""));
+  }
+  if (finding.time_cost > 0) parts.push_back(fmt::format("Time lost: {}.", format_duration(finding.time_cost)));
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
+std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoint) {
+  std::string text = report.addresses.describe(endpoint.address);
+  if (endpoint.qp) text += " qp " + wire::format_qp(*endpoint.qp);
+  return text;
+}
+
+Table connection_table(const Report& report, std::size_t most, bool detailed) {
+  const auto shown = std::span(report.connections).first(std::min(most, report.connections.size()));
+  Table table{.columns = {{"#", true}}};
+  for (std::size_t i = 0; i < shown.size(); ++i) table.rows.push_back({std::to_string(i + 1)});
+  for (const ConnectionColumn& column : connection_columns(report)) {
+    if (column.detail && !detailed) continue;
+    if (std::all_of(shown.begin(), shown.end(), [&](const Connection& c) { return column.cell(c).empty(); })) continue;
+    table.columns.push_back(column.column);
+    for (std::size_t i = 0; i < shown.size(); ++i) {
+      const std::string cell = column.cell(shown[i]);
+      table.rows[i].push_back(cell.empty() ? "-" : cell);
+    }
+  }
+  return table;
+}
+
+}  // namespace rocesniff::report

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rocesniff/report/report.h"
+
+// What the text and the HTML report both say. All of it is plain text.
+namespace rocesniff::report {
+
+struct Table {
+  struct Column {
+    std::string heading;
+    bool numeric = false;
+  };
+
+  std::vector<Column> columns;
+  std::vector<std::vector<std::string>> rows;
+};
+
+// "healthy", "warning", "error" or "no_rdma".
+std::string_view verdict_word(const Report& report);
+std::string verdict(const Report& report);
+std::string inputs_title(const Report& report);
+// A few sentences on what was read and counted.
+std::vector<std::string> overview(const Report& report);
+// "Frames 41, 44. Connection 1."
+std::string evidence(const Report& report, const analysis::Finding& finding);
+// "192.0.2.1 qp 0x000011", or "lid:14 (192.0.2.1) qp 0x000011".
+std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoint);
+// The first `most` connections, numbered from 1. Columns that would be empty are left out.
+Table connection_table(const Report& report, std::size_t most, bool detailed);
+
+}  // namespace rocesniff::report
