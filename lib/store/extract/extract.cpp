@@ -1,0 +1,99 @@
+#include "rocesniff/store/extract/extract.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+
+#include "rocesniff/base/text.h"
+#include "rocesniff/store/extract/copies.h"
+#include "rocesniff/store/extract/finding_scope.h"
+#include "rocesniff/store/pcap_output.h"
+
+namespace rocesniff::store {
+namespace {
+
+Copies copies_among(const std::vector<CatalogueEntry>& entries) {
+  Nanos from = std::numeric_limits<Nanos>::max();
+  Nanos to = std::numeric_limits<Nanos>::min();
+  for (const CatalogueEntry& entry : entries) {
+    if (!entry.incident) continue;
+    from = std::min(from, entry.from);
+    to = std::max(to, entry.to);
+  }
+  return {from, to};
+}
+
+void refuse_to_overwrite(const std::vector<CatalogueEntry>& entries, const std::string& output) {
+  for (const CatalogueEntry& entry : entries) {
+    if (std::error_code ignored; std::filesystem::equivalent(entry.path, output, ignored)) {
+      throw UsageError(fmt::format("{} is one of the files to be read. Write to another", printable(output)));
+    }
+  }
+}
+
+// Made at the first packet, which settles the link type.
+class LateOutput {
+ public:
+  explicit LateOutput(std::string path) : path_(std::move(path)) {}
+
+  void add(const wire::Frame& frame, const ChosenBatch& batch) {
+    if (!file_) file_.emplace(path_, batch.link);
+    if (batch.link != file_->link()) {
+      throw Error(
+          fmt::format("{}: its link type differs from that of earlier packets, and a pcap can hold only one. "
+                      "Choose one port with --dev, or name fewer files",
+                      batch.file->name));
+    }
+    file_->add(frame);
+  }
+
+  void finish() { (file_ ? *file_ : file_.emplace(path_, wire::Link::kEthernet)).finish(); }
+
+ private:
+  std::string path_;
+  std::optional<PcapOutput> file_;
+};
+
+}  // namespace
+
+ExtractResult extract(ExtractRequest request) {
+  wire::PacketSelector& selector = request.choice.selector;
+  refuse_to_overwrite(request.files, request.output);
+  std::optional<FindingScope> finding;
+  if (!request.finding.empty()) {
+    finding = find_scope(request);
+    selector.from = std::max(selector.from, finding->from);
+    selector.to = std::min(selector.to, finding->to);
+  }
+
+  ExtractResult result;
+  result.files_skipped =
+      std::erase_if(request.files, [&](const CatalogueEntry& file) { return !file.overlaps(selector); });
+  std::vector<std::string> paths;
+  paths.reserve(request.files.size());
+  for (const CatalogueEntry& file : request.files) paths.push_back(file.path);
+  capture::Merge merge(paths, {.listed = true});
+  result.files_read = merge.file_count();
+
+  Copies copies = copies_among(request.files);
+  LateOutput output(request.output);
+  const wire::DecodeOptions options{.udp_port = request.udp_port, .check_icrc = selector.bad_icrc};
+  choose_packets(merge, options, request.choice, [&](const ChosenBatch& batch) {
+    for (const std::uint32_t i : batch.chosen) {
+      const wire::Frame& frame = batch.frames[i];
+      if (finding && !finding->covers(frame, batch.packets[i])) continue;
+      if (copies.already_passed(*batch.file, frame, batch.packets[i])) continue;
+      output.add(frame, batch);
+      if (result.packets++ == 0) result.first_time = frame.time;
+      result.last_time = frame.time;
+      result.thinned |= batch.file->thinned;
+    }
+  });
+  output.finish();
+  result.damaged = merge.damaged();
+  return result;
+}
+
+}  // namespace rocesniff::store
