@@ -40,6 +40,11 @@ int numa_node(const std::string& device) {
   return node ? static_cast<int>(*node) : -1;
 }
 
+bool is_software_device(const std::string& device) {
+  const std::string_view name = std::string_view(device).substr(device.rfind('/') + 1);
+  return name.starts_with("rxe") || name.starts_with("siw") || exists(device + "/parent");
+}
+
 std::string netdev_of(const std::string& device, int port) {
   // The first GID names the bond where there is one, and the interface under a software device.
   std::string netdev = text(fmt::format("{}/ports/{}/gid_attrs/ndevs/0", device, port));

@@ -21,6 +21,8 @@ std::vector<std::string> entries(const std::string& folder);
 
 // `device` is the folder of an RDMA device or a netdev. -1 if it is not known.
 int numa_node(const std::string& device);
+// Soft-RoCE or Soft-iWARP.
+bool is_software_device(const std::string& device);
 std::string netdev_of(const std::string& device, int port);
 std::string netdev_folder(const std::string& device, const std::string& netdev);
 std::optional<wire::Mac> mac_of(const std::string& netdev_folder);

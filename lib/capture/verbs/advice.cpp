@@ -66,8 +66,9 @@ Advice missing_provider_advice(const std::string& devices) {
 OpenError explain_unsupported(const RdmaPort& port, const std::string& failure) {
   const std::string subject = port.name.to_string();
   if (port.virtual_function) {
-    return {OpenKind::kUnsupported, subject,
-            virtual_function_advice(failure + ": this is a virtual function (VF), which its firmware does not let sniff")};
+    return {
+        OpenKind::kUnsupported, subject,
+        virtual_function_advice(failure + ": this is a virtual function (VF), which its firmware does not let sniff")};
   }
   if (port.driver == Driver::kMlx4) return explain_no_steering(port);
   if (port.driver == Driver::kMlx5) {
@@ -108,12 +109,13 @@ std::optional<OpenError> refusal_of(const RdmaPort& port) {
 }
 
 OpenError explain_no_steering(const RdmaPort& port) {
-  return {OpenKind::kUnsupported, port.name.to_string(),
-          Advice{"mlx4_no_steering",
-                 fmt::format("mlx4 sniffs only with device-managed flow steering, which is off{}",
-                             port.infiniband ? " (on InfiniBand it also needs firmware 2.33.5000 and no SR-IOV)" : ""),
-                 "Run echo 'options mlx4_core log_num_mgm_entry_size=-1' | sudo tee /etc/modprobe.d/mlx4-steering.conf, "
-                 "then reload mlx4_core or reboot"}};
+  return {
+      OpenKind::kUnsupported, port.name.to_string(),
+      Advice{"mlx4_no_steering",
+             fmt::format("mlx4 sniffs only with device-managed flow steering, which is off{}",
+                         port.infiniband ? " (on InfiniBand it also needs firmware 2.33.5000 and no SR-IOV)" : ""),
+             "Run echo 'options mlx4_core log_num_mgm_entry_size=-1' | sudo tee /etc/modprobe.d/mlx4-steering.conf, "
+             "then reload mlx4_core or reboot"}};
 }
 
 OpenError explain_failure(const FailedCall& failure, const RdmaPort& port, MemoryNeed need) {
@@ -168,7 +170,8 @@ Advice explain_empty_list(int list_error) {
             "Load the drivers: sudo modprobe -a ib_uverbs mlx5_ib. Without a card, capture with --iface or try simnic"};
   }
   return {"no_devices", "there is no RDMA device",
-          "Check lspci -d 15b3: for a card, and load its driver: sudo modprobe mlx5_ib"};
+          "Look for a card (lspci -d 15b3:), load its driver (sudo modprobe mlx5_ib) and install its provider "
+          "(ibverbs-providers)"};
 }
 
 OpenError explain_absence(const std::string& device, int list_error, const std::vector<std::string>& present) {

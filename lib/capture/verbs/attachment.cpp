@@ -102,7 +102,8 @@ QueuePlan Attachment::plan() const {
   }
   const ibv_device_attr& limits = card_->limits();
   const std::uint64_t card_allows = std::max(1, std::min(limits.max_qp_wr, limits.max_cqe));
-  const std::uint64_t pool_allows = std::max<std::uint64_t>(kShallowestQueue, options_.pool_limit / plan.bytes_per_request());
+  const std::uint64_t pool_allows =
+      std::max<std::uint64_t>(kShallowestQueue, options_.pool_limit / plan.bytes_per_request());
   plan.depth = std::min<std::uint64_t>({card_allows, pool_allows, most_depth_.value_or(card_allows)});
   return plan;
 }
@@ -123,7 +124,8 @@ bool Attachment::settle_for_less(const FailedCall& failure, const QueuePlan& tri
     return tried.depth > kShallowestQueue;
   }
   const bool refused = failure.error == EOPNOTSUPP || failure.error == EINVAL;
-  if (tried.timestamps && makes_queue && (failure.error == EOPNOTSUPP || (refused && failure.step == FailedCall::kCreateCq))) {
+  if (tried.timestamps && makes_queue &&
+      (failure.error == EOPNOTSUPP || (refused && failure.step == FailedCall::kCreateCq))) {
     no_timestamps_ = reason;
     return true;
   }
@@ -150,7 +152,9 @@ void Attachment::warn_of_limits() {
 }
 
 void Attachment::warn_of_software_stamps() {
-  warn_once("timestamps", fmt::format("hardware timestamps are not available ({}), so it falls back to software stamps, one for each batch of frames", no_timestamps_));
+  warn_once("timestamps", fmt::format("hardware timestamps are not available ({}), so it falls back to software "
+                                      "stamps, one for each batch of frames",
+                                      no_timestamps_));
 }
 
 void Attachment::give_up_timestamps() {
@@ -179,8 +183,8 @@ std::string Attachment::description() const {
   return fmt::format("{}{}, {} link {}, queue depth {} ({}{}), mode {} ({}), {} clock, {}", port_.part,
                      port_.netdev.empty() ? "" : " on " + port_.netdev, port_.infiniband ? "InfiniBand" : "Ethernet",
                      port_.link_up ? "up" : "down", plan.depth, format_size(plan.pool_size()),
-                     queue_->pages() == Mapping::Pages::kReservedHuge ? " in huge pages" : "", mode_name(mode()), buffers,
-                     plan.timestamps ? "hardware" : "software", drops);
+                     queue_->pages() == Mapping::Pages::kReservedHuge ? " in huge pages" : "", mode_name(mode()),
+                     buffers, plan.timestamps ? "hardware" : "software", drops);
 }
 
 }  // namespace rocesniff::capture::verbs

@@ -19,7 +19,7 @@ void identify_part(RdmaPort& port, std::uint32_t vendor) {
     port.part = part->name;
     port.driver = part->driver;
     port.virtual_function |= part->virtual_function;
-  } else if (name.starts_with("rxe") || name.starts_with("siw") || sysfs::exists(port.sysfs_path + "/parent")) {
+  } else if (sysfs::is_software_device(port.sysfs_path)) {
     port.part = name.starts_with("siw") ? "Soft-iWARP" : "Soft-RoCE";
     port.driver = Driver::kSoftware;
   } else {
@@ -154,7 +154,8 @@ wire::LocalIdentity Card::identity(const RdmaPort& port) const {
 void Card::refresh_clock_scale() {
   mlx5dv_clock_info page{};
   if (!mlx5_ || mlx5dv_get_clock_info(context(), &page) != 0) return;  // EBUSY: the old scale is still good.
-  const CounterScale scale = CounterScale::from_clock_page(page.mult, page.shift, page.mask, attributes_.hca_core_clock);
+  const CounterScale scale =
+      CounterScale::from_clock_page(page.mult, page.shift, page.mask, attributes_.hca_core_clock);
   if (scale.known()) scale_ = scale;
 }
 

@@ -159,7 +159,8 @@ void PortClock::observe(const ClockReading& reading, Nanos steady) {
   scale_ = reading.scale;
   readable_ = reading.cycles.has_value();
   if (!reading.cycles || !cycles_) return;
-  const Fixed time = std::clamp<Fixed>(position_of(*reading.cycles) >> kFraction, now_ - kLongestGap, now_ + kLongestGap);
+  const Fixed time =
+      std::clamp<Fixed>(position_of(*reading.cycles) >> kFraction, now_ - kLongestGap, now_ + kLongestGap);
   weigh(reading.steady - static_cast<Nanos>(time), reading.steady, reading.uncertainty);
   if (idle && steady - agreed_since_ > kSecond && std::abs(measured_ - target_offset_) < kLargestSlew) lag_ = measured_;
 }

@@ -33,8 +33,8 @@ struct ClockReading {
 // Turns a card's stamps into a clock that never goes back, and keeps that clock's offset from the steady clock.
 //
 // Each stamp is converted relative to the one before, in 128 bits. So gaps survive exactly, however old the clock page
-// is and however the PTP clock is stepped. Readings move only the offset, and only once they have agreed with each other
-// for a second. Owned by the capture thread; it reads no clock itself.
+// is and however the PTP clock is stepped. Readings move only the offset, and only once they have agreed with each
+// other for a second. Owned by the capture thread; it reads no clock itself.
 class PortClock {
  public:
   // Without a reading, frames get the time at which they were polled.

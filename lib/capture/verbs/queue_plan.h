@@ -4,7 +4,8 @@
 
 namespace rocesniff::capture::verbs {
 
-// A 4,096-byte payload with room for every header. An odd number of cache lines spreads the slots over the cache's sets.
+// A 4,096-byte payload with room for every header. An odd number of cache lines spreads the slots over the cache's
+// sets.
 inline constexpr std::uint32_t kLargestRdmaFrame = 4096 + 192;
 inline constexpr std::uint32_t kLargestJumboFrame = 9238;
 // What a null MR is asked to swallow, and the largest slot.

@@ -29,7 +29,8 @@ ReceiveRing::ReceiveRing(const QueuePlan& plan, std::uint8_t* pool, Keys keys, i
 
 void ReceiveRing::aim(std::size_t index, bool whole) {
   ibv_sge& buffer = requests_[index].scatter[0];
-  buffer.addr = reinterpret_cast<std::uintptr_t>(pool_ + (whole ? plan_.slot_offset(index) : plan_.slice_offset(index)));
+  buffer.addr =
+      reinterpret_cast<std::uintptr_t>(pool_ + (whole ? plan_.slot_offset(index) : plan_.slice_offset(index)));
   buffer.length = whole ? plan_.slot : plan_.slice;
 }
 

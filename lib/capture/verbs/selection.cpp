@@ -18,7 +18,8 @@ class PortPattern {
     if (name_ == "all") name_ = "*";
     if (colon != std::string::npos) port_ = word.substr(colon + 1);
     const auto number = to_unsigned(port_);
-    const bool port_ok = colon == std::string::npos || has_wildcard(port_) || (number && *number >= 1 && *number <= 255);
+    const bool port_ok =
+        colon == std::string::npos || has_wildcard(port_) || (number && *number >= 1 && *number <= 255);
     if (name_.empty() || name_.find('/') != std::string::npos || !port_ok) {
       throw UsageError(fmt::format("'{}' is not DEV[:PORT]. Ports count from 1; try mlx5_0, mlx5_0:1, 'mlx5_*' or all",
                                    printable(word)));
@@ -96,7 +97,8 @@ std::vector<PortName> select_ports(const PortSelection& selection, const std::ve
   };
   for (const std::string& word : selection.include) {
     const PortPattern pattern(word);
-    const PortList named = keep_if(all, [&](const RdmaPort* port) { return pattern.matches(port->name, port->netdev); });
+    const PortList named =
+        keep_if(all, [&](const RdmaPort* port) { return pattern.matches(port->name, port->netdev); });
     const PortList left = keep_if(named, allowed);
     if (pattern.is_glob()) {
       for (const RdmaPort* port : keep_if(left, worth_trying)) choose(port->name);

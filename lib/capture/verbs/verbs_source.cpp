@@ -219,8 +219,9 @@ class VerbsSource final : public Source {
       readings_.draft() = *reading;
       readings_.publish();
       if (!reading->cycles) {
-        attachment_.warn_once("clock", "the card's clock cannot be read, so its timestamps are tied to system time by "
-                                       "when frames arrive. Gaps are exact; times may be a little late");
+        attachment_.warn_once("clock",
+                              "the card's clock cannot be read, so its timestamps are tied to system time by "
+                              "when frames arrive. Gaps are exact; times may be a little late");
       }
     }
     return true;
