@@ -1,0 +1,1 @@
+rocesniff_library(traffic PACKET_PATH PUBLIC rocesniff::wire)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+#include "rocesniff/wire/build.h"
+#include "rocesniff/wire/decode.h"
+
+namespace rocesniff::traffic {
+
+// DSCP 26 with ECT(0), as most RoCE networks set for their lossless class; and DSCP 48, a ConnectX's own for CNPs.
+inline constexpr std::uint8_t kLosslessClass = 106;
+inline constexpr std::uint8_t kCnpClass = 194;
+
+// The UDP source port that Linux gives a connection without a flow label, the same both ways.
+constexpr std::uint16_t udp_port_of(std::uint32_t qp, std::uint32_t other_qp) {
+  std::uint64_t label = std::uint64_t{qp} * other_qp;
+  label ^= label >> 20;
+  label ^= label >> 40;
+  return static_cast<std::uint16_t>(0xc000 | ((label & 0x3fff) ^ (label >> 14 & 0x3f)));
+}
+
+// Application data that looks like nothing in particular.
+wire::Bytes filler_payload(std::size_t length);
+
+// The made-up network that generated traffic runs on: hosts 10.0.SUBNET.N, whose LID on InfiniBand is N.
+struct Site {
+  static constexpr std::uint8_t kLocalHost = 1;  // Where the capture is taken.
+
+  std::uint8_t subnet = 0;
+  wire::Encap encap = wire::Encap::kRoceV2;
+
+  wire::Address ip(std::uint8_t host) const {
+    const std::uint8_t bytes[] = {10, 0, subnet, host};
+    return wire::Address::from_ipv4(bytes);
+  }
+  // As it stands in packets.
+  wire::Address address(std::uint8_t host) const {
+    return encap == wire::Encap::kInfiniBand ? wire::Address::from_lid(host) : ip(host);
+  }
+  wire::Mac mac(std::uint8_t host) const { return {2, 0, 10, 0, subnet, host}; }
+  wire::Link link() const {
+    return encap == wire::Encap::kInfiniBand ? wire::Link::kInfiniBand : wire::Link::kEthernet;
+  }
+  wire::Route route(std::uint8_t from, std::uint8_t to, std::uint8_t traffic_class) const {
+    return {.encap = encap,
+            .src = address(from),
+            .dst = address(to),
+            .src_mac = mac(from),
+            .dst_mac = mac(to),
+            .traffic_class = traffic_class};
+  }
+  wire::LocalIdentity local() const { return {{address(kLocalHost)}, {mac(kLocalHost)}, {}}; }
+};
+
+}  // namespace rocesniff::traffic

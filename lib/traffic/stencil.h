@@ -1,0 +1,93 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "rocesniff/traffic/stream.h"
+#include "rocesniff/wire/build.h"
+
+namespace rocesniff::traffic {
+
+// Stamps out RoCEv2 IPv4 frames of one size that differ in a few header fields, without running a CRC over them.
+// A CRC is linear: changing some bits changes it by an amount that depends only on those bits and where they stand.
+class Stencil {
+ public:
+  // In host order. Their bits are zero in the specs that the stencil is made from.
+  struct Fields {
+    std::uint16_t udp_source_port;
+    std::uint32_t dest_qp;
+    std::uint32_t psn_word;  // With the AckReq bit.
+    std::uint32_t msn;       // 0 unless the packet has an AETH.
+  };
+
+  // The variants have the same opcode and payload, and differ in their routes.
+  explicit Stencil(const std::vector<wire::PacketSpec>& variants);
+
+  std::uint32_t length() const { return length_; }
+
+  void stamp(std::size_t variant, const Fields& fields, Slot& slot) const {
+    slot.length = length_;
+    if (slot.room < std::min(length_, kHeadSize)) [[unlikely]]
+      return stamp_short(variant, fields, slot);
+    std::uint8_t* const out = slot.data;
+    const std::uint32_t room = slot.room;
+    const Variant& chosen = variants_[variant];
+    if (length_ > kHeadSize) {
+      std::memcpy(out, chosen.head.data(), kHeadSize);
+      std::memcpy(out + kHeadSize, frame_.data() + kHeadSize, std::min(room, length_) - kHeadSize);
+    } else {
+      std::memcpy(out, chosen.head.data(), kShortestFrame - wire::kIcrcSize);
+    }
+    wire::store16(out + kUdpOffset, fields.udp_source_port);
+    wire::store24(out + kQpOffset + 1, fields.dest_qp);
+    wire::store32(out + kPsnOffset, fields.psn_word);
+    if (fields.msn != 0) wire::store24(out + kAethOffset + 1, fields.msn);
+    const std::uint32_t icrc_offset = length_ - wire::kIcrcSize;
+    if (room <= icrc_offset) return;
+    const std::uint32_t icrc = chosen.icrc ^ port_(std::uint32_t{fields.udp_source_port} << 16) ^ qp_(fields.dest_qp) ^
+                               psn_(fields.psn_word) ^ (fields.msn != 0 ? msn_(fields.msn) : 0);
+    if (room >= length_) return wire::store_native(out + icrc_offset, icrc);
+    std::memcpy(out + icrc_offset, &icrc, room - icrc_offset);
+  }
+
+ private:
+  static constexpr std::uint32_t kUdpOffset = wire::kEthernetSize + wire::kIpv4Size;
+  static constexpr std::uint32_t kBthOffset = kUdpOffset + wire::kUdpSize;
+  static constexpr std::uint32_t kQpOffset = kBthOffset + 4;
+  static constexpr std::uint32_t kPsnOffset = kBthOffset + 8;
+  static constexpr std::uint32_t kAethOffset = kBthOffset + wire::kBthSize;
+  static constexpr std::uint32_t kShortestFrame = kAethOffset + 4 + wire::kIcrcSize;  // An ACK.
+  static constexpr std::uint32_t kHeadSize = 64;
+
+  // What each value of a 32-bit word does to the ICRC.
+  class WordEffect {
+   public:
+    WordEffect(std::vector<std::uint8_t> frame, std::uint32_t offset);
+    std::uint32_t operator()(std::uint32_t word) const {
+      return by_byte_[0][word >> 24] ^ by_byte_[1][word >> 16 & 0xff] ^ by_byte_[2][word >> 8 & 0xff] ^
+             by_byte_[3][word & 0xff];
+    }
+
+   private:
+    std::array<std::array<std::uint32_t, 256>, 4> by_byte_{};
+  };
+
+  struct Variant {
+    std::array<std::uint8_t, kHeadSize> head;
+    std::uint32_t icrc;
+  };
+
+  void stamp_short(std::size_t variant, const Fields& fields, Slot& slot) const;
+
+  std::vector<std::uint8_t> frame_;
+  std::uint32_t length_;
+  std::vector<Variant> variants_;
+  WordEffect port_;
+  WordEffect qp_;
+  WordEffect psn_;
+  WordEffect msn_;
+};
+
+}  // namespace rocesniff::traffic

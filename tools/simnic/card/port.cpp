@@ -1,0 +1,306 @@
+#include "card/port.h"
+
+#include <algorithm>
+#include <array>
+
+#include "card/device.h"
+
+namespace rocesniff::simnic {
+namespace {
+
+constexpr std::size_t kFramesAtOnce = 64;
+constexpr std::size_t kLongestFrame = 1 << 18;  // libpcap's limit.
+
+bool bond_shows(BondView view, const wire::Packet& packet) {
+  const bool sent = packet.kind == wire::FrameKind::kPacket && packet.direction == wire::Direction::kTx;
+  const bool odd = packet.kind == wire::FrameKind::kPacket && packet.udp_source_port % 2 == 1;
+  switch (view) {
+    case BondView::kReceived: return !sent;
+    case BondView::kSent: return sent;
+    case BondView::kEvenPorts: return !odd;
+    case BondView::kOddPorts: return odd;
+    case BondView::kAll: break;
+  }
+  return true;
+}
+
+void spoil_icrc(std::span<std::uint8_t> frame, const wire::Packet& packet) {
+  const std::size_t icrc = packet.payload_offset + (packet.payload_length + 3U) / 4 * 4;
+  if (icrc < frame.size()) frame[icrc] ^= 0xff;
+}
+
+// Headers alone: the payload is zeros, and nobody checks the sums.
+void write_tcp_frame(std::span<std::uint8_t> frame, const PortSettings& port) {
+  constexpr std::uint8_t kPeer = 250;
+  const std::uint8_t subnet = port.site.subnet;
+  const auto high = static_cast<std::uint8_t>((frame.size() - 14) >> 8);
+  const auto low = static_cast<std::uint8_t>(frame.size() - 14);
+  const std::uint8_t rest[] = {8, 0,  0x45, 0,      high,  low, 0, 0,      0x40, 0,    64,   6,    0,
+                               0, 10, 0,    subnet, kPeer, 10,  0, subnet, 1,    0xc0, 0,    0x14, 0x51,
+                               0, 0,  0,    1,      0,     0,   0, 1,      0x50, 0x10, 0xff, 0xff};
+  std::ranges::fill(frame, 0);
+  std::ranges::copy(*port.mac, frame.begin());
+  std::ranges::copy(port.site.mac(kPeer), frame.begin() + 6);
+  std::ranges::copy(rest, frame.begin() + 12);
+}
+
+}  // namespace
+
+Port::Port(Device& device, const PortSettings& given)
+    : settings(given), counters(*given.profile), device_(device), spare_frame_(kLongestFrame) {
+  PortTraffic made = make_traffic(given);
+  frames_ = std::move(made.frames);
+  timing_ = made.timing;
+  if (given.traffic.pace.rate > 0) spacing_ = static_cast<Nanos>(kSecond / given.traffic.pace.rate) + 1;
+  decoding_.link = given.site.link();
+  decoding_.check_icrc = false;
+  decoding_.local = given.identity();
+  start_ = counted_at_ = steady_now();
+  started_ = given.traffic.start_now && paced();
+}
+
+bool Port::hears(const Qp& qp) const {
+  return qp.receiving() && qp.owner->health == Context::Health::kWell && !faults.blind;
+}
+
+Qp* Port::first_listener() const {
+  const auto found = std::ranges::find_if(sniffers_, [this](const Qp* qp) { return hears(*qp); });
+  return found == sniffers_.end() ? nullptr : *found;
+}
+
+bool Port::needs_close_look() const { return sniffers_.size() > 1 || settings.bond != BondView::kAll; }
+
+void Port::advance() {
+  if (!started_ || frames_->next_time() == traffic::kNever) return;
+  const Qp* qp = first_listener();
+  if (!paced() && (qp == nullptr || qp->posted() == 0)) return;
+  const Nanos now = steady_now();
+  const std::uint64_t before = stats_.delivered;
+  if (paced()) {
+    transfer(traffic::kUnlimited, {now - start_, true});
+  } else {
+    // A card fills every buffer at once. Only a CQ that is too small for that can tell the difference.
+    const std::uint64_t most = qp->posted() > qp->completions().room() ? qp->posted() : kFramesAtOnce;
+    transfer(most, {timing_ == Timing::kRecorded ? traffic::kNever : now - start_, false});
+  }
+  if (stats_.delivered == before) return;
+  if (before == 0) stats_.first_frame = now;
+  stats_.last_frame = now;
+}
+
+void Port::transfer(std::uint64_t most, const Move& move) {
+  while (most > 0 && up_) {
+    const std::uint64_t before_fault =
+        frame_faults_.empty() ? traffic::kUnlimited : *frame_faults_.back().at_frame - stats_.offered();
+    const std::uint64_t moved = step(std::min(most, before_fault), move);
+    if (moved == 0) return;
+    most -= moved;
+    inject_due_faults();
+  }
+}
+
+std::uint64_t Port::step(std::uint64_t most, const Move& move) {
+  if (frames_->next_time() > move.until) return 0;
+  Qp* qp = first_listener();
+  if (!move.lossy && (qp == nullptr || qp->posted() == 0)) return 0;
+  if (qp == nullptr) {
+    const std::uint64_t missed = frames_->skip(most, move.until);
+    stats_.unseen += missed;
+    return missed;
+  }
+  if (needs_close_look()) return copy_one(move);
+  if (qp->posted() == 0) {
+    const std::uint64_t dropped = frames_->skip(most, move.until);
+    count_drops(*qp, dropped);
+    return dropped;
+  }
+  const bool plain = !faults.slicing_fails && !faults.zero_stamps && !faults.bad_tx_icrc &&
+                     qp->at(qp->head).kind <= Receive::kSliced && qp->completions().room() > 0;
+  return plain ? copy_straight(*qp, most, move) : copy_one(move);
+}
+
+// The fast path: the stream writes a run of frames straight into their buffers.
+std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) {
+  Cq& cq = qp.completions();
+  if (paced()) {
+    // An estimate, so that no more buffers are looked at than will be filled.
+    const auto lag = static_cast<std::uint64_t>(move.until - frames_->next_time());
+    most = std::min(most, spacing_ > 0 ? lag / static_cast<std::uint64_t>(spacing_) + 2 : 8);
+  }
+  most = std::min<std::uint64_t>({most, qp.posted(), cq.room(), kFramesAtOnce});
+  std::array<traffic::Slot, kFramesAtOnce> slots;
+  std::size_t ready = 0;
+  for (; ready < most; ++ready) {
+    const Receive& buffer = qp.at(qp.head + ready);
+    if (buffer.kind > Receive::kSliced) break;
+    __builtin_prefetch(buffer.data, 1);
+    slots[ready].data = buffer.data;
+    slots[ready].room = buffer.room;
+  }
+
+  const std::size_t count = frames_->fill({slots.data(), ready}, move.until);
+  const CardClock clock = device_.clock;
+  const Nanos start = start_;
+  const Nanos latest = move.latest_stamp;
+  const std::uint32_t qp_number = qp.qp_num;
+  std::uint64_t copied = 0;
+  std::uint64_t oversized = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const traffic::Slot& slot = slots[i];
+    const Receive& buffer = qp.take();
+    Completion& completion = cq.at(cq.tail + i);
+    if (slot.length > buffer.capacity) [[unlikely]] {
+      completion = {buffer.wr_id, 0, 0, qp_number, IBV_WC_LOC_LEN_ERR};
+      ++oversized;
+      continue;
+    }
+    completion = {buffer.wr_id, clock.cycles_at(std::min(start + slot.time, latest)), slot.length, qp_number,
+                  IBV_WC_SUCCESS};
+    copied += std::min(slot.length, slot.room);
+  }
+  cq.tail += count;
+  cq.announce(count);
+  stats_.copied_bytes += copied;
+  stats_.oversized += oversized;
+  stats_.delivered += count - oversized;
+  return count;
+}
+
+std::uint64_t Port::copy_one(const Move& move) {
+  traffic::Slot slot{spare_frame_.data(), kLongestFrame, 0, 0};
+  if (frames_->fill({&slot, 1}, move.until) == 0) return 0;
+  const wire::Packet packet = wire::decode({slot.data, 0, slot.length, slot.length}, decoding_);
+  if (!bond_shows(settings.bond, packet)) {
+    ++stats_.unseen;
+    return 1;
+  }
+  if (faults.bad_tx_icrc && packet.kind == wire::FrameKind::kPacket && packet.direction == wire::Direction::kTx)
+    spoil_icrc({slot.data, slot.length}, packet);
+  offer(slot.data, slot.length, std::min(start_ + slot.time, move.latest_stamp));
+  return 1;
+}
+
+void Port::offer(const std::uint8_t* frame, std::uint32_t length, Nanos time) {
+  const std::uint64_t stamp = faults.zero_stamps ? 0 : device_.clock.cycles_at(time);
+  for (Qp* qp : sniffers_) {
+    if (!hears(*qp)) continue;
+    if (qp->posted() == 0) {
+      count_drops(*qp, 1);
+      continue;
+    }
+    const std::uint32_t room = qp->at(qp->head).room;
+    const ibv_wc_status status = qp->receive(frame, length, stamp, faults.slicing_fails);
+    if (status == IBV_WC_LOC_LEN_ERR) {
+      ++stats_.oversized;
+    } else if (status != IBV_WC_SUCCESS || qp->completions().dead) {
+      ++stats_.unseen;
+    } else {
+      ++stats_.delivered;
+      stats_.copied_bytes += std::min(length, room);
+    }
+  }
+}
+
+void Port::count_drops(Qp& qp, std::uint64_t count) {
+  stats_.dropped += count;
+  if (qp.counter_id != 0) qp.own_drops += count;
+}
+
+Nanos Port::arrival_time(const Cq& cq, std::uint64_t count, Nanos patience) const {
+  const auto feeds = [this, &cq](const Qp* qp) { return &qp->completions() == &cq && qp->posted() > 0 && hears(*qp); };
+  const Nanos next = frames_->next_time();
+  if (!up_ || next == traffic::kNever || std::ranges::none_of(sniffers_, feeds)) return traffic::kNever;
+  if (!paced()) return 0;
+  return start_ + next + (spacing_ > 0 ? std::min(patience, static_cast<Nanos>(count - 1) * spacing_) : patience);
+}
+
+void Port::attach(Qp& qp) {
+  advance();
+  update_counters();
+  sniffers_.push_back(&qp);
+  ++stats_.attaches;
+  std::vector<Port*>& feeders = qp.completions().ports;
+  if (std::ranges::find(feeders, this) == feeders.end()) feeders.push_back(this);
+  if (!std::exchange(started_, true)) start_ = down_since_ = steady_now();
+  inject_due_faults();
+}
+
+void Port::detach(Qp& qp) {
+  if (paced()) advance();
+  update_counters();
+  sniffers_.erase(std::ranges::find(sniffers_, &qp));
+}
+
+void Port::set_up(bool up) {
+  if (up == up_) return;
+  up_ = up;
+  if (up) {
+    start_ += steady_now() - down_since_;
+    return;
+  }
+  down_since_ = steady_now();
+  counters.add("link_downed", 1);
+  counters.add("link_down_events_phy", 1);
+}
+
+void Port::burst(std::uint64_t count) {
+  const Nanos now = steady_now();
+  if (timing_ == Timing::kRecorded) return transfer(count, {traffic::kNever, true});
+  transfer(count, {paced() ? traffic::kNever : now - start_, true, now});
+  // The rest of the traffic follows without a pause.
+  if (paced() && frames_->next_time() != traffic::kNever) start_ = std::min(start_, now - frames_->next_time());
+}
+
+void Port::send_long_frame(std::uint32_t length, bool fatal) {
+  write_tcp_frame({spare_frame_.data(), length}, settings);
+  const std::uint64_t before = stats_.oversized;
+  const Nanos next = frames_->next_time();
+  offer(spare_frame_.data(), length,
+        timing_ == Timing::kRecorded && next != traffic::kNever ? start_ + next : steady_now());
+  if (!fatal || stats_.oversized == before) return;
+  for (Qp* qp : sniffers_) qp->fail();
+}
+
+void Port::inject_at_frame(const Fault& fault) {
+  const auto place = std::ranges::lower_bound(frame_faults_, fault.at_frame, std::greater(), &Fault::at_frame);
+  frame_faults_.insert(place, fault);
+  if (started_) inject_due_faults();
+}
+
+void Port::inject_due_faults() {
+  while (!frame_faults_.empty() && *frame_faults_.back().at_frame <= stats_.offered()) {
+    const Fault fault = std::move(frame_faults_.back());
+    frame_faults_.pop_back();
+    device_.inject(fault, *this);
+  }
+}
+
+bool Port::busy() const {
+  const auto unpolled = [](const Qp* qp) { return qp->completions().held() > 0; };
+  return frames_->next_time() != traffic::kNever || std::ranges::any_of(sniffers_, unpolled);
+}
+
+PortStats Port::stats() const {
+  PortStats now = stats_;
+  now.attached = sniffers_.size();
+  for (const Qp* qp : sniffers_) now.posted += qp->posted();
+  now.ended = frames_->next_time() == traffic::kNever;
+  return now;
+}
+
+void Port::update_counters() {
+  const Nanos now = steady_now();
+  counters.ramp(to_seconds(now - std::exchange(counted_at_, now)), !sniffers_.empty());
+  counters.add("out_of_buffer", stats_.dropped - std::exchange(counted_drops_, stats_.dropped));
+  const traffic::Tally tally = frames_->tally();
+  const traffic::Tally old = std::exchange(counted_, tally);
+  counters.add("port_rcv_packets", tally.received.packets - old.received.packets);
+  counters.add("port_xmit_packets", tally.sent.packets - old.sent.packets);
+  counters.add("port_rcv_data", tally.received.bytes / 4 - old.received.bytes / 4);
+  counters.add("port_xmit_data", tally.sent.bytes / 4 - old.sent.bytes / 4);
+  counters.add("np_ecn_marked_roce_packets", tally.received.marked - old.received.marked);
+  counters.add("np_cnp_sent", tally.sent.cnps - old.sent.cnps);
+  counters.add("rp_cnp_handled", tally.received.cnps - old.received.cnps);
+}
+
+}  // namespace rocesniff::simnic

@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "card/host.h"
+
+namespace rocesniff::simnic {
+namespace {
+
+constexpr std::pair<std::string_view, std::uint64_t PortStats::*> kPortCounts[] = {
+    {"delivered", &PortStats::delivered}, {"dropped", &PortStats::dropped},
+    {"oversized", &PortStats::oversized}, {"unseen", &PortStats::unseen},
+    {"polled", &PortStats::polled},       {"copied_bytes", &PortStats::copied_bytes},
+    {"attaches", &PortStats::attaches},   {"attached", &PortStats::attached},
+    {"posted", &PortStats::posted}};
+
+constexpr std::pair<std::string_view, std::uint64_t LiveObjects::*> kLiveCounts[] = {
+    {"pds", &LiveObjects::pds}, {"mrs", &LiveObjects::mrs}, {"channels", &LiveObjects::channels},
+    {"cqs", &LiveObjects::cqs}, {"qps", &LiveObjects::qps}, {"flows", &LiveObjects::flows}};
+
+template <typename T, typename Table>
+void add_counts(T& total, const T& part, const Table& table) {
+  for (const auto& [name, field] : table) total.*field += part.*field;
+}
+
+template <typename T, typename Table>
+std::string counts_json(const T& counts, const Table& table) {
+  std::string text;
+  for (const auto& [name, field] : table) text += fmt::format(R"("{}": {}, )", name, counts.*field);
+  return text;
+}
+
+void add_port(PortStats& total, const PortStats& port) {
+  add_counts(total, port, kPortCounts);
+  if (port.first_frame != 0 && (total.first_frame == 0 || port.first_frame < total.first_frame))
+    total.first_frame = port.first_frame;
+  total.last_frame = std::max(total.last_frame, port.last_frame);
+  total.ended = total.ended && port.ended;
+}
+
+std::string port_json(const PortStats& stats, Nanos system_offset) {
+  const auto system_time = [system_offset](Nanos steady) { return steady == 0 ? 0 : steady + system_offset; };
+  return fmt::format(R"("offered": {}, {}"first_frame_ns": {}, "last_frame_ns": {}, "ended": {})", stats.offered(),
+                     counts_json(stats, kPortCounts), system_time(stats.first_frame), system_time(stats.last_frame),
+                     stats.ended);
+}
+
+}  // namespace
+
+std::string Host::stats_json() {
+  const Nanos system_offset = system_now() - steady_now();
+  PortStats total;
+  LiveObjects live;
+  std::size_t contexts = 0;
+  std::uint64_t opens = 0;
+  std::vector<std::string> ports;
+  for (Device& device : devices_) {
+    const Lock lock = device.lock();
+    opens += device.opens;
+    contexts += device.contexts.size();
+    for (const Context* context : device.contexts) add_counts(live, context->live, kLiveCounts);
+    for (const Port& port : device.ports) {
+      add_port(total, port.stats());
+      ports.push_back(fmt::format(R"("{}:{}": {{{}}})", port.settings.name.device, port.settings.name.port,
+                                  port_json(port.stats(), system_offset)));
+    }
+  }
+  return fmt::format(
+      R"({{{}, "opens": {}, "warnings": {}, "live": {{"contexts": {}, {}"locked_bytes": {}}}, "ports": {{{}}}}})"
+      "\n",
+      port_json(total, system_offset), opens, warning_count_.load(), contexts, counts_json(live, kLiveCounts),
+      locked_bytes_.load(), fmt::join(ports, ", "));
+}
+
+}  // namespace rocesniff::simnic
