@@ -62,8 +62,8 @@ void AddressBook::learn_from_sa(const MadHeader& header, Bytes mad, const Packet
   const bool registering = header.method == mad_method::kSet;
   if (!registering && (!header.is_response() || header.method == (mad_method::kDelete | mad_method::kResponse))) return;
 
-  Bytes record;
-  for (std::size_t i = 0; !(record = attribute_bytes(header, mad, i)).empty(); ++i) {
+  for (std::size_t i = 0, count = attribute_count(header, mad); i < count; ++i) {
+    const Bytes record = attribute_bytes(header, mad, i);
     const auto gid_at = [&record](const Field& field) { return Address::from_gid(&record[field.byte]); };
     if (header.attr_id == kAttrPathRecord && path_record::kSlid.within(record)) {
       link(static_cast<std::uint16_t>(path_record::kDlid.read(record)), gid_at(path_record::kDgid));

@@ -221,7 +221,7 @@ class EnvelopeWalk {
     if (!have(kLrhSize)) return bth(Encap::kInfiniBand, kLrhSize);
     const unsigned next = data_[1] & 3;
     if (next != kLrhNextBth && next != kLrhNextGrh) return Layer::kDone;
-    ends_at((load16(data_ + 4) & 0x7ffU) * 4);
+    ends_at(lrh_length(data_));
     return bth(Encap::kInfiniBand, next == kLrhNextGrh ? kLrhSize + kGrhSize : kLrhSize);
   }
 

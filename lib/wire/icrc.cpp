@@ -121,4 +121,11 @@ std::uint16_t compute_vcrc(Bytes covered) {
   return crc ^ 0xffff;
 }
 
+std::optional<bool> check_vcrc(const Frame& frame, const Packet& packet) {
+  if (packet.encap != Encap::kInfiniBand) return std::nullopt;
+  const std::size_t end = lrh_length(frame.data);
+  if (end + kVcrcSize > frame.captured) return std::nullopt;
+  return compute_vcrc({frame.data, end}) == load_native<std::uint16_t>(frame.data + end);
+}
+
 }  // namespace rocesniff::wire

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "rocesniff/wire/bytes.h"
+#include "rocesniff/wire/frame.h"
 #include "rocesniff/wire/packet.h"
 
 namespace rocesniff::wire {
@@ -14,5 +16,7 @@ std::uint32_t compute_icrc(Encap encap, Bytes covered, std::size_t bth_offset);
 
 // InfiniBand's link CRC, over all from the LRH to the ICRC inclusive. Also least significant byte first.
 std::uint16_t compute_vcrc(Bytes covered);
+// Empty unless this is an InfiniBand packet that was captured with its VCRC.
+std::optional<bool> check_vcrc(const Frame& frame, const Packet& packet);
 
 }  // namespace rocesniff::wire

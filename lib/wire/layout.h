@@ -34,6 +34,9 @@ inline constexpr std::uint16_t kRoceV2Port = 4791;
 inline constexpr std::uint8_t kLrhNextBth = 2;
 inline constexpr std::uint8_t kLrhNextGrh = 3;
 
+// In bytes, from the LRH to the ICRC inclusive.
+constexpr std::uint32_t lrh_length(const std::uint8_t* lrh) { return ((lrh[4] & 7U) << 8 | lrh[5]) * 4; }
+
 inline constexpr std::uint32_t kMaxQp = 0xffffff;
 
 }  // namespace rocesniff::wire

@@ -78,6 +78,12 @@ Bytes attribute_bytes(const MadHeader& header, Bytes mad, std::size_t index) {
   return part_of(mad, kAttributeOffset, header.is_subnet() ? kSmpDataSize : kMadSize - kAttributeOffset);
 }
 
+std::size_t attribute_count(const MadHeader& header, Bytes mad) {
+  std::size_t count = 0;
+  while (!attribute_bytes(header, mad, count).empty()) ++count;
+  return count;
+}
+
 Bytes initial_path(Bytes mad) { return path_at(mad, 128); }
 
 Bytes return_path(Bytes mad) { return path_at(mad, 192); }

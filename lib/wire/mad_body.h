@@ -26,6 +26,7 @@ std::span<const Field> class_header_fields(const MadHeader& header);
 // What was captured of the attribute, or of each record of an SA table that starts in this datagram. Empty past the
 // last one, and where the datagram carries none: a bare Get, a refusal, or a later segment of a table.
 Bytes attribute_bytes(const MadHeader& header, Bytes mad, std::size_t index = 0);
+std::size_t attribute_count(const MadHeader& header, Bytes mad);
 
 // The ports that a directed-route SMP leaves by, or came in by, as far as they were captured.
 Bytes initial_path(Bytes mad);
