@@ -12,6 +12,7 @@
 namespace rocesniff::store {
 
 inline constexpr int kIncidentVersion = 1;
+inline constexpr std::string_view kSnapshotLabel = "snapshot";
 
 struct Incident {
   struct Connection {
@@ -21,7 +22,8 @@ struct Incident {
 
   std::string pcap_path;
   std::string json_path;
-  FileName name;           // Device, port, kind (as `label`) and when it was opened.
+  FileName name;           // Device, port, and when it was opened.
+  std::string kind;        // Of its worst finding, or "snapshot".
   std::uint64_t size = 0;  // Of both files.
   std::string json;        // The whole JSON file. If it is empty, that file is missing or damaged, as is all below.
 

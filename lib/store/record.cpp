@@ -31,6 +31,16 @@ int data_link_type(wire::Link link) {
 
 }  // namespace
 
+Records Records::first(std::uint64_t limit) const {
+  if (bytes.size() <= limit) return *this;
+  std::size_t size = 0;
+  for (std::size_t taken = 0;; ++taken) {
+    const std::size_t end = size + RecordHeader::at(&bytes[size]).record_size();
+    if (end > limit) return {bytes.first(size), taken};
+    size = end;
+  }
+}
+
 std::string file_header(wire::Link link) {
   constexpr int kSnapLength = 262'144;
   std::array<char, 2 * kFileHeaderSize> header{};

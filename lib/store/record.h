@@ -40,6 +40,16 @@ constexpr std::size_t record_overhead(wire::Link link) {
   return sizeof(RecordHeader) + (link == wire::Link::kInfiniBand ? kErfHeaderSize : 0);
 }
 
+// Whole records, back to back.
+struct Records {
+  Bytes bytes;
+  std::size_t count = 0;
+
+  // As many of the first as fit in `limit` bytes.
+  Records first(std::uint64_t limit) const;
+  Records after(const Records& head) const { return {bytes.subspan(head.bytes.size()), count - head.count}; }
+};
+
 std::string file_header(wire::Link link);
 // Writes record_overhead() + frame.captured bytes. The frame's time is system time.
 void encode_record(wire::Link link, const wire::Frame& frame, std::uint8_t* out);

@@ -76,6 +76,8 @@ class Store {
   void rotate();
   void reconfigure(const WriteSettings& settings);  // Throws UsageError, and then changes nothing.
 
+  // The daemon was told to stop: from now on, a pipe that takes nothing for a few seconds is given up.
+  void hurry();
   // Call it once the tracker threads have ended. Writes what is queued, saves open incidents and closes the files;
   // the counts are then final.
   void close();

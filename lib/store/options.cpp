@@ -1,0 +1,33 @@
+#include "rocesniff/store/options.h"
+
+#include <fmt/core.h>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/capture/file/filter.h"
+
+namespace rocesniff::store {
+namespace {
+
+void require_size(std::string_view flag, std::uint64_t size, std::uint64_t least, std::uint64_t most = 1ULL << 60) {
+  if (size >= least && size <= most) return;
+  throw UsageError(fmt::format("{} is {}, and must be at {} {}", flag, format_size(size),
+                               size < least ? "least" : "most", format_size(size < least ? least : most)));
+}
+
+}  // namespace
+
+void check(const WriteSettings& settings) {
+  require_size("--rotate-size", settings.rotate_size, kKiB);
+  require_size("--disk-budget", settings.disk_budget, 4 * kKiB);
+  const capture::Filter compiled(settings.filter);
+}
+
+void check(const StoreOptions& options) {
+  check(options.settings);
+  require_size("--journal-size", options.journal_size, 256 * kKiB, 16 * kGiB);
+  if (options.dir.empty() && (options.output == Output::kRotating || options.incidents)) {
+    throw UsageError("--dir is empty. Name a folder, such as ./captures");
+  }
+}
+
+}  // namespace rocesniff::store

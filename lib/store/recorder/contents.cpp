@@ -1,0 +1,68 @@
+#include "rocesniff/store/recorder/contents.h"
+
+#include <algorithm>
+
+#include "rocesniff/store/pcap_output.h"
+
+namespace rocesniff::store {
+
+void Contents::take_journal(std::vector<Pin>& pins, const Lane& lane, std::uint64_t limit) {
+  std::optional<std::uint64_t> newer;
+  for (Pin& pin : pins) {
+    if (!pin || pin->lane != &lane) continue;
+    Pin block = std::move(pin);
+    if (newer && (block->sequence + 1 != *newer || block->link != link_.value_or(block->link))) limit = 0;
+    if (limit == 0) continue;
+    newer = block->sequence;
+    const std::uint32_t end = block->committed.load(std::memory_order_acquire);
+    std::uint32_t first = 0;
+    while (block->records(first, end).bytes.size() > limit) ++first;
+    const Records records = block->records(first, end);
+    limit = first > 0 ? 0 : limit - records.bytes.size();
+    if (records.count == 0) continue;
+
+    if (!link_) journal_.last_time = RecordHeader::at(block->record(end - 1).data()).time();
+    link_ = block->link;
+    journal_.first_time = journal_.journal_time = RecordHeader::at(records.bytes.data()).time();
+    journal_.packets += records.count;
+    journal_start_ = block->first_packet + first;
+    size_ += records.bytes.size();
+    pieces_.push_back({std::move(block), records});
+  }
+  std::reverse(pieces_.begin(), pieces_.end());
+}
+
+void Contents::take_excerpt(const Excerpt& excerpt, const std::vector<Excerpt::Entry>& entries, std::uint64_t limit) {
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (entry->number >= journal_start_ || entry->link != link_.value_or(entry->link)) continue;
+    const wire::Frame frame = excerpt.frame(*entry);
+    const std::size_t size = record_overhead(entry->link) + frame.captured;
+    if (size > limit) break;
+    limit -= size;
+    size_ += size;
+    link_ = entry->link;
+    frames_.push_back(frame);
+  }
+  std::reverse(frames_.begin(), frames_.end());
+}
+
+Contents::Span Contents::span() const {
+  Span span = journal_;
+  if (frames_.empty()) return span;
+  if (span.packets == 0) span.last_time = frames_.back().time;
+  span.first_time = frames_.front().time;
+  span.packets += frames_.size();
+  return span;
+}
+
+void Contents::write(const std::string& path) {
+  PcapOutput file(path, link_.value_or(wire::Link::kEthernet));
+  for (const wire::Frame& frame : frames_) file.add(frame);
+  for (Piece& piece : pieces_) {
+    file.add_records(piece.records.bytes);
+    piece.block.reset();
+  }
+  file.finish();
+}
+
+}  // namespace rocesniff::store

@@ -1,0 +1,78 @@
+#include "rocesniff/store/recorder/document.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "rocesniff/report/json.h"
+#include "rocesniff/store/incident.h"
+
+namespace rocesniff::store {
+namespace {
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+nlohmann::json time_or_null(Nanos time) { return time == 0 ? nlohmann::json() : nlohmann::json(format_time(time)); }
+
+nlohmann::json common_keys(const FileName& name, const Contents::Span& span) {
+  nlohmann::json document = nlohmann::json::object();
+  document["version"] = kIncidentVersion;
+  document["file"] = name.to_string();
+  document["host"] = host_name();
+  document["device"] = name.device;
+  document["port"] = name.port;
+  document["opened"] = format_time(name.time);
+  document["packets"] = span.packets;
+  document["first_time"] = time_or_null(span.first_time);
+  document["last_time"] = time_or_null(span.last_time);
+  for (const char* key : {"finding", "process", "counters"}) document[key] = nullptr;
+  for (const char* key : {"findings", "connections"}) document[key] = nlohmann::json::array();
+  return document;
+}
+
+std::string document_text(const nlohmann::json& document) { return report::dump(document, 1) + "\n"; }
+
+}  // namespace
+
+std::string incident_document(const Dossier& dossier, const Contents::Span& span) {
+  std::vector<analysis::Finding> findings = dossier.findings;
+  std::stable_sort(findings.begin(), findings.end(), [](const auto& a, const auto& b) { return worse(a, b); });
+  nlohmann::json document = common_keys(dossier.name, span);
+  document["kind"] = name(findings[0].kind);
+  document["time"] = format_time(findings[0].first_time);
+  document["finding"] = report::to_json(findings[0]);
+  for (const analysis::Finding& finding : findings) document["findings"].push_back(report::to_json(finding));
+  for (const analysis::ConnectionRef& connection : dossier.connections) {
+    document["connections"].push_back({{"a", report::to_json(connection.a)}, {"b", report::to_json(connection.b)}});
+  }
+  document["first_of_storm"] = dossier.first_of_storm;
+  document["skipped_findings"] = dossier.skipped_findings;
+  return document_text(document);
+}
+
+std::string snapshot_document(const FileName& name, const Contents::Span& span, const std::string& note,
+                              const std::string& job) {
+  nlohmann::json document = common_keys(name, span);
+  document["kind"] = kSnapshotLabel;
+  document["time"] = format_time(name.time);
+  document["journal_time"] = time_or_null(span.journal_time);
+  document["note"] = note;
+  if (!job.empty()) document["process"]["job"] = job;
+  return document_text(document);
+}
+
+std::string with_description(const std::string& document, const std::string& description) {
+  auto merged = nlohmann::json::parse(document, nullptr, false);
+  const auto added = nlohmann::json::parse(description, nullptr, false);
+  if (!merged.is_object() || !added.is_object()) return document;
+  merged.update(added);
+  return document_text(merged);
+}
+
+}  // namespace rocesniff::store

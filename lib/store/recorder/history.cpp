@@ -1,0 +1,191 @@
+#include "rocesniff/store/recorder/history.h"
+
+#include <algorithm>
+#include <array>
+
+namespace rocesniff::store {
+namespace {
+
+// Copying is what costs time, so it has a budget: a few packets in a hundred at line rate, and all at low rates.
+constexpr double kCellsPerSecond = 250'000;
+constexpr double kCellsPerPacket = 1.0 / 64;
+constexpr double kMostCredit = 1'000'000;
+// Each step of pressure halves the depth, so the slowest connections are the last to lose their history. Precious
+// ones feel it only from this step on.
+constexpr unsigned kPreciousGrace = 11;
+constexpr unsigned kMostPressure = kPreciousGrace + 11;
+static_assert((History::kDepth >> (kMostPressure - kPreciousGrace)) == 0);
+
+constexpr Nanos kPreciousTime = 5 * kMinute;
+constexpr std::size_t kFirstSlots = 1 << 16;
+
+std::uint64_t destination_hash(const wire::Address& address, std::uint32_t qp) {
+  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
+  const std::uint64_t mixed = (address.hash() + qp) * kOdd;
+  return mixed ^ mixed >> 32;
+}
+
+}  // namespace
+
+History::History()
+    : memory_(kMostSlots * (sizeof(Trail) + sizeof(Kept))),
+      trails_(reinterpret_cast<Trail*>(memory_.data())),
+      kept_(reinterpret_cast<Kept*>(trails_ + kMostSlots)),
+      first_slots_(kFirstSlots),
+      cells_(kSize),
+      credit_(kCellsPerSecond, kMostCredit) {}
+
+bool History::note(const Batch& batch) {
+  const auto packets = batch.packets;
+  const auto tags = batch.tags;
+  Trail* const trails = trails_;
+  bool handshake = false;
+  for (std::size_t i = 0; i < tags.size(); ++i) {
+    const analysis::Tag tag = tags[i];
+    handshake |= tag.has(analysis::Tag::kHandshake);
+    if (tag.slot >= kMostSlots || packets[i].kind != wire::FrameKind::kPacket) continue;
+    Trail& trail = trails[tag.slot];
+    if (packets[i].has(wire::Packet::kHasAeth) && !trail.troubled()) trail.anchor = trail.count;
+    ++trail.count;
+    if (tag.flags != 0) note_flagged(packets[i], tag);
+  }
+  return handshake;
+}
+
+void History::note_flagged(const wire::Packet& packet, analysis::Tag tag) {
+  Trail& trail = trails_[tag.slot];
+  if (tag.has(analysis::Tag::kFirst)) {
+    trail.anchor = trail.count - 1;
+    trail.calm_at = trail.count;
+    const std::uint64_t hash = destination_hash(packet.dst, packet.dest_qp);
+    first_slots_[hash % kFirstSlots] = {static_cast<std::uint32_t>(hash >> 32), tag.slot};
+  }
+  if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent) && !packet.has(wire::Packet::kMad)) {
+    trail.calm_at = trail.count + Trail::kCalm;
+  }
+}
+
+void History::note_quiet(std::uint32_t slot) {
+  if (slot < kMostSlots) trails_[slot].quiet_at = trails_[slot].count;
+}
+
+void History::tick(Nanos now) {
+  now_ = now;
+  credit_.refill(now);
+}
+
+void History::never_stored(std::uint32_t slot) {
+  if (slot < kMostSlots) ++trails_[slot].released;
+}
+
+void History::leaving(const Block& block) {
+  const std::uint32_t records = block.committed.load(std::memory_order_relaxed);
+  const std::uint32_t usual_depth = kDepth >> pressure_;
+  const std::uint32_t precious_depth = kDepth >> (std::max(pressure_, kPreciousGrace) - kPreciousGrace);
+  const Worth least_worth = pressure_ == 0 ? Worth::kCnp : Worth::kNotable;
+  Trail* const trails = trails_;
+  std::uint32_t cost = 0;
+  for (std::uint32_t i = 0; i < records; ++i) {
+    const IndexEntry entry = block.entry(i);
+    if (entry.slot >= kMostSlots) continue;
+    Trail& trail = trails[entry.slot];
+    const std::uint32_t ordinal = trail.released++;
+    const std::uint32_t depth = trail.precious() ? precious_depth : usual_depth;
+    if (trail.telling(ordinal, depth) || (entry.worth() >= least_worth && depth > 0)) cost += rescue(block, i, ordinal);
+  }
+  const double earned = records * kCellsPerPacket - cost;
+  credit_.add(earned);
+  if (credit_.fullness() < 0.5 && earned < 0 && pressure_ < kMostPressure) ++pressure_;
+  if (credit_.fullness() > 0.75 && pressure_ > 0) --pressure_;
+}
+
+std::uint32_t History::rescue(const Block& block, std::uint32_t record, std::uint32_t ordinal) {
+  const IndexEntry entry = block.entry(record);
+  Bytes bytes = block.record(record);
+  // When memory or time is short, payload is the first thing to go. Two cells hold any headers.
+  std::array<std::uint8_t, 216> lean;
+  if (bytes.size() > lean.size() && entry.worth() != Worth::kNotable && (pressure_ > 0 || cells_.half_full())) {
+    wire::Frame frame = decode_record(block.link, bytes.data());
+    frame.captured = lean.size() - record_overhead(block.link);
+    encode_record(block.link, frame, lean.data());
+    bytes = lean;
+  }
+
+  const std::uint32_t cells = Cells::needed_for(bytes.size());
+  Kept& kept = kept_[entry.slot];
+  kept.touched = now_;
+  if (kept.recent.records >= kDepth) retire_oldest_recent(entry.slot);
+  if (make_room(entry.slot, cells)) {
+    const Cells::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), entry.slot, ordinal};
+    cells_.push(kept.recent, label, bytes);
+    slots_kept_ = std::max(slots_kept_, entry.slot + 1);
+  }
+  return cells;
+}
+
+void History::retire_oldest_recent(std::uint32_t slot) {
+  Kept& kept = kept_[slot];
+  if (!trails_[slot].near_anchor(cells_.front(kept.recent).ordinal, kDepth)) return cells_.pop(kept.recent);
+  cells_.move_front(kept.recent, kept.onset);
+  if (kept.onset.records > kDepth) cells_.pop(kept.onset);
+}
+
+// Who has the better claim to a cell: a precious connection, and among equals the one that has fewer.
+std::uint64_t History::claim(std::uint32_t slot) const {
+  const bool precious = trails_[slot].precious() && now_ - kept_[slot].touched < kPreciousTime;
+  return std::uint64_t{precious} << 32 | ~kept_[slot].records();
+}
+
+bool History::make_room(std::uint32_t slot, std::uint32_t cells) {
+  constexpr int kCandidates = 4;
+  while (cells_.free_count() < cells) {
+    std::uint32_t victim = slot;
+    for (int i = 0; i < kCandidates && victim == slot; ++i) {
+      const std::uint32_t holder = cells_.next_holder();
+      if (kept_[holder].records() > 0 && claim(holder) < claim(slot)) victim = holder;
+    }
+    if (kept_[victim].records() == 0) return false;
+    give_up_one(victim);
+  }
+  return true;
+}
+
+// What led up to the trouble is worth as much as what came last, so each gets half of what the connection has.
+void History::give_up_one(std::uint32_t slot) {
+  Kept& kept = kept_[slot];
+  while (kept.recent.records > kept.onset.records) {
+    const bool leads_up = trails_[slot].anchor - cells_.front(kept.recent).ordinal < kDepth / 2;
+    if (!leads_up) return cells_.pop(kept.recent);
+    cells_.move_front(kept.recent, kept.onset);
+  }
+  cells_.pop(kept.onset);
+}
+
+std::optional<std::uint32_t> History::first_slot(const analysis::Endpoint& destination) const {
+  if (!destination.qp) return std::nullopt;
+  const std::uint64_t hash = destination_hash(destination.address, *destination.qp);
+  const FirstSlot& found = first_slots_[hash % kFirstSlots];
+  return found.check == hash >> 32 ? std::optional(found.slot) : std::nullopt;
+}
+
+void History::copy(std::uint32_t slot, std::uint32_t depth, Excerpt& out) const {
+  // With room for them all, this also takes the NAKs and CNPs from in between.
+  const auto wanted = [&](std::uint32_t ordinal) {
+    return depth >= 2 * kDepth || trails_[slot].telling(ordinal, depth);
+  };
+  cells_.copy(kept_[slot].onset, wanted, out);
+  cells_.copy(kept_[slot].recent, wanted, out);
+}
+
+bool History::copy_some(std::uint32_t& cursor, Excerpt& out) const {
+  constexpr std::uint32_t kWorkAtOnce = 2048;
+  const auto all = [](std::uint32_t) { return true; };
+  for (std::uint32_t work = 0; cursor < slots_kept_ && work < kWorkAtOnce; ++cursor) {
+    cells_.copy(kept_[cursor].onset, all, out);
+    cells_.copy(kept_[cursor].recent, all, out);
+    work += 1 + kept_[cursor].records();
+  }
+  return cursor < slots_kept_;
+}
+
+}  // namespace rocesniff::store

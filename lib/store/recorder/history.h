@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "rocesniff/base/mapping.h"
+#include "rocesniff/base/units.h"
+#include "rocesniff/store/journal/appender.h"
+#include "rocesniff/store/recorder/cells.h"
+#include "rocesniff/store/token_bucket.h"
+
+namespace rocesniff::store {
+
+// Where one connection stands. Packets are named by their ordinal on the connection, which wraps.
+struct Trail {
+  static constexpr std::uint32_t kCalm = 2048;  // This many packets without a sign of trouble end it.
+
+  std::uint32_t count;     // Appended to the journal.
+  std::uint32_t released;  // No longer in the journal.
+  std::uint32_t anchor;    // The last answer before the trouble began; with no trouble, the last answer.
+  std::uint32_t calm_at;   // The count at which the trouble is over.
+  std::uint32_t quiet_at;  // The count when it fell silent with a request unanswered.
+
+  bool troubled() const { return calm_at - count - 1 < kCalm; }
+  bool precious() const { return troubled() || quiet_at == count; }
+  bool near_anchor(std::uint32_t ordinal, std::uint32_t depth) const { return ordinal - anchor + depth / 2 < depth; }
+  // The packets that tell its story: the last ones, and those around the start of the trouble.
+  bool telling(std::uint32_t ordinal, std::uint32_t depth) const {
+    return count - ordinal <= depth || near_anchor(ordinal, depth);
+  }
+};
+
+// Keeps each connection's telling packets once the journal lets go of them. It decides only then, when it is known
+// what came after: a busy connection has newer packets by that time, and costs no copy at all. Owned by the port's
+// tracker thread.
+class History {
+ public:
+  static constexpr std::size_t kSize = 16 * kMiB;
+  static constexpr std::uint32_t kDepth = 1024;
+  static constexpr std::uint32_t kMostSlots = 1 << 22;
+
+  History();
+
+  // Before the batch is appended. Returns whether it holds a CM message.
+  bool note(const Batch& batch);
+  void note_quiet(std::uint32_t slot);
+  void tick(Nanos now);
+  void leaving(const Block& block);
+  void never_stored(std::uint32_t slot);
+
+  // `slot` is below kMostSlots.
+  const Trail& trail(std::uint32_t slot) const { return trails_[slot]; }
+  // Where the packets to this end began, which is another slot than its connection's if it was paired late.
+  std::optional<std::uint32_t> first_slot(const analysis::Endpoint& destination) const;
+  void copy(std::uint32_t slot, std::uint32_t depth, Excerpt& out) const;
+  // Copies whole slots from `cursor` on, for a short while, and moves it on. False at the end.
+  bool copy_some(std::uint32_t& cursor, Excerpt& out) const;
+
+ private:
+  struct Kept {
+    Cells::Queue onset;  // Around the anchor, and older than all in `recent`.
+    Cells::Queue recent;
+    Nanos touched;
+
+    std::uint32_t records() const { return onset.records + recent.records; }
+  };
+  struct FirstSlot {
+    std::uint32_t check;
+    std::uint32_t slot;
+  };
+
+  void note_flagged(const wire::Packet& packet, analysis::Tag tag);
+  // Returns the cells that it cost.
+  std::uint32_t rescue(const Block& block, std::uint32_t record, std::uint32_t ordinal);
+  bool make_room(std::uint32_t slot, std::uint32_t cells);
+  std::uint64_t claim(std::uint32_t slot) const;
+  void give_up_one(std::uint32_t slot);
+  void retire_oldest_recent(std::uint32_t slot);
+
+  Mapping memory_;
+  Trail* trails_;
+  Kept* kept_;
+  std::uint32_t slots_kept_ = 0;  // None from here on has anything kept.
+  std::vector<FirstSlot> first_slots_;
+  Cells cells_;
+  TokenBucket credit_;  // Cells that may be copied.
+  unsigned pressure_ = 0;
+  Nanos now_ = 0;
+};
+
+}  // namespace rocesniff::store

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rocesniff/analysis/finding.h"
+#include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/ring.h"
+#include "rocesniff/store/file_name.h"
+#include "rocesniff/store/journal/block.h"
+#include "rocesniff/store/recorder/excerpt.h"
+
+// What passes between the threads that open incidents and the one that saves them. Nothing here locks or waits.
+namespace rocesniff::store {
+
+// An incident on its way to the disk.
+struct Dossier {
+  FileName name;
+  std::string path;
+  const Lane* lane = nullptr;
+  std::vector<analysis::Finding> findings;
+  std::vector<analysis::ConnectionRef> connections;  // With none, it is about the port, and gets its last packets.
+  bool first_of_storm = false;
+  std::uint64_t skipped_findings = 0;
+  std::size_t limit = 0;  // Bytes of packets.
+  Excerpt packets;
+};
+
+// A snapshot asks a tracker thread for a copy of its history.
+struct HistoryRequest {
+  explicit HistoryRequest(std::size_t limit) : packets(limit) {}
+
+  Excerpt packets;
+  std::atomic<bool> done{false};
+};
+
+// Shared by all ports.
+struct Intake {
+  static constexpr std::size_t kMostDossiers = 32;
+
+  std::string folder;
+  Doorbell bell;
+  std::atomic<std::size_t> dossier_limit{0};  // Bytes of packets in one.
+  std::atomic<std::size_t> dossiers{0};       // Open or waiting to be saved.
+  std::atomic<std::uint64_t> merged{0};
+  std::atomic<std::uint64_t> skipped{0};
+};
+
+// One for each port.
+struct Mailbox {
+  explicit Mailbox(const Lane& its_lane) : lane(its_lane) {}
+
+  const Lane& lane;
+  Ring<std::shared_ptr<Dossier>> finished{Intake::kMostDossiers};
+  Ring<std::shared_ptr<HistoryRequest>> requests{4};
+};
+
+}  // namespace rocesniff::store

@@ -1,0 +1,138 @@
+#include "rocesniff/store/recorder/open_incident.h"
+
+#include <algorithm>
+
+namespace rocesniff::store {
+namespace {
+
+constexpr Nanos kAfterLastSign = kSecond;
+constexpr Nanos kLongestOpen = 5 * kSecond;
+constexpr std::size_t kMostDepth = 4096;
+
+auto same_connection_as(const analysis::ConnectionRef& x) {
+  return [&x](const analysis::ConnectionRef& y) { return x.id == y.id && (x.id != 0 || (x.a == y.a && x.b == y.b)); };
+}
+
+}  // namespace
+
+OpenIncident::OpenIncident(std::shared_ptr<Dossier> dossier, const Past& past, Nanos now)
+    : dossier_(std::move(dossier)),
+      past_(&past),
+      room_before_(dossier_->limit - dossier_->limit / 4),
+      room_after_(dossier_->limit / 4),
+      opened_(now),
+      last_sign_(now),
+      steady_deadline_(steady_now() + kLongestOpen) {}
+
+bool OpenIncident::covers(const analysis::ConnectionRef& connection) const {
+  return std::any_of(dossier_->connections.begin(), dossier_->connections.end(), same_connection_as(connection));
+}
+
+void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections) {
+  const History& history = past_->history;
+  std::vector<std::uint32_t> slots;
+  for (const analysis::ConnectionRef& each : connections) {
+    if (!adopt(each) || each.id == 0) continue;
+    for (const auto found : {std::optional(each.slot), history.first_slot(each.a), history.first_slot(each.b)}) {
+      const std::uint32_t slot = found.value_or(analysis::Tag::kNoSlot);
+      if (slot >= History::kMostSlots || std::count(known_slots_.begin(), known_slots_.end(), slot) > 0) continue;
+      known_slots_.push_back(slot);
+      slots.push_back(slot);
+    }
+  }
+  if (!slots.empty()) collect(slots);
+}
+
+bool OpenIncident::adopt(const analysis::ConnectionRef& connection) {
+  auto& own = dossier_->connections;
+  const auto known = std::find_if(own.begin(), own.end(), same_connection_as(connection));
+  if (known != own.end()) {
+    *known = connection;  // It may have been paired since.
+    return true;
+  }
+  if (own.size() == kMostConnections) return false;
+  own.push_back(connection);
+  past_->handshakes.copy(connection, dossier_->packets);
+  return true;
+}
+
+void OpenIncident::collect(const std::vector<std::uint32_t>& slots) {
+  // A slot takes up to its depth at the anchor, as much at the end, and a quarter in extras. A quarter of the room is
+  // left for connections that come later.
+  const std::size_t record_size = past_->journal.cut().usual_record_size();
+  const std::size_t records_each = (room_before_ - room_before_ / 4) / slots.size() / record_size;
+  const auto depth = static_cast<std::uint32_t>(std::min(records_each * 4 / 9, kMostDepth));
+  const Block* oldest = past_->journal.held_from(0);
+  for (const std::uint32_t slot : slots) {
+    const Trail& trail = past_->history.trail(slot);
+    room_before_ -= std::min(depth * 9 / 4, trail.count) * record_size;
+    past_->history.copy(slot, depth, dossier_->packets);
+    if (oldest != nullptr && trail.released != trail.count) {
+      quarries_.push_back({slot, trail, depth, depth / 4, oldest->sequence});
+    }
+  }
+}
+
+bool OpenIncident::search(std::uint64_t last_sequence) {
+  if (quarries_.empty()) return false;
+  const auto earlier = [](const Quarry& a, const Quarry& b) { return a.next_sequence < b.next_sequence; };
+  const std::uint64_t next = std::min_element(quarries_.begin(), quarries_.end(), earlier)->next_sequence;
+  if (next > last_sequence) return false;
+  if (const Block* block = past_->journal.held_from(next)) {
+    search_block(*block);
+    std::erase_if(quarries_, [](const Quarry& quarry) { return quarry.trail.released == quarry.trail.count; });
+  } else {
+    quarries_.clear();
+  }
+  return true;
+}
+
+void OpenIncident::search_block(const Block& block) {
+  SlotSieve sieve;
+  for (const Quarry& quarry : quarries_) sieve.add(quarry.slot);
+  const std::uint32_t records = block.committed.load(std::memory_order_relaxed);
+  for (std::uint32_t i = 0; i < records; ++i) {
+    const IndexEntry entry = block.entry(i);
+    if (!sieve.may_hold(entry.slot)) continue;
+    for (Quarry& quarry : quarries_) {
+      Trail& trail = quarry.trail;
+      if (quarry.slot != entry.slot || quarry.next_sequence > block.sequence || trail.released == trail.count) continue;
+      if (!trail.telling(trail.released++, quarry.depth)) {
+        if (entry.worth() == Worth::kOrdinary || quarry.extras == 0) continue;
+        --quarry.extras;
+      }
+      dossier_->packets.add(block.first_packet + i, block.link, block.record(i));
+    }
+  }
+  for (Quarry& quarry : quarries_) quarry.next_sequence = std::max(quarry.next_sequence, block.sequence + 1);
+}
+
+void OpenIncident::add_followed_slots(SlotSieve& sieve) const {
+  if (room_after_ == 0) return;
+  for (const analysis::ConnectionRef& connection : dossier_->connections) {
+    if (connection.id != 0) sieve.add(connection.slot);
+  }
+}
+
+void OpenIncident::follow(std::uint64_t number, wire::Link link, const wire::Frame& frame, analysis::Tag tag) {
+  const auto its = [tag](const analysis::ConnectionRef& own) { return own.id != 0 && own.slot == tag.slot; };
+  if (room_after_ == 0 || std::none_of(dossier_->connections.begin(), dossier_->connections.end(), its)) return;
+  if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent)) last_sign_ = frame.time;
+  const std::size_t size = record_overhead(link) + frame.captured;
+  std::uint8_t* room = size <= room_after_ ? dossier_->packets.add(number, link, size) : nullptr;
+  room_after_ = room != nullptr ? room_after_ - size : 0;
+  if (room != nullptr) encode_record(link, frame, room);
+}
+
+bool OpenIncident::due(Nanos now) const {
+  if (!quarries_.empty()) return false;
+  return now >= std::min(last_sign_ + kAfterLastSign, opened_ + kLongestOpen) || steady_now() >= steady_deadline_;
+}
+
+std::shared_ptr<Dossier> OpenIncident::finish() {
+  while (search()) continue;
+  for (const analysis::ConnectionRef& each : dossier_->connections) past_->handshakes.copy(each, dossier_->packets);
+  return std::move(dossier_);
+}
+
+}  // namespace rocesniff::store

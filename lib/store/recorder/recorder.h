@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "rocesniff/store/journal/cut.h"
+#include "rocesniff/store/recorder/contents.h"
+#include "rocesniff/store/recorder/gate.h"
+#include "rocesniff/store/recorder/shelf.h"
+#include "rocesniff/store/store.h"
+
+namespace rocesniff::store {
+
+// The thread that saves incidents. The public methods are for other threads; only snapshot() and stop() wait.
+class Recorder {
+ public:
+  // `share` is the most that the incidents may take on disk. Throws Error.
+  Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share, std::function<void()> on_start);
+  ~Recorder() { stop(); }
+
+  Intake& intake() { return intake_; }
+  Mailbox& add_lane(const Lane& lane);
+  void set_share(std::uint64_t share);
+  Recording record(const std::string& device, int port, const analysis::Finding& finding);
+  void describe(const std::string& path, std::string description);
+  std::vector<SnapshotFile> snapshot(const std::string& note, const std::string& job);
+  RecorderStatus status() const;
+  void stop();
+
+ private:
+  struct Port {
+    Port(Intake& intake, const Lane& lane) : mailbox(lane), gate(intake, lane) {}
+
+    Mailbox mailbox;
+    Gate gate;  // For findings from its counters.
+  };
+
+  void run();
+  std::shared_ptr<Dossier> next_dossier();
+  void save(const Dossier& dossier);
+  void add_late_descriptions();
+  std::string take_description(const std::string& path);
+  std::vector<Mailbox*> busy_mailboxes();
+  void shelve(Shelf::Item item, Contents& contents, const std::string& document);
+
+  BlockPool& pool_;
+  const Cut cut_;
+  const std::uint16_t udp_port_;
+  Intake intake_;
+  std::atomic<std::uint64_t> share_{0};
+  std::atomic<std::uint64_t> saved_{0};
+  std::atomic<std::uint64_t> failed_{0};
+  std::atomic<bool> stopping_{false};
+
+  std::mutex mutex_;  // Guards the next three, and is never held during I/O.
+  std::deque<Port> ports_;
+  std::deque<std::shared_ptr<Dossier>> port_dossiers_;
+  std::deque<std::pair<std::string, std::string>> descriptions_;  // By path, oldest first.
+
+  std::mutex snapshot_mutex_;  // One snapshot at a time.
+  std::mutex shelf_mutex_;
+  Shelf shelf_;
+  std::thread thread_;
+};
+
+}  // namespace rocesniff::store

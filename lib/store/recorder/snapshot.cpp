@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <chrono>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/store/recorder/document.h"
+#include "rocesniff/store/recorder/handshakes.h"
+#include "rocesniff/store/recorder/history.h"
+#include "rocesniff/store/recorder/recorder.h"
+
+namespace rocesniff::store {
+namespace {
+
+// Null if the tracker thread does not answer: a snapshot matters most when something is stuck.
+std::shared_ptr<HistoryRequest> fetch_history(Mailbox& mailbox) {
+  auto request = std::make_shared<HistoryRequest>(History::kSize + Handshakes::kMost * Handshakes::kRecordRoom);
+  if (!mailbox.requests.push(request)) return nullptr;
+  const Nanos deadline = steady_now() + 3 * kSecond;
+  while (!request->done) {
+    if (steady_now() > deadline) return nullptr;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return request;
+}
+
+}  // namespace
+
+std::vector<Mailbox*> Recorder::busy_mailboxes() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Mailbox*> busy;
+  for (Port& port : ports_) {
+    if (port.mailbox.lane.blocks_opened > 0) busy.push_back(&port.mailbox);
+  }
+  return busy;
+}
+
+std::vector<SnapshotFile> Recorder::snapshot(const std::string& note, const std::string& job) {
+  const std::lock_guard lock(snapshot_mutex_);
+  const Nanos now = system_now();
+  const std::vector<Mailbox*> busy = busy_mailboxes();
+  if (busy.empty()) return {};
+
+  // Half of the incidents' share, in equal parts. The journal is pinned first, so that nothing slips between the two.
+  const std::uint64_t limit = share_ / 2 / busy.size();
+  std::vector<Contents> contents(busy.size());
+  std::vector<Pin> pins = pool_.pin_newest(pool_.holdable() + busy.size());
+  for (std::size_t i = 0; i < busy.size(); ++i) contents[i].take_journal(pins, busy[i]->lane, limit - limit / 4);
+  pins.clear();
+
+  std::vector<SnapshotFile> files;
+  for (std::size_t i = 0; i < busy.size(); ++i) {
+    const Lane& lane = busy[i]->lane;
+    const auto history = fetch_history(*busy[i]);
+    const std::uint64_t room = limit - std::min(limit, contents[i].file_size());
+    if (history) contents[i].take_excerpt(history->packets, history->packets.in_order(), room);
+    const Contents::Span span = contents[i].span();
+    if (span.packets == 0) continue;
+    const FileName name{lane.device, lane.port, now, std::string(kSnapshotLabel)};
+    const std::string path = intake_.folder + "/" + name.to_string();
+    try {
+      shelve({.pcap_path = path, .opened = now, .snapshot = true}, contents[i],
+             snapshot_document(name, span, note, job));
+    } catch (const Error& error) {
+      throw Error("cannot save a snapshot in " + intake_.folder + ": " + error.what());
+    }
+    files.push_back({path, lane.device, lane.port, span.packets, span.first_time, span.journal_time, span.last_time});
+  }
+  return files;
+}
+
+}  // namespace rocesniff::store

@@ -1,0 +1,128 @@
+#include "rocesniff/store/recorder/tap.h"
+
+#include <algorithm>
+
+namespace rocesniff::store {
+
+Tap::Tap(Appender& journal, Intake& intake, Mailbox& mailbox)
+    : journal_(journal), intake_(intake), mailbox_(mailbox), gate_(intake, journal.lane()) {
+  journal.set_keeper(*this);
+}
+
+void Tap::observe(const Batch& batch) {
+  if (batch.frames.empty()) return;
+  now_ = batch.frames.back().time + batch.system_offset;
+  history_.tick(now_);
+  const bool handshake = history_.note(batch);
+  if (handshake || !open_.empty()) pick_out(batch);
+  // A little of the longer work for each batch, so that capture never waits for it.
+  for (OpenIncident& incident : open_) {
+    if (incident.search()) break;
+  }
+  serve_request();
+}
+
+void Tap::pick_out(const Batch& batch) {
+  SlotSieve followed;
+  for (const OpenIncident& incident : open_) incident.add_followed_slots(followed);
+  std::uint64_t next_number = journal_.packets();
+  for (std::size_t i = 0; i < batch.frames.size(); ++i) {
+    const wire::Packet& packet = batch.packets[i];
+    if (packet.kind != wire::FrameKind::kPacket) continue;
+    const std::uint64_t number = next_number++;
+    const analysis::Tag tag = batch.tags[i];
+    if (!followed.may_hold(tag.slot) && !tag.has(analysis::Tag::kHandshake)) continue;
+    wire::Frame frame = batch.frames[i];
+    frame.time += batch.system_offset;
+    const std::uint32_t kept = journal_.cut().kept(frame, packet);
+    if (tag.has(analysis::Tag::kHandshake)) handshakes_.add(number, batch.link, frame, kept, packet);
+    frame.captured = kept;
+    for (OpenIncident& incident : open_) incident.follow(number, batch.link, frame, tag);
+  }
+}
+
+void Tap::leaving(const Block& block) {
+  for (OpenIncident& incident : open_) incident.search(block.sequence);
+  history_.leaving(block);
+}
+
+void Tap::tick(Nanos now) {
+  // With few batches to spread the longer work over, there is time to do it here.
+  constexpr std::uint64_t kFewPackets = 10'000;
+  const bool idle = journal_.packets() - packets_at_tick_ < kFewPackets;
+  packets_at_tick_ = journal_.packets();
+  now_ = now;
+  history_.tick(now);
+  while (serve_request() && idle) continue;
+  std::erase_if(open_, [this, idle](OpenIncident& incident) {
+    while (idle && incident.search()) continue;
+    const bool due = incident.due(now_);
+    if (due) hand_over(incident);
+    return due;
+  });
+}
+
+template <typename Wanted>
+OpenIncident* Tap::find_open(Wanted wanted) {
+  const auto found = std::find_if(open_.begin(), open_.end(), wanted);
+  return found == open_.end() ? nullptr : &*found;
+}
+
+Recording Tap::record(const analysis::Finding& finding) {
+  const auto& connections = finding.connections;
+  const auto has_finding = [&finding](const OpenIncident& incident) {
+    const auto& own = incident.dossier().findings;
+    return std::any_of(own.begin(), own.end(), [&finding](const auto& other) { return other.id == finding.id; });
+  };
+  const auto has_room = [](const OpenIncident& incident) {
+    return incident.dossier().findings.size() < OpenIncident::kMostConnections;
+  };
+  const auto has_its_packets = [&](const OpenIncident& incident) {
+    const auto covered = [&incident](const auto& connection) { return incident.covers(connection); };
+    return has_room(incident) && !connections.empty() && std::all_of(connections.begin(), connections.end(), covered);
+  };
+  const auto same_storm = [&](const OpenIncident& incident) {
+    const Dossier& dossier = incident.dossier();
+    return has_room(incident) && dossier.findings[0].kind == finding.kind &&
+           dossier.connections.size() < OpenIncident::kMostConnections;
+  };
+
+  if (OpenIncident* incident = find_open(has_finding)) return join(*incident, finding);
+  if (auto recording = gate_.settled(finding)) return *recording;
+  if (OpenIncident* incident = find_open(has_its_packets)) return join(*incident, finding);
+  if (const auto dossier = gate_.open(finding, now_)) {
+    open_.emplace_back(dossier, past_, now_).cover(connections);
+    return {Recording::Outcome::kOpened, dossier->path};
+  }
+  if (OpenIncident* incident = find_open(same_storm)) return join(*incident, finding);
+  return gate_.skip(finding);
+}
+
+Recording Tap::join(OpenIncident& incident, const analysis::Finding& finding) {
+  incident.cover(finding.connections);
+  return gate_.merge(finding, incident.dossier());
+}
+
+void Tap::flush() {
+  for (OpenIncident& incident : open_) hand_over(incident);
+  open_.clear();
+}
+
+void Tap::hand_over(OpenIncident& incident) {
+  incident.dossier().skipped_findings = gate_.take_skipped();
+  mailbox_.finished.push(incident.finish());  // It has a place for every dossier there can be.
+  intake_.bell.ring();
+}
+
+bool Tap::serve_request() {
+  if (!request_) {
+    if (!mailbox_.requests.pop(request_)) return false;
+    request_cursor_ = 0;
+    handshakes_.copy_all(request_->packets);
+  }
+  if (history_.copy_some(request_cursor_, request_->packets)) return true;
+  std::exchange(request_, nullptr)->done = true;
+  return false;
+}
+
+}  // namespace rocesniff::store

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rocesniff/store/recorder/gate.h"
+#include "rocesniff/store/recorder/open_incident.h"
+
+namespace rocesniff::store {
+
+// The part of the flight recorder that runs on a port's tracker thread. Collecting packets there, and not on the
+// recorder's thread, means that none is lost to a late wake-up or a slow disk. It allocates only for a finding.
+class Tap final : public Appender::Keeper {
+ public:
+  Tap(Appender& journal, Intake& intake, Mailbox& mailbox);
+
+  // Before the batch is appended.
+  void observe(const Batch& batch);
+  void tick(Nanos now);
+  Recording record(const analysis::Finding& finding);
+  void note_quiet(std::uint32_t slot) { history_.note_quiet(slot); }
+  void flush();
+
+  void leaving(const Block& block) override;
+  void never_stored(std::uint32_t slot) override { history_.never_stored(slot); }
+
+ private:
+  void pick_out(const Batch& batch);
+  template <typename Wanted>
+  OpenIncident* find_open(Wanted wanted);
+  Recording join(OpenIncident& incident, const analysis::Finding& finding);
+  void hand_over(OpenIncident& incident);
+  // Copies a little more for a snapshot; false if there is nothing left to do.
+  bool serve_request();
+
+  Appender& journal_;
+  Intake& intake_;
+  Mailbox& mailbox_;
+  History history_;
+  Handshakes handshakes_;
+  const Past past_{journal_, history_, handshakes_};
+  Gate gate_;
+  std::vector<OpenIncident> open_;
+  std::shared_ptr<HistoryRequest> request_;
+  std::uint32_t request_cursor_ = 0;
+  std::uint64_t packets_at_tick_ = 0;
+  Nanos now_ = 0;
+};
+
+}  // namespace rocesniff::store

@@ -1,0 +1,151 @@
+#include "rocesniff/store/store.h"
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <filesystem>
+#include <mutex>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/store/recorder/recorder.h"
+#include "rocesniff/store/recorder/tap.h"
+#include "rocesniff/store/writer/rotating_files.h"
+#include "rocesniff/store/writer/single_file.h"
+#include "rocesniff/store/writer/writer.h"
+
+namespace rocesniff::store {
+namespace {
+
+std::uint64_t incident_share(const StoreOptions& options, const WriteSettings& settings) {
+  if (!options.incidents) return 0;
+  return options.output == Output::kRotating ? settings.disk_budget / 8 : settings.disk_budget;
+}
+
+WriteSettings writer_settings(const StoreOptions& options, WriteSettings settings) {
+  settings.disk_budget -= incident_share(options, settings);
+  if (options.output != Output::kRotating) settings.write_budget = 0;
+  return settings;
+}
+
+// Findings name their files, and whoever reads those is in another folder.
+std::string absolute_path(const std::string& path) {
+  std::error_code error;
+  std::string absolute = (std::filesystem::absolute(path, error) / "").string();
+  if (error) return path;
+  for (std::size_t dot = 0; (dot = absolute.find("/./")) != std::string::npos;) absolute.erase(dot, 2);
+  if (absolute.size() > 1) absolute.pop_back();
+  return absolute;
+}
+
+}  // namespace
+
+// The order matters: threads come after what they use, and pins after the pool.
+struct Store::Parts {
+  StoreOptions options;
+  std::atomic<bool> hurry{false};
+  std::optional<Folder> folder;  // Only with no rotating files, which hold their own.
+  std::optional<BlockPool> pool;
+  Doorbell writer_bell;
+  std::mutex ports_mutex;
+  std::deque<Lane> lanes;
+  std::deque<PortJournal> journals;
+  std::optional<Writer> writer;
+  std::optional<Recorder> recorder;
+
+  std::function<void()> on_start(std::string_view role) const {
+    return [hook = options.on_thread_start, role] {
+      if (hook) hook(role);
+    };
+  }
+};
+
+Store::Store(StoreOptions wanted) : parts_(std::make_unique<Parts>()) {
+  check(wanted);
+  Parts& parts = *parts_;
+  StoreOptions& options = parts.options = std::move(wanted);
+  if (options.output == Output::kNone && !options.incidents) return;
+  options.dir = absolute_path(options.dir);
+  parts.pool.emplace(options.journal_size);
+
+  std::unique_ptr<Sink> sink;
+  if (options.output == Output::kRotating) {
+    sink = std::make_unique<RotatingFiles>(options.dir);
+  } else if (options.incidents) {
+    parts.folder.emplace(options.dir);
+  }
+  if (options.output == Output::kSingleFile) sink = std::make_unique<SingleFile>(options.file, parts.hurry);
+  if (sink) {
+    parts.writer.emplace(*parts.pool, parts.writer_bell, std::move(sink), writer_settings(options, options.settings),
+                         parts.on_start("writer"));
+  }
+  if (options.incidents) {
+    parts.recorder.emplace(*parts.pool, options, incident_share(options, options.settings), parts.on_start("recorder"));
+  }
+}
+
+Store::~Store() {
+  hurry();
+  close();
+}
+
+PortJournal& Store::add_port(const std::string& device, int port, bool live, wire::Link link) {
+  Parts& parts = *parts_;
+  const std::lock_guard lock(parts.ports_mutex);
+  if (!parts.pool) return parts.journals.emplace_back(nullptr, nullptr);
+  if (!parts.pool->admit_lane()) {
+    throw Error(fmt::format("a journal of {} is too small for {} ports. Raise --journal-size",
+                            format_size(parts.options.journal_size), parts.lanes.size() + 1));
+  }
+  Lane& lane = parts.lanes.emplace_back();
+  lane.index = parts.lanes.size() - 1;
+  lane.device = device;
+  lane.port = port;
+  lane.live = live;
+  lane.has_writer = parts.writer.has_value();
+  lane.expected_link = link;
+  if (parts.writer) parts.writer->add_lane(lane);
+  auto appender = std::make_unique<Appender>(*parts.pool, lane, Cut(parts.options.snaplen), parts.writer_bell);
+  std::unique_ptr<Tap> tap;
+  if (parts.recorder) tap = std::make_unique<Tap>(*appender, parts.recorder->intake(), parts.recorder->add_lane(lane));
+  return parts.journals.emplace_back(std::move(appender), std::move(tap));
+}
+
+Recording Store::record(const std::string& device, int port, const analysis::Finding& finding) {
+  return parts_->recorder ? parts_->recorder->record(device, port, finding) : Recording{};
+}
+
+void Store::describe(const std::string& path, std::string json_object) {
+  if (parts_->recorder) parts_->recorder->describe(path, std::move(json_object));
+}
+
+std::vector<SnapshotFile> Store::snapshot(const std::string& note, const std::string& job) {
+  if (!parts_->recorder) throw Error("the flight recorder is off. Start rocesniffd with --incidents on");
+  return parts_->recorder->snapshot(note, job);
+}
+
+StoreStatus Store::status() const {
+  return {parts_->writer ? parts_->writer->status() : WriterStatus{},
+          parts_->recorder ? parts_->recorder->status() : RecorderStatus{}};
+}
+
+void Store::rotate() {
+  if (parts_->writer) parts_->writer->rotate();
+}
+
+void Store::reconfigure(const WriteSettings& settings) {
+  check(settings);
+  if (parts_->writer) parts_->writer->configure(writer_settings(parts_->options, settings));
+  if (parts_->recorder) parts_->recorder->set_share(incident_share(parts_->options, settings));
+}
+
+void Store::hurry() { parts_->hurry = true; }
+
+void Store::close() {
+  const std::lock_guard lock(parts_->ports_mutex);
+  for (PortJournal& journal : parts_->journals) journal.flush();
+  if (!parts_->lanes.empty() && parts_->lanes.front().live) hurry();  // Only a file's end is worth waiting for.
+  if (parts_->recorder) parts_->recorder->stop();
+  if (parts_->writer) parts_->writer->stop();
+}
+
+}  // namespace rocesniff::store

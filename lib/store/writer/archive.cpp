@@ -1,0 +1,158 @@
+#include "rocesniff/store/writer/archive.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <optional>
+#include <vector>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/base/log.h"
+#include "rocesniff/base/text.h"
+#include "rocesniff/base/units.h"
+#include "rocesniff/store/record.h"
+
+namespace rocesniff::store {
+namespace {
+
+struct WholePart {
+  std::uint64_t size = kFileHeaderSize;
+  std::uint64_t packets = 0;
+};
+
+// How far the file is whole; nothing if it cannot be read. A power cut can leave zeros at its end.
+std::optional<WholePart> find_whole_part(int fd, std::uint64_t file_size) {
+  WholePart whole;
+  std::vector<std::uint8_t> buffer(kMiB);
+  while (true) {
+    const ssize_t length = pread(fd, buffer.data(), buffer.size(), static_cast<off_t>(whole.size));
+    if (length < 0) return std::nullopt;
+    if (static_cast<std::size_t>(length) < sizeof(RecordHeader)) return whole;
+    for (std::size_t at = 0; at + sizeof(RecordHeader) <= static_cast<std::size_t>(length);) {
+      const RecordHeader header = RecordHeader::at(&buffer[at]);
+      const bool sane = header.kept > 0 && header.kept <= header.wire_length && header.nanoseconds < kSecond;
+      if (!sane || whole.size + header.record_size() > file_size) return whole;
+      at += header.record_size();
+      whole.size += header.record_size();
+      ++whole.packets;
+    }
+  }
+}
+
+}  // namespace
+
+Archive::Archive(const std::string& path) : folder_(path) {
+  for (const ListedFile& file : list_files(path)) {
+    if (!file.name.label.empty()) continue;
+    if (file.name.open) {
+      recover(file);
+    } else {
+      files_.push_back({file.name.to_string(), file.size, file.modified});
+      size_ += file.size;
+    }
+  }
+}
+
+void Archive::recover(const ListedFile& file) {
+  const Fd fd(open(file.path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  const auto whole = fd ? find_whole_part(fd.get(), file.size) : std::nullopt;
+  if (whole && whole->packets == 0) return discard(file.name);
+  if (!whole || ftruncate(fd.get(), static_cast<off_t>(whole->size)) != 0) {
+    return log::warn("cannot mend {}: {}. It is left as it is", file.path, errno_text(errno));
+  }
+  if (const int error = keep(file.name, whole->size)) {
+    return log::warn("cannot give {} its final name: {}", file.path, errno_text(error));
+  }
+  log::info("recovered {} from {}, which was left open", count_of(whole->packets, "packet"), file.path);
+}
+
+bool Archive::taken(FileName name) const {
+  for (const bool thinned : {false, true}) {
+    for (const bool open : {false, true}) {
+      name.thinned = thinned;
+      name.open = open;
+      struct stat info {};
+      if (fstatat(folder_.fd(), name.to_string().c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0) return true;
+    }
+  }
+  return false;
+}
+
+Fd Archive::create(FileName& name) const {
+  while (taken(name)) name.time += kMicrosecond;
+  return Fd(openat(folder_.fd(), name.to_string().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+}
+
+int Archive::rename(const FileName& from, const FileName& to) const {
+  const std::string old_name = from.to_string();
+  const std::string new_name = to.to_string();
+  const int fd = folder_.fd();
+  if (renameat2(fd, old_name.c_str(), fd, new_name.c_str(), RENAME_NOREPLACE) == 0) return 0;
+  if (errno != EINVAL && errno != ENOSYS) return errno;
+  // NFS does not know that flag.
+  if (faccessat(fd, new_name.c_str(), F_OK, 0) == 0) return EEXIST;
+  return renameat(fd, old_name.c_str(), fd, new_name.c_str()) == 0 ? 0 : errno;
+}
+
+void Archive::discard(const FileName& name) const { unlinkat(folder_.fd(), name.to_string().c_str(), 0); }
+
+int Archive::keep(const FileName& open_name, std::uint64_t size) {
+  FileName name = open_name;
+  name.open = false;
+  int error = rename(open_name, name);
+  while (error == EEXIST) {
+    name.time += kMicrosecond;
+    error = rename(open_name, name);
+  }
+  if (error == ENOENT) return 0;  // Someone deleted it.
+  files_.push_back({(error == 0 ? name : open_name).to_string(), size, system_now(), true});
+  size_ += size;
+  return error;
+}
+
+void Archive::delete_oldest() {
+  const Closed& oldest = files_.front();
+  if (unlinkat(folder_.fd(), oldest.name.c_str(), 0) != 0 && errno != ENOENT) {
+    log::warn("cannot delete {}/{}: {}. It no longer counts towards the disk budget", folder_.path(), oldest.name,
+              errno_text(errno));
+  }
+  size_ -= oldest.size;
+  files_.pop_front();
+}
+
+void Archive::shrink_to(std::uint64_t size) {
+  while (size_ > size) delete_oldest();
+}
+
+bool Archive::free_up(std::uint64_t wanted) {
+  // Whatever filled the disk may be the very trouble that the newest files explain.
+  const Nanos old_enough = system_now() - 10 * kMinute;
+  std::uint64_t found = 0;
+  for (auto file = files_.begin(); found < wanted; ++file) {
+    if (file == files_.end() || file->closed > old_enough) return false;
+    found += file->size;
+  }
+  shrink_to(size_ - found);
+  return true;
+}
+
+void Archive::tidy(Nanos steady_time) {
+  constexpr Nanos kWrittenBack = 35 * kSecond;  // The kernel's own delay is 30 s.
+  if (steady_time < next_tidy_) return;
+  next_tidy_ = steady_time + 5 * kSecond + static_cast<Nanos>(files_.size()) * kMillisecond;
+  std::erase_if(files_, [this](const Closed& file) {
+    const bool gone = faccessat(folder_.fd(), file.name.c_str(), F_OK, 0) != 0 && errno == ENOENT;
+    if (gone) size_ -= file.size;
+    return gone;
+  });
+  for (Closed& file : files_) {
+    if (!file.cached || system_now() - file.closed < kWrittenBack) continue;
+    const Fd fd(openat(folder_.fd(), file.name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    posix_fadvise(fd.get(), 0, 0, POSIX_FADV_DONTNEED);
+    file.cached = false;
+  }
+}
+
+}  // namespace rocesniff::store

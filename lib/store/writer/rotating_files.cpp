@@ -1,0 +1,201 @@
+#include "rocesniff/store/writer/rotating_files.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/base/log.h"
+
+namespace rocesniff::store {
+namespace {
+
+bool was_deleted(int fd) {
+  struct stat info {};
+  return fstat(fd, &info) == 0 && info.st_nlink == 0;
+}
+
+}  // namespace
+
+void RotatingFiles::add_lane(const Lane& lane) {
+  series_.resize(lane.index + 1);
+  series_.back().name = {.device = lane.device, .port = lane.port, .time = -kMicrosecond, .open = true};
+}
+
+void RotatingFiles::set_limits(const WriteSettings& settings) {
+  limits_ = settings;
+  make_room(0);
+}
+
+Records RotatingFiles::write(const Lane& lane, wire::Link link, Records records, bool thinned) {
+  Series& series = series_[lane.index];
+  series.after_gap |= thinned;
+  if (thinned) mark_thinned(series);
+  Records left = records;
+  while (left.count > 0 && !folder_lost_ && steady_now() >= retry_time_) {
+    left = left.after(write_some(series, link, left));
+  }
+  if (left.count < records.count) series.after_gap = thinned;
+  return {records.bytes.first(records.bytes.size() - left.bytes.size()), records.count - left.count};
+}
+
+Records RotatingFiles::write_some(Series& series, wire::Link link, Records records) {
+  const RecordHeader first = RecordHeader::at(records.bytes.data());
+  if (series.file && (series.file->link() != link || series.file->size() + first.record_size() > file_limit())) {
+    finish_file(series);
+  }
+  const std::uint64_t header = series.file ? 0 : kFileHeaderSize;
+  const std::uint64_t used = series.file ? series.file->size() : header;
+  // A packet that is larger than a whole file gets one to itself.
+  records = records.first(std::max<std::uint64_t>(file_limit() - used, first.record_size()));
+  const std::uint64_t room = make_room(header + records.bytes.size());
+  if (room < header + first.record_size()) {
+    finish_file(series);
+    fail(usable_space(archive_.folder().path()) < static_cast<std::int64_t>(header + first.record_size())
+             ? "the disk is full, but for a reserve that is left for others. Free some space, or lower --disk-budget"
+             : "a packet does not fit in the disk budget. Raise --disk-budget");
+    return {};
+  }
+  if (!series.file && !start_file(series, link, first.time())) return {};
+  if (series.after_gap) mark_thinned(series);
+
+  const auto [written, error] = series.file->append(records.first(room - header));
+  if (error == 0) {
+    succeed();
+    return written;
+  }
+  // Under a limit on the size of files, a new file will do.
+  const bool next_file_will_do = error == EFBIG && series.file->size() > kFileHeaderSize;
+  finish_file(series);
+  if (!next_file_will_do) fail_with(error);
+  return written;
+}
+
+// Open files cannot be deleted, so together they get half of the budget at most.
+std::uint64_t RotatingFiles::file_limit() const {
+  const std::uint64_t share = limits_.disk_budget / 2 / std::max<std::size_t>(series_.size(), 1);
+  return std::max<std::uint64_t>(std::min(limits_.rotate_size, share), kFileHeaderSize);
+}
+
+std::uint64_t RotatingFiles::open_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const Series& series : series_) bytes += series.file ? series.file->size() : 0;
+  return bytes;
+}
+
+std::uint64_t RotatingFiles::make_room(std::uint64_t wanted) {
+  const std::uint64_t budget_left = limits_.disk_budget - std::min(limits_.disk_budget, open_bytes());
+  if (wanted > budget_left) return 0;
+  archive_.shrink_to(budget_left - wanted);
+  const std::int64_t usable = usable_space(archive_.folder().path());
+  const std::int64_t missing = static_cast<std::int64_t>(wanted) - usable;
+  if (wanted == 0 || missing <= 0 || archive_.free_up(missing)) return wanted;
+  return std::max<std::int64_t>(usable, 0);
+}
+
+bool RotatingFiles::start_file(Series& series, wire::Link link, Nanos first_time) {
+  // Names keep the order of writing even if the clock is set back.
+  series.name.time = std::max(first_time, series.name.time + kMicrosecond);
+  series.name.thinned = false;
+  Fd fd = archive_.create(series.name);
+  if (!fd) {
+    const int error = errno;
+    if (archive_.folder().lost()) {
+      follow_folder();
+    } else {
+      fail_with(error);
+    }
+    return false;
+  }
+  series.opened = steady_now();
+  const int error = series.file.emplace(std::move(fd)).begin(link);
+  if (error == 0) return true;
+  finish_file(series);
+  fail_with(error);
+  return false;
+}
+
+void RotatingFiles::finish_file(Series& series) {
+  if (!series.file) return;
+  const std::uint64_t size = series.file->size();
+  const int close_error = series.file->close();
+  series.file.reset();
+  if (size <= kFileHeaderSize) return archive_.discard(series.name);
+  const int rename_error = archive_.keep(series.name, size);
+  if (close_error != 0 || rename_error != 0) fail_with(close_error != 0 ? close_error : rename_error);
+}
+
+// Starting a new file each time the budget runs out would leave thousands of tiny ones. So the open file is renamed.
+void RotatingFiles::mark_thinned(Series& series) {
+  if (!series.file || series.name.thinned) return;
+  FileName thinned = series.name;
+  thinned.thinned = true;
+  if (archive_.rename(series.name, thinned) == 0) series.name = thinned;
+}
+
+void RotatingFiles::service() {
+  const Nanos now = steady_now();
+  if (now >= retry_time_ && (folder_lost_ || archive_.folder().lost())) follow_folder();
+  for (Series& series : series_) {
+    if (!series.file) continue;
+    const bool due = limits_.rotate_time > 0 && now - series.opened >= limits_.rotate_time;
+    if (due || was_deleted(series.file->fd())) finish_file(series);
+  }
+  archive_.tidy(now);
+}
+
+void RotatingFiles::follow_folder() {
+  rotate();
+  const std::string path = archive_.folder().path();
+  try {
+    if (archive_.folder().lost()) archive_ = Archive(path);
+    folder_lost_ = false;
+    log::warn("{} was deleted or moved; writing goes on in a new folder of that name", path);
+  } catch (const Error& error) {
+    folder_lost_ = true;
+    fail(error.what());
+  }
+}
+
+void RotatingFiles::idle() {
+  for (Series& series : series_) {
+    if (series.file) series.file->spare_cache();
+  }
+}
+
+void RotatingFiles::rotate() {
+  for (Series& series : series_) finish_file(series);
+}
+
+WriterStatus RotatingFiles::status() const {
+  WriterStatus status{.disk_bytes = archive_.size() + open_bytes(), .error = error_};
+  for (const Series& series : series_) {
+    if (!series.file) continue;
+    status.open_files.push_back(archive_.folder().path() + "/" + series.name.to_string());
+    status.thinning |= series.name.thinned;
+  }
+  status.files = archive_.count() + status.open_files.size();
+  return status;
+}
+
+void RotatingFiles::fail_with(int error) { fail(errno_text(error) + ". Check the disk and its free space"); }
+
+void RotatingFiles::fail(const std::string& cause) {
+  const Nanos now = steady_now();
+  error_ = fmt::format("cannot write to {}: {}", archive_.folder().path(), cause);
+  retry_time_ = now + kSecond;
+  if (complained_ || now < next_complaint_) return;
+  log::warn("{}. Packets are counted as dropped until writing works again", error_);
+  complained_ = true;
+  next_complaint_ = now + 10 * kSecond;
+}
+
+void RotatingFiles::succeed() {
+  if (complained_) log::info("writing to {} again", archive_.folder().path());
+  complained_ = false;
+  error_.clear();
+}
+
+}  // namespace rocesniff::store

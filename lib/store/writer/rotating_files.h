@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rocesniff/store/writer/archive.h"
+#include "rocesniff/store/writer/record_file.h"
+#include "rocesniff/store/writer/sink.h"
+
+namespace rocesniff::store {
+
+// A series of files for each port, all within one budget. After a failure it drops packets for a second and then
+// tries again.
+class RotatingFiles final : public Sink {
+ public:
+  // Throws Error.
+  explicit RotatingFiles(const std::string& dir) : archive_(dir) {}
+
+  Records write(const Lane& lane, wire::Link link, Records records, bool thinned) override;
+  void add_lane(const Lane& lane) override;
+  void service() override;
+  void idle() override;
+  void set_limits(const WriteSettings& settings) override;
+  void rotate() override;
+  void close() override { rotate(); }
+  WriterStatus status() const override;
+
+ private:
+  struct Series {
+    FileName name;  // Of the open file, or else of the last.
+    std::optional<RecordFile> file;
+    Nanos opened = 0;
+    bool after_gap = false;  // The write budget left out packets since the last that was written.
+  };
+
+  // Writes what fits in one file, and returns that.
+  Records write_some(Series& series, wire::Link link, Records records);
+  std::uint64_t file_limit() const;
+  std::uint64_t open_bytes() const;
+  // How many of `wanted` bytes the budget and the disk have room for, once old files are deleted.
+  std::uint64_t make_room(std::uint64_t wanted);
+  bool start_file(Series& series, wire::Link link, Nanos first_time);
+  void finish_file(Series& series);
+  void mark_thinned(Series& series);
+  void follow_folder();
+  void fail(const std::string& cause);
+  void fail_with(int error);
+  void succeed();
+
+  Archive archive_;
+  WriteSettings limits_;
+  std::vector<Series> series_;  // By lane.
+  std::string error_;
+  Nanos retry_time_ = 0;
+  Nanos next_complaint_ = 0;
+  bool complained_ = false;
+  bool folder_lost_ = false;
+};
+
+}  // namespace rocesniff::store

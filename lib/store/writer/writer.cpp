@@ -1,0 +1,131 @@
+#include "rocesniff/store/writer/writer.h"
+
+#include <utility>
+
+namespace rocesniff::store {
+
+Writer::Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings,
+               std::function<void()> on_start)
+    : pool_(pool), bell_(bell), sink_(std::move(sink)) {
+  selector_.configure(settings);
+  sink_->set_limits(settings);
+  publish_status();
+  thread_ = std::thread([this, start = std::move(on_start)] {
+    start();
+    run();
+  });
+}
+
+template <typename Change>
+void Writer::order(Change change) {
+  const std::lock_guard lock(mutex_);
+  change(orders_);
+  has_orders_ = true;
+  bell_.ring();
+}
+
+void Writer::add_lane(Lane& lane) {
+  order([&lane](Orders& orders) { orders.new_lanes.push_back(&lane); });
+}
+
+void Writer::rotate() {
+  order([](Orders& orders) { orders.rotate = true; });
+}
+
+void Writer::configure(const WriteSettings& settings) {
+  order([&settings](Orders& orders) { orders.settings = settings; });
+}
+
+void Writer::stop() {
+  if (!thread_.joinable()) return;
+  order([](Orders& orders) { orders.stop = true; });
+  thread_.join();
+}
+
+WriterStatus Writer::status() const {
+  const std::lock_guard lock(mutex_);
+  return status_;
+}
+
+void Writer::run() {
+  // Full blocks are written at once. What a quiet port has brought waits this long, which keeps the writes few.
+  constexpr Nanos kServiceInterval = 100 * kMillisecond;
+  Nanos next_service = 0;
+  while (follow_orders()) {
+    const bool due = steady_now() >= next_service;
+    if (due) {
+      sink_->service();
+      next_service = steady_now() + kServiceInterval;
+    }
+    const bool more = drain(due);
+    if (due) publish_status();
+    if (more) continue;
+    sink_->idle();
+    bell_.arm();
+    if (has_orders_ || drain(false)) {
+      bell_.disarm();
+    } else {
+      bell_.wait(std::max<Nanos>(next_service - steady_now(), 0));
+    }
+  }
+  drain_backlog();
+  sink_->close();
+  publish_status();
+}
+
+bool Writer::follow_orders() {
+  if (!has_orders_.exchange(false)) return true;
+  std::unique_lock lock(mutex_);
+  const Orders orders = std::exchange(orders_, {});
+  lock.unlock();
+  for (Lane* lane : orders.new_lanes) {
+    lanes_.push_back(lane);
+    sink_->add_lane(*lane);
+  }
+  if (orders.rotate) {
+    drain_backlog();
+    sink_->rotate();
+  }
+  if (orders.settings) {
+    selector_.configure(*orders.settings);
+    sink_->set_limits(*orders.settings);
+  }
+  return !orders.stop;
+}
+
+void Writer::drain_backlog() {
+  for (std::size_t round = 0; round <= pool_.size() && drain(true);) ++round;
+}
+
+bool Writer::drain(bool open_blocks_too) {
+  bool more = false;
+  for (Lane* lane : lanes_) {
+    const Pin block = pool_.pin_from(*lane, lane->blocks_drained);
+    if (!block) continue;
+    const bool closed = block->closed;  // Read first: after it, nothing more is committed.
+    if (closed || open_blocks_too) write(*block);
+    if (closed) pool_.drained(*block);
+    more |= closed;
+  }
+  return more;
+}
+
+void Writer::write(Block& block) {
+  const std::uint32_t from = std::exchange(block.drained, block.committed.load(std::memory_order_acquire));
+  if (from == block.drained) return;
+  Lane& lane = *block.lane;
+  const auto [chosen, thinned] = selector_.choose(block, from, block.drained, steady_now());
+  const Records written = sink_->write(lane, block.link, chosen, thinned);
+  lane.written_bytes += written.bytes.size();
+  lane.written += written.count;
+  lane.dropped += chosen.count - written.count;
+  lane.skipped += block.drained - from - chosen.count;
+}
+
+void Writer::publish_status() {
+  WriterStatus status = sink_->status();
+  const std::lock_guard lock(mutex_);
+  status_ = std::move(status);
+}
+
+}  // namespace rocesniff::store
