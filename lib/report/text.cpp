@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/report/report.h"
