@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+
+#include "rocesniff/base/time.h"
+
+namespace rocesniff::pipeline {
+
+// Holds the whole process to a number of cores. Every capture thread keeps this same account by itself, and rests while
+// it is overdrawn; the later stages then run dry as well.
+class CpuBudget {
+ public:
+  CpuBudget(double cores, Nanos now, Nanos cpu_time) : cores_(cores), checked_at_(now), cpu_time_(cpu_time) {}
+
+  // Reading the CPU time is a system call, so it is not done for each batch.
+  bool due(Nanos now) const { return now - checked_at_ >= kMillisecond; }
+
+  // How long to rest.
+  Nanos charge(Nanos now, Nanos cpu_time) {
+    const double earned = cores_ * static_cast<double>(now - checked_at_);
+    const double limit = cores_ * kLongestMemory;
+    credit_ = std::clamp(credit_ + earned - static_cast<double>(cpu_time - cpu_time_), -limit, limit);
+    checked_at_ = now;
+    cpu_time_ = cpu_time;
+    return credit_ >= 0 ? 0 : static_cast<Nanos>(-credit_ / cores_);
+  }
+
+ private:
+  // Savings let a burst through at full speed. The same bound on debt keeps one costly moment, such as pinning a
+  // card's buffers, from blinding the other ports for long.
+  static constexpr Nanos kLongestMemory = 100 * kMillisecond;
+
+  double cores_;
+  double credit_ = 0;
+  Nanos checked_at_;
+  Nanos cpu_time_;
+};
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sched.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "rocesniff/pipeline/path/stage_thread.h"
+
+namespace rocesniff::pipeline {
+
+// How a CPU budget is spent. The writer has a thread besides these, since it blocks on the disk.
+struct ThreadPlan {
+  std::size_t capture = 1;
+  std::size_t trackers = 0;
+  std::size_t workers = 0;
+};
+
+ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std::size_t> workers);
+
+// The threads of the packet path, which all ports share. Owned by one thread.
+class Crew {
+ public:
+  Crew(const ThreadPlan& plan, double cpu_budget);
+  ~Crew() { stop(); }
+
+  std::size_t workers() const { return workers_.size(); }
+  // The lane must last until stop(). Its threads keep to the CPUs near the cards that they serve.
+  void add(Lane& lane, const std::optional<cpu_set_t>& near_card);
+  void stop();
+  // When the thread that has been quiet for longest last finished a round.
+  Nanos last_round() const;
+
+ private:
+  using Threads = std::vector<std::unique_ptr<StageThread>>;
+
+  void assign(StageThread& thread, Lane& lane, const std::optional<cpu_set_t>& near_card);
+
+  Threads trackers_;
+  Threads workers_;
+  Threads capture_;
+  std::map<const StageThread*, cpu_set_t> cpus_;
+  std::size_t lanes_ = 0;
+};
+
+}  // namespace rocesniff::pipeline

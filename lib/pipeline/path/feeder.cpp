@@ -1,0 +1,71 @@
+#include "rocesniff/pipeline/path/feeder.h"
+
+#include <utility>
+
+namespace rocesniff::pipeline {
+
+Feeder::Feeder(BatchRings& rings, Doorbell& drained_bell) : rings_(rings), drained_bell_(drained_bell) {
+  for (Batch& batch : rings.batches()) free_.push_back(&batch);
+}
+
+void Feeder::lend(capture::Source& source) { lent_.store(&source, std::memory_order_release); }
+
+void Feeder::set_decode_options(const wire::DecodeOptions& options) {
+  new_options_.draft() = std::make_shared<const wire::DecodeOptions>(options);
+  new_options_.publish();
+}
+
+bool Feeder::adopt_source() {
+  source_ = lent_.load(std::memory_order_acquire);
+  if (source_ == nullptr) return false;
+  windows_ = {};
+  ended_ = false;
+  restart_pending_ = std::exchange(had_source_, true);
+  return true;
+}
+
+Batch* Feeder::next(Nanos now) {
+  expects_frames_ = false;
+  if ((source_ == nullptr && !adopt_source()) || ended_ || free_.empty()) return nullptr;
+
+  Batch& batch = *free_.back();
+  capture::Poll& poll = batch.poll = source_->poll(batch.frames);
+  ended_ = poll.ended;
+  const bool was_refilled = windows_.refilled();
+  if (!ended_) windows_.observe(*source_, poll, now);
+  expects_frames_ = windows_.refilled() && !was_refilled;
+  blind_pending_ |= poll.blind_before;
+  if (poll.count == 0 && !ended_ && now - last_dealt_ < kTickInterval) return nullptr;
+
+  free_.pop_back();
+  last_dealt_ = now;
+  poll.blind_before = std::exchange(blind_pending_, false);
+  batch.restart_before = std::exchange(restart_pending_, false);
+  batch.decoded = false;
+  give_options(batch);
+  return &batch;
+}
+
+void Feeder::give_options(Batch& batch) {
+  if (new_options_.refresh()) options_ = new_options_.current();
+  if (batch.poll.count > 0 && options_->link != batch.poll.link) {
+    auto changed = std::make_shared<wire::DecodeOptions>(*options_);
+    changed->link = batch.poll.link;
+    options_ = std::move(changed);
+  }
+  if (batch.options != options_) batch.options = options_;
+}
+
+void Feeder::take_back() {
+  while (Batch* batch = rings_.take_back()) {
+    if (batch->poll.count > 0) source_->release(batch->poll.token);
+    free_.push_back(batch);
+  }
+  if (source_ != nullptr && ended_ && batches_out() == 0) {
+    source_ = nullptr;
+    lent_.store(nullptr, std::memory_order_release);
+    drained_bell_.ring();
+  }
+}
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/latest.h"
+#include "rocesniff/pipeline/path/batch.h"
+#include "rocesniff/pipeline/path/windows.h"
+
+namespace rocesniff::pipeline {
+
+// The first stage of a port: turns polls into batches, and gives the buffers back once the tracker has done with them.
+// Owned by the port's capture thread, but for the last group of methods.
+class Feeder {
+ public:
+  Feeder(BatchRings& rings, Doorbell& drained_bell);
+
+  // The next batch to deal, or null.
+  Batch* next(Nanos now);
+  void take_back();
+
+  std::size_t batches_out() const { return rings_.batches().size() - free_.size(); }
+  bool out_of_batches() const { return free_.empty(); }
+  // Whether to poll again at once, though the last poll was short.
+  bool expects_frames() const { return expects_frames_; }
+  // How long the source's queue can be left alone.
+  Nanos longest_nap() const { return longest_nap_.load(std::memory_order_relaxed); }
+  // Null unless there are frames to wait for.
+  capture::Source* waitable_source() const { return ended_ || out_of_batches() ? nullptr : source_; }
+
+  // The port's supervising thread. The source is borrowed until drained(), which rings the bell.
+  void lend(capture::Source& source);
+  bool drained() const { return lent_.load(std::memory_order_acquire) == nullptr; }
+  void set_decode_options(const wire::DecodeOptions& options);
+  void set_longest_nap(Nanos nap) { longest_nap_.store(nap, std::memory_order_relaxed); }
+
+ private:
+  static constexpr Nanos kTickInterval = 50 * kMillisecond;
+
+  bool adopt_source();
+  void give_options(Batch& batch);
+
+  BatchRings& rings_;
+  Doorbell& drained_bell_;
+  std::atomic<capture::Source*> lent_{nullptr};
+  std::atomic<Nanos> longest_nap_{0};
+  Latest<std::shared_ptr<const wire::DecodeOptions>> new_options_;
+
+  std::vector<Batch*> free_;  // A stack, so that the next batch is the one most likely to be in cache.
+  std::shared_ptr<const wire::DecodeOptions> options_;
+  capture::Source* source_ = nullptr;
+  Windows windows_;
+  Nanos last_dealt_ = 0;
+  bool ended_ = false;
+  bool had_source_ = false;
+  bool restart_pending_ = false;
+  bool blind_pending_ = false;
+  bool expects_frames_ = false;
+};
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,91 @@
+#include "rocesniff/pipeline/path/follower.h"
+
+namespace rocesniff::pipeline {
+
+Follower::Follower(BatchRings& rings, analysis::Tracker tracker, store::PortJournal& journal, PacketLimit& limit,
+                   TxIcrcScreen screen, Doorbell& news)
+    : rings_(rings), limit_(limit), news_(news), tracker_(std::move(tracker)), journal_(journal), screen_(screen) {}
+
+bool Follower::try_step(Nanos now) {
+  if (claimed_.exchange(true, std::memory_order_acquire)) return false;
+  const bool worked = step(now);
+  claimed_.store(false, std::memory_order_release);
+  return worked;
+}
+
+bool Follower::step(Nanos now) {
+  const bool has_room = journal_.has_room();
+  if (has_room == waits_for_disk()) waits_for_disk_.store(!has_room, std::memory_order_relaxed);
+  Batch* batch = has_room ? rings_.collect() : nullptr;
+  if (batch != nullptr) {
+    follow(*batch);
+    rings_.give_back(batch);
+    pass_on_findings();
+  }
+  const bool ran_job = jobs_.consume_one([this](const Job& job) { job(*this); });
+  if (now - published_at_ >= kPublishInterval) {
+    published_at_ = now;
+    tracker_.tick(source_time_);
+    journal_.tick(source_time_ + system_offset_);
+    pass_on_findings();
+    publish();
+  }
+  return batch != nullptr || ran_job;
+}
+
+void Follower::follow(Batch& batch) {
+  if (limit_.reached()) return;
+  const capture::Poll& poll = batch.poll;
+  if (batch.restart_before) tracker_.restart();
+  if (poll.blind_before) tracker_.blind();
+  if (poll.system_offset != system_offset_) tracker_.set_system_offset(system_offset_ = poll.system_offset);
+  if (poll.count == 0) {
+    source_time_ = poll.now;
+    return;
+  }
+
+  batch.decode();
+  const std::size_t count = limit_.admit(std::span(batch.packets).first(poll.count));
+  const std::span<const wire::Frame> frames(batch.frames.data(), count);
+  const std::span<wire::Packet> packets(batch.packets.data(), count);
+  const std::span<analysis::Tag> tags(tags_.data(), journal_.enabled() ? count : 0);
+  screen_.screen(packets);
+  tracker_.consume(frames, packets, tags);
+  journal_.append(poll.link, frames, packets, tags, system_offset_);
+  // Not the source's own time: with a backlog, that is ahead of frames still to come.
+  if (count > 0) source_time_ = frames.back().time;
+  if (limit_.reached()) news_.ring();
+}
+
+std::size_t Follower::pass_on_findings() {
+  if (journal_.enabled()) {
+    tracker_.take_quiet(quiet_);
+    if (!quiet_.empty()) journal_.note_quiet(quiet_);
+    quiet_.clear();
+  }
+  constexpr std::size_t kMostAtOnce = 32;
+  new_findings_.clear();
+  tracker_.take_findings(new_findings_, std::min(kMostAtOnce, findings_.write_available()));
+  for (const analysis::Finding& finding : new_findings_) findings_.push({finding, journal_.record(finding)});
+  if (!new_findings_.empty()) news_.ring();
+  return new_findings_.size();
+}
+
+bool Follower::flush() {
+  do {
+    if (findings_.write_available() == 0) return false;
+  } while (pass_on_findings() > 0);
+  journal_.flush();
+  publish();
+  return true;
+}
+
+void Follower::publish() {
+  PortView& view = views_.draft();
+  tracker_.snapshot(view.traffic);
+  view.writes = journal_.counts();
+  view.tx_icrc_unchecked = screen_.copies_cannot_be_checked();
+  views_.publish();
+}
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <vector>
+
+#include "rocesniff/analysis/tracker.h"
+#include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/latest.h"
+#include "rocesniff/pipeline/path/batch.h"
+#include "rocesniff/pipeline/path/packet_limit.h"
+#include "rocesniff/pipeline/path/tx_icrc.h"
+#include "rocesniff/store/port_journal.h"
+
+namespace rocesniff::pipeline {
+
+// What a port has seen and written, taken at one moment.
+struct PortView {
+  analysis::Snapshot traffic;
+  store::PortCounts writes;
+  bool tx_icrc_unchecked = false;
+};
+
+struct RecordedFinding {
+  analysis::Finding finding;
+  store::Recording recording;
+};
+
+// The last stage of a port: takes batches back in wire order, through the tracker and into the journal. It belongs to
+// whichever thread is inside try_step(); a second thread is turned away rather than made to wait.
+class Follower {
+ public:
+  using Job = std::function<void(Follower&)>;
+
+  // `news` is rung for findings, and when the packet limit is reached.
+  Follower(BatchRings& rings, analysis::Tracker tracker, store::PortJournal& journal, PacketLimit& limit,
+           TxIcrcScreen screen, Doorbell& news);
+
+  // Follows one batch and does the chores that are due. False if there was nothing to do, or another thread is at it.
+  bool try_step(Nanos now);
+  // A file's frames are waiting for the writer.
+  bool waits_for_disk() const { return waits_for_disk_.load(std::memory_order_relaxed); }
+
+  // For jobs, which run inside try_step().
+  analysis::Tracker& tracker() { return tracker_; }
+  // Passes on all findings and publishes a view. False if there are more findings than the reader has room for.
+  bool flush();
+
+  // One other thread at a time, for each of the three.
+  bool post(const Job& job) { return jobs_.push(job); }
+  Ring<RecordedFinding>& findings() { return findings_; }
+  Latest<PortView>& views() { return views_; }
+
+ private:
+  static constexpr Nanos kPublishInterval = 80 * kMillisecond;
+
+  bool step(Nanos now);
+  void follow(Batch& batch);
+  std::size_t pass_on_findings();
+  void publish();
+
+  BatchRings& rings_;
+  PacketLimit& limit_;
+  Doorbell& news_;
+  Ring<Job> jobs_{64};
+  Ring<RecordedFinding> findings_{256};
+  Latest<PortView> views_;
+
+  alignas(64) std::atomic<bool> claimed_{false};
+  std::atomic<bool> waits_for_disk_{false};
+  analysis::Tracker tracker_;
+  store::PortJournal& journal_;
+  TxIcrcScreen screen_;
+  std::array<analysis::Tag, capture::kBatchFrames> tags_;
+  std::vector<analysis::Finding> new_findings_;
+  std::vector<analysis::QuietConnection> quiet_;
+  Nanos source_time_ = 0;
+  Nanos system_offset_ = 0;
+  Nanos published_at_ = 0;
+};
+
+}  // namespace rocesniff::pipeline

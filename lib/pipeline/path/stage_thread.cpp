@@ -1,0 +1,49 @@
+#include "rocesniff/pipeline/path/stage_thread.h"
+
+#include "rocesniff/pipeline/threads.h"
+
+namespace rocesniff::pipeline {
+
+StageThread::StageThread(const std::string& name, Round round)
+    : thread_([this, name, round = std::move(round)] {
+        name_this_thread(name);
+        while (!stopping_.load(std::memory_order_acquire)) {
+          const Nanos now = steady_now();
+          last_round_.store(now, std::memory_order_relaxed);
+          round(*this, now);
+        }
+      }) {}
+
+void StageThread::add(Lane& lane) {
+  const std::size_t count = lane_count_.load(std::memory_order_relaxed);
+  lanes_.at(count) = &lane;
+  lane_count_.store(count + 1, std::memory_order_release);
+}
+
+void StageThread::stop() {
+  stopping_.store(true, std::memory_order_release);
+  bell_.ring();
+  if (thread_.joinable()) thread_.join();
+}
+
+StageThread::Round working_round(std::function<bool(Lane&, Nanos now)> work) {
+  return [work = std::move(work), last_work = Nanos{0}](StageThread& thread, Nanos now) mutable {
+    constexpr Nanos kSpin = 30 * kMicrosecond;
+    const bool may_sleep = now - last_work > kSpin;
+    if (may_sleep) thread.bell().arm();
+    bool worked = false;
+    Nanos sleep = kLongestSleep;
+    for (Lane* lane : thread.lanes()) {
+      worked |= work(*lane, now);
+      if (lane->follower.waits_for_disk()) sleep = kMillisecond;
+    }
+    if (worked) last_work = steady_now();
+    if (may_sleep && !worked) {
+      thread.bell().wait(sleep);
+    } else if (may_sleep) {
+      thread.bell().disarm();
+    }
+  };
+}
+
+}  // namespace rocesniff::pipeline
