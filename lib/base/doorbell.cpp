@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "rocesniff/base/error.h"
@@ -15,10 +16,11 @@ Doorbell::Doorbell() : event_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
 
 void Doorbell::signal() { eventfd_write(event_.get(), 1); }
 
-void Doorbell::wait(Nanos timeout) {
-  pollfd event{event_.get(), POLLIN, 0};
+void Doorbell::wait(Nanos timeout, int other_fd) {
+  pollfd events[] = {{event_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}};
+  timeout = std::max<Nanos>(timeout, 0);
   const timespec limit{timeout / kSecond, timeout % kSecond};
-  ppoll(&event, 1, &limit, nullptr);
+  ppoll(events, 2, &limit, nullptr);
   disarm();
 }
 

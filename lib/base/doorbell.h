@@ -19,7 +19,8 @@ class Doorbell {
   }
 
   void arm() { armed_.exchange(true, std::memory_order_acq_rel); }
-  void wait(Nanos timeout);
+  // Also wakes when `other_fd` is readable.
+  void wait(Nanos timeout, int other_fd = -1);
   // Also call this after polling fd() together with other descriptors.
   void disarm();
   int fd() const { return event_.get(); }

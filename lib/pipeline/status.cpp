@@ -1,6 +1,12 @@
 #include "rocesniff/pipeline/status.h"
 
+#include <algorithm>
+
 namespace rocesniff::pipeline {
+
+bool Status::all_ended() const {
+  return std::all_of(ports.begin(), ports.end(), [](const PortStatus& port) { return port.capture.state == PortState::kEnded; });
+}
 
 const host::OwnedQp* find_owner(const host::OwnerTable& owners, std::string_view device, int port,
                                 const analysis::Endpoint& local, const analysis::Endpoint& remote) {

@@ -112,6 +112,8 @@ struct Status {
   std::shared_ptr<const FindingList> findings;         // Never null. When full, those that are over go first.
   std::shared_ptr<const host::OwnerTable> owners;      // Never null.
   std::shared_ptr<const host::MadCounts> traced_mads;  // Null unless they are being counted.
+
+  bool all_ended() const;
 };
 
 // Who holds the local end of a connection; null if neither end is known to be local.

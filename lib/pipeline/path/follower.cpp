@@ -2,9 +2,8 @@
 
 namespace rocesniff::pipeline {
 
-Follower::Follower(BatchRings& rings, analysis::Tracker tracker, store::PortJournal& journal, PacketLimit& limit,
-                   TxIcrcScreen screen, Doorbell& news)
-    : rings_(rings), limit_(limit), news_(news), tracker_(std::move(tracker)), journal_(journal), screen_(screen) {}
+Follower::Follower(BatchRings& rings, Parts parts)
+    : rings_(rings), limit_(parts.limit), news_(parts.news), tracker_(std::move(parts.tracker)), journal_(parts.journal), screen_(parts.screen_tx_icrc), live_(parts.live) {}
 
 bool Follower::try_step(Nanos now) {
   if (claimed_.exchange(true, std::memory_order_acquire)) return false;
@@ -24,6 +23,8 @@ bool Follower::step(Nanos now) {
   }
   const bool ran_job = jobs_.consume_one([this](const Job& job) { job(*this); });
   if (now - published_at_ >= kPublishInterval) {
+    // A closed port has no clock, yet its findings must still end.
+    if (live_ && source_ended_) source_time_ += now - published_at_;
     published_at_ = now;
     tracker_.tick(source_time_);
     journal_.tick(source_time_ + system_offset_);
@@ -36,6 +37,7 @@ bool Follower::step(Nanos now) {
 void Follower::follow(Batch& batch) {
   if (limit_.reached()) return;
   const capture::Poll& poll = batch.poll;
+  source_ended_ = poll.ended;
   if (batch.restart_before) tracker_.restart();
   if (poll.blind_before) tracker_.blind();
   if (poll.system_offset != system_offset_) tracker_.set_system_offset(system_offset_ = poll.system_offset);

@@ -33,9 +33,16 @@ class Follower {
  public:
   using Job = std::function<void(Follower&)>;
 
-  // `news` is rung for findings, and when the packet limit is reached.
-  Follower(BatchRings& rings, analysis::Tracker tracker, store::PortJournal& journal, PacketLimit& limit,
-           TxIcrcScreen screen, Doorbell& news);
+  struct Parts {
+    analysis::Tracker tracker;
+    store::PortJournal& journal;
+    PacketLimit& limit;
+    Doorbell& news;  // Rung for findings, and when the packet limit is reached.
+    bool live = true;
+    bool screen_tx_icrc = false;
+  };
+
+  Follower(BatchRings& rings, Parts parts);
 
   // Follows one batch and does the chores that are due. False if there was nothing to do, or another thread is at it.
   bool try_step(Nanos now);
@@ -75,6 +82,8 @@ class Follower {
   std::array<analysis::Tag, capture::kBatchFrames> tags_;
   std::vector<analysis::Finding> new_findings_;
   std::vector<analysis::QuietConnection> quiet_;
+  bool live_;
+  bool source_ended_ = false;
   Nanos source_time_ = 0;
   Nanos system_offset_ = 0;
   Nanos published_at_ = 0;

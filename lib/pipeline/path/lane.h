@@ -11,9 +11,8 @@ namespace rocesniff::pipeline {
 // One port's stretch of the packet path. It outlives the port's sources, so counters carry on across reopens.
 class Lane {
  public:
-  Lane(std::size_t workers, analysis::Tracker tracker, store::PortJournal& journal, PacketLimit& limit,
-       TxIcrcScreen screen, Doorbell& news)
-      : rings(workers), feeder(rings, supervisor_bell), follower(rings, std::move(tracker), journal, limit, screen, news) {}
+  Lane(std::size_t workers, Follower::Parts parts)
+      : rings(workers), feeder(rings, supervisor_bell), follower(rings, std::move(parts)) {}
 
   // Runs the job between two batches, and waits for it. For threads outside the packet path.
   void call(const Follower::Job& job);

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "rocesniff/pipeline/status.h"
+
+namespace rocesniff::pipeline {
+
+// The findings of all ports, each in its latest form. It also tells standard error of those that are new or worse, at
+// a bounded rate. Owned by one thread.
+class FindingLog {
+ public:
+  // An update keeps the incident and the owner that it lacks.
+  void add(LoggedFinding entry, Nanos now);
+  // Says how many were left out of the log, once there is room again.
+  void catch_up(Nanos now);
+  std::shared_ptr<const FindingList> list();
+
+ private:
+  static constexpr Nanos kLineInterval = 5 * kSecond;
+  static constexpr int kBurst = 20;
+
+  bool may_log(Nanos now);
+
+  FindingList entries_;
+  std::shared_ptr<const FindingList> published_;
+  std::uint64_t sequence_ = 0;
+  Nanos paid_until_ = 0;
+  std::uint64_t unlogged_ = 0;
+};
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,294 @@
+#include "rocesniff/pipeline/pipeline.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <shared_mutex>
+
+#include "rocesniff/base/log.h"
+#include "rocesniff/pipeline/port/port.h"
+
+namespace rocesniff::pipeline {
+namespace {
+
+constexpr Nanos kStatusInterval = 100 * kMillisecond;
+constexpr Nanos kStuckAfter = 5 * kSecond;
+constexpr Nanos kPatience = 20 * kSecond;
+constexpr std::size_t kSlotsAtOnce = 512;
+
+class Engine final : public Pipeline {
+ public:
+  explicit Engine(Options options)
+      : options_(std::move(options)), finder_(options_.sources), commons_(options_), pauses_(options_.pause_file) {
+    publish();
+  }
+  ~Engine() override { stop(); }
+
+  void start() override {
+    std::vector<PortPlan> plans = finder_.find_first();
+    if (options_.store.output == store::Output::kSingleFile && plans.size() > 1) {
+      throw UsageError("-w takes one source, and several were named. Use --dir for a file for each");
+    }
+    if (plans.empty()) wait_for_any_device();
+    if (options_.count_mads) start_counting_mads();
+    crew_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers), options_.cpu_budget);
+    open_first(plans);
+    if (finder_.open_ended() && options_.store.output != store::Output::kSingleFile) {
+      discovery_.emplace("discovery", kSecond, [this] {
+        for (PortPlan& plan : finder_.find_more()) add_port(std::move(plan));
+      });
+    }
+    const auto undecided = [](const PortStatus& port) {
+      return port.capture.state == PortState::kWaiting && port.capture.reason.empty();
+    };
+    for (auto now = publish(); std::any_of(now->ports.begin(), now->ports.end(), undecided);) now = step(-1);
+  }
+
+  std::shared_ptr<const Status> step(int wake_fd) override {
+    commons_.news.wait(kStatusInterval, wake_fd);
+    commons_.news.arm();
+    apply_pauses();
+    return publish();
+  }
+
+  std::shared_ptr<const Status> stop() override {
+    if (stopping_.exchange(true)) return status();
+    discovery_.reset();
+    for (Port* port : ports()) port->supervisor().stop();
+    // Their last findings need a reader.
+    while (!publish()->all_ended()) step(-1);
+    for (Port* port : ports()) {
+      port->supervisor().join();
+      port->stop_watching();
+    }
+    const std::unique_lock no_callers(running_);
+    if (crew_) crew_->stop();
+    mad_counting_.reset();
+    commons_.store.close();
+    store_closed_ = true;
+    return publish();
+  }
+
+  bool reached_packet_limit() const override { return commons_.limit.reached(); }
+
+  std::string read_failure() const override {
+    const std::vector<Port*> all = ports();
+    return all.empty() ? "" : all.front()->supervisor().failure();
+  }
+
+  void rotate() override { commons_.store.rotate(); }
+
+  void reconfigure(const LiveSettings& settings, const store::WriteSettings& writing) override {
+    commons_.store.reconfigure(writing);
+    {
+      const std::lock_guard lock(ports_mutex_);
+      options_.settings = settings;
+      options_.store.settings = writing;
+    }
+    for (Port* port : ports()) port->set_settings(settings);
+  }
+
+  std::shared_ptr<const Status> status() const override {
+    const std::lock_guard lock(status_mutex_);
+    return status_;
+  }
+
+  void visit_connections(const ConnectionVisitor& visit) override {
+    const std::size_t published_ports = status()->ports.size();
+    const std::vector<Port*> all = ports();
+    std::vector<analysis::Connection> chunk;
+    chunk.reserve(kSlotsAtOnce);
+    for (std::size_t index = 0; index < published_ports; ++index) {
+      std::size_t cursor = 0;
+      for (bool more = true; more; chunk.clear()) {
+        const std::shared_lock running = while_running();
+        all[index]->lane().call([&](Follower& follower) {
+          more = follower.tracker().walk(cursor, kSlotsAtOnce, [&chunk](const auto& each) { chunk.push_back(each); });
+        });
+        visit(index, chunk);
+      }
+    }
+  }
+
+  std::vector<std::string> pause(const std::string& device, std::optional<Nanos> duration) override {
+    const Pause pause{duration ? std::optional(system_now() + *duration) : std::nullopt};
+    return change_pauses(device, true, [&](const Names& chosen, const Names&) { pauses_.add(chosen, device.empty(), pause); });
+  }
+
+  std::vector<std::string> resume(const std::string& device) override {
+    return change_pauses(device, false,
+                         [&](const Names& chosen, const Names& all) { pauses_.remove(chosen, device.empty(), all); });
+  }
+
+  std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job) override {
+    const std::shared_lock running = while_running();
+    return commons_.store.snapshot(note, job);
+  }
+
+ private:
+  using Names = std::vector<capture::PortName>;
+
+  std::shared_lock<std::shared_mutex> while_running() {
+    std::shared_lock lock(running_);
+    if (stopping_) throw Error("the daemon is shutting down");
+    return lock;
+  }
+
+  std::vector<Port*> ports() const {
+    const std::lock_guard lock(ports_mutex_);
+    std::vector<Port*> all;
+    all.reserve(ports_.size());
+    for (const auto& port : ports_) all.push_back(port.get());
+    return all;
+  }
+
+  std::optional<Pause> pause_of(const capture::PortName& name) const {
+    const std::lock_guard lock(pauses_mutex_);
+    return options_.sources.file.empty() ? pauses_.find(name, system_now()) : std::nullopt;
+  }
+
+  void apply_pauses() {
+    for (Port* port : ports()) port->supervisor().set_pause(pause_of(port->name()));
+  }
+
+  void wait_for_any_device() const {
+    const std::vector<capture::RdmaPort> present = capture::list_rdma_ports();
+    const std::string why = present.empty() ? capture::explain_no_devices().text()
+                                            : "no device that was chosen can be sniffed:\n" + capture::describe_ports(present);
+    if (!options_.sources.wait) throw Error(why);
+    log::warn("{}\nWaiting for one", why);
+  }
+
+  // What is wrong at the start is most likely a mistake, so it is an error unless the user said to wait.
+  void open_first(std::vector<PortPlan>& plans) {
+    std::size_t candidates = plans.size();
+    for (PortPlan& plan : plans) {
+      try {
+        if (!plan.opened && !options_.sources.wait && !pause_of(plan.name)) plan.opened = plan.open();
+      } catch (const capture::OpenError& error) {
+        if (plan.named_by_user || --candidates == 0) throw;
+        log::warn("{}. Going on without it", error.what());
+        continue;
+      }
+      add_port(std::move(plan));
+    }
+  }
+
+  void add_port(PortPlan plan) {
+    const std::optional<Pause> pause = pause_of(plan.name);
+    const std::lock_guard lock(ports_mutex_);
+    if (ports_.size() == kMostPorts) {
+      return log::warn("{} is left out: one daemon takes {} ports at most. See --exclude", plan.name.to_string(), kMostPorts);
+    }
+    ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, commons_, *crew_));
+  }
+
+  void start_counting_mads() {
+    traced_mads_ = std::make_shared<const host::MadCounts>();
+    auto count = [this, trace = std::make_shared<host::MadTrace>(), counts = host::MadCounts()]() mutable {
+      counts.add_from(*trace);
+      const std::lock_guard lock(status_mutex_);
+      traced_mads_ = std::make_shared<const host::MadCounts>(counts);
+    };
+    mad_counting_.emplace("mads", 500 * kMillisecond, std::move(count));
+  }
+
+  std::vector<std::string> change_pauses(const std::string& device, bool pausing,
+                                         const std::function<void(const Names&, const Names&)>& change) {
+    if (!options_.sources.file.empty()) throw UsageError("this daemon reads a file, which cannot be paused");
+    Names all, chosen;
+    std::vector<std::string> labels;
+    std::string known;
+    const std::shared_ptr<const Status> before = status();
+    for (const PortStatus& port : before->ports) {
+      const capture::PortName& name = all.emplace_back(capture::PortName{port.device, port.port});
+      known += " " + name.to_string();
+      if (!device.empty() && device != name.device && device != name.to_string() && device != port.capture.netdev) continue;
+      chosen.push_back(name);
+      labels.push_back(name.to_string());
+    }
+    if (chosen.empty() && !device.empty()) throw UsageError(fmt::format("no port is called {}. There are:{}", device, known));
+    try {
+      const std::lock_guard lock(pauses_mutex_);
+      change(chosen, all);
+    } catch (const Error& error) {
+      log::warn("{}. A restart will forget this change", error.what());
+    }
+    commons_.news.ring();
+
+    const auto pending = [&](const PortStatus& port) {
+      const capture::PortName name{port.device, port.port};
+      const bool should_be_paused = pausing && pause_of(name);  // A short pause may be over already.
+      return std::count(chosen.begin(), chosen.end(), name) > 0 &&
+             (port.capture.state == PortState::kPaused) != should_be_paused;
+    };
+    const Nanos deadline = steady_now() + kPatience;
+    for (auto now = status(); std::any_of(now->ports.begin(), now->ports.end(), pending); now = status()) {
+      if (stopping_ || steady_now() > deadline) throw Error("the request is noted, but a port has not yet followed it. See rocesniff status");
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    return labels;
+  }
+
+  std::shared_ptr<const Status> publish() {
+    auto status = std::make_shared<Status>();
+    for (Port* port : ports()) {
+      status->ports.push_back(port->status());
+      port->collect_findings(findings_);
+      if (store_closed_) status->ports.back().writes = port->journal().counts();
+    }
+    findings_.catch_up(steady_now());
+    status->generation = ++generation_;
+    status->time = system_now();
+    status->started = started_;
+    status->responsive = !crew_ || stopping_ || steady_now() - crew_->last_round() < kStuckAfter;
+    status->cpu_time = process_cpu_time();
+    status->cpu_budget = options_.cpu_budget;
+    status->disk = disk_status();
+    status->findings = findings_.list();
+    status->owners = commons_.owners.table();
+
+    const std::lock_guard lock(status_mutex_);
+    status->traced_mads = traced_mads_;
+    return status_ = std::move(status);
+  }
+
+  DiskStatus disk_status() const {
+    const store::StoreOptions& store = options_.store;
+    store::StoreStatus now = commons_.store.status();
+    return {.files = store.output != store::Output::kNone,
+            .incidents = store.incidents,
+            .folder = store.output == store::Output::kRotating || store.incidents ? store.dir : "",
+            .budget = store.settings.disk_budget,
+            .writer = std::move(now.writer),
+            .recorder = now.recorder};
+  }
+
+  Options options_;
+  PortFinder finder_;
+  Commons commons_;
+  const Nanos started_ = system_now();
+
+  mutable std::mutex pauses_mutex_;
+  Pauses pauses_;
+  mutable std::mutex ports_mutex_;
+  std::vector<std::unique_ptr<Port>> ports_;
+  mutable std::mutex status_mutex_;
+  std::shared_ptr<const Status> status_;
+  std::shared_ptr<const host::MadCounts> traced_mads_;
+  std::shared_mutex running_;  // Shared by callers that need the packet path to answer.
+  std::atomic<bool> stopping_{false};
+
+  FindingLog findings_;
+  std::uint64_t generation_ = 0;
+  bool store_closed_ = false;
+  std::optional<Crew> crew_;
+  std::optional<Periodic> discovery_;
+  std::optional<Periodic> mad_counting_;
+};
+
+}  // namespace
+
+std::unique_ptr<Pipeline> Pipeline::make(Options options) { return std::make_unique<Engine>(std::move(options)); }
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,105 @@
+#include "rocesniff/pipeline/port/port.h"
+
+#include "rocesniff/base/log.h"
+#include "rocesniff/pipeline/port/incident_context.h"
+
+namespace rocesniff::pipeline {
+
+Commons::Commons(const Options& options)
+    : store(options.store),
+      budget(std::make_shared<analysis::Budget>(options.max_flows, options.max_series)),
+      limit(options.packet_limit) {}
+
+Port::Port(PortPlan plan, const Options& options, std::optional<Pause> pause, Commons& commons, Crew& crew)
+    : name_(plan.name),
+      commons_(commons),
+      journal_(commons.store.add_port(name_.device, name_.port, plan.kind != PortPlan::Kind::kFile, plan.link)),
+      lane_(crew.workers(), {.tracker = analysis::Tracker(options.settings.analysis, commons.budget),
+                             .journal = journal_,
+                             .limit = commons.limit,
+                             .news = commons.news,
+                             .live = plan.kind != PortPlan::Kind::kFile,
+                             .screen_tx_icrc = plan.kind == PortPlan::Kind::kVerbs && !options.settings.check_tx_icrc}) {
+  const bool live = plan.kind != PortPlan::Kind::kFile;
+  crew.add(lane_, cpus_near(plan.location.sysfs_path));
+  supervisor_.emplace(std::move(plan), lane_, options, pause, commons.news);
+  if (live) watch_.emplace(name_, lane_, *supervisor_, commons.owners, commons.budget, options.settings);
+}
+
+void Port::set_settings(const LiveSettings& settings) {
+  supervisor_->set_settings(settings);
+  if (watch_) watch_->set_settings(settings);
+  lane_.call([&settings](Follower& follower) { follower.tracker().set_settings(settings.analysis); });
+}
+
+void Port::stop_watching() { watch_.reset(); }
+
+void Port::collect_findings(FindingLog& log) {
+  if (watch_) {
+    facts_ = watch_->facts();
+    for (const analysis::Finding& finding : watch_->take_findings()) {
+      log_finding(log, finding, commons_.store.record(name_.device, name_.port, finding));
+    }
+  }
+  Ring<RecordedFinding>& findings = lane_.follower.findings();
+  for (std::size_t left = findings.read_available(); left > 0; --left) {
+    findings.consume_one([&](const RecordedFinding& each) { log_finding(log, each.finding, each.recording); });
+  }
+}
+
+void Port::log_finding(FindingLog& log, const analysis::Finding& finding, const store::Recording& recording) {
+  const std::shared_ptr<const host::Owner> owner = owner_of(finding);
+  if (recording.outcome == store::Recording::Outcome::kOpened) {
+    commons_.store.describe(recording.path, incident_context(owner.get(), *facts_.counters, facts_.coverage));
+  }
+  log.add({.device = name_.device, .port = name_.port, .finding = finding, .incident = recording.path, .owner = owner},
+          steady_now());
+}
+
+std::shared_ptr<const host::Owner> Port::owner_of(const analysis::Finding& finding) const {
+  const std::shared_ptr<const host::OwnerTable> owners = commons_.owners.table();
+  for (const analysis::ConnectionRef& ends : finding.connections) {
+    const wire::Direction direction = supervisor_->direction(ends.a.address, ends.b.address);
+    if (direction == wire::Direction::kUnknown) continue;
+    const bool a_is_local = direction == wire::Direction::kTx;
+    const host::OwnedQp* qp =
+        find_owner(*owners, name_.device, name_.port, a_is_local ? ends.a : ends.b, a_is_local ? ends.b : ends.a);
+    if (qp != nullptr) return qp->owner;
+  }
+  return nullptr;
+}
+
+PortStatus Port::status() {
+  // The state comes first: whoever sees that a port has ended must also see its last packet.
+  const CaptureStatus capture = supervisor_->status();
+  lane_.follower.views().refresh();
+  const PortView& view = lane_.follower.views().current();
+
+  auto traffic = std::make_shared<analysis::Snapshot>(view.traffic);
+  analysis::Totals& totals = traffic->totals;
+  for (std::size_t kind = 0; kind < analysis::kKindCount; ++kind) totals.findings[kind] += facts_.findings[kind];
+  for (const analysis::Finding& finding : facts_.active_findings) {
+    traffic->active_findings.push_back({finding.id, finding.kind, finding.severity, {}});
+  }
+
+  const std::uint64_t flows_started = totals.flows + totals.evictions;
+  if (std::exchange(flows_started_, flows_started) < flows_started && capture.live) commons_.owners.hurry();
+  if (view.tx_icrc_unchecked && !std::exchange(warned_of_tx_icrc_, true)) {
+    log::warn(
+        "{}: this card's copies of transmitted frames cannot be checked: every ICRC is wrong, while received ones are "
+        "right. They count as unchecked. This says nothing about the frames on the wire",
+        name_.to_string());
+  }
+  return {.device = name_.device,
+          .port = name_.port,
+          .capture = capture,
+          .traffic = std::move(traffic),
+          .counters = facts_.counters,
+          .coverage = facts_.coverage,
+          .partial = facts_.coverage.partial() || facts_.dropping,
+          .writes = view.writes,
+          .guard_trips = facts_.guard_trips,
+          .tx_icrc_unchecked = view.tx_icrc_unchecked};
+}
+
+}  // namespace rocesniff::pipeline

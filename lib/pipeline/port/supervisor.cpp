@@ -1,0 +1,257 @@
+#include "rocesniff/pipeline/port/supervisor.h"
+
+#include "rocesniff/base/log.h"
+#include "rocesniff/pipeline/threads.h"
+
+namespace rocesniff::pipeline {
+namespace {
+
+constexpr Nanos kServiceInterval = 100 * kMillisecond;
+constexpr int kLongestDelayFactor = 32;
+// Looking for an absent device costs next to nothing, and its return should be noticed soon.
+constexpr Nanos kLongestDelayWhileAbsent = kSecond;
+// A source that lasted this long was sound, so the backoff starts again.
+constexpr Nanos kStable = 10 * kSecond;
+constexpr Nanos kRepeatReasonAfter = 10 * kMinute;
+
+// Naps make batches large and wake-ups few. The queue must outlast one at 40 million frames a second, and software
+// timestamps are only as fine as the naps are short.
+Nanos longest_nap(const capture::SourceInfo& info, bool hardware_clock) {
+  constexpr Nanos kFastestFrame = 25;
+  return std::min(static_cast<Nanos>(info.queue_depth) * kFastestFrame, hardware_clock ? kMillisecond : 20 * kMicrosecond);
+}
+
+}  // namespace
+
+Supervisor::Supervisor(PortPlan plan, Lane& lane, const Options& options, std::optional<Pause> pause, Doorbell& news)
+    : plan_(std::move(plan)),
+      lane_(lane),
+      news_(news),
+      label_(plan_.kind == PortPlan::Kind::kFile ? plan_.name.device : plan_.name.to_string()),
+      udp_port_(options.store.udp_port),
+      first_delay_(options.sources.reopen_delay),
+      delay_(first_delay_),
+      settings_(options.settings),
+      pause_(pause) {
+  status_.live = plan_.kind != PortPlan::Kind::kFile;
+  status_.sysfs_path = plan_.location.sysfs_path;
+  status_.netdev = plan_.location.netdev;
+  update_decoding();
+  thread_ = std::thread([this] { run(); });
+}
+
+Supervisor::~Supervisor() {
+  stop();
+  join();
+}
+
+template <typename Change>
+void Supervisor::change(Change apply) {
+  {
+    const std::lock_guard lock(mutex_);
+    apply();
+  }
+  lane_.supervisor_bell.ring();
+}
+
+void Supervisor::set_pause(const std::optional<Pause>& pause) {
+  if (const std::lock_guard lock(mutex_); pause == pause_) return;
+  change([&] { pause_ = pause; });
+}
+
+void Supervisor::set_guarded(const std::string& reason) {
+  if (const std::lock_guard lock(mutex_); reason == guard_reason_) return;
+  change([&] { guard_reason_ = reason; });
+}
+
+void Supervisor::set_settings(const LiveSettings& settings) {
+  const std::lock_guard lock(mutex_);
+  settings_ = settings;
+  update_decoding();
+}
+
+void Supervisor::stop() {
+  change([this] { stopping_ = true; });
+}
+
+void Supervisor::join() {
+  if (thread_.joinable()) thread_.join();
+}
+
+CaptureStatus Supervisor::status() const {
+  const std::lock_guard lock(mutex_);
+  CaptureStatus status = status_;
+  if (status.state == PortState::kPaused && pause_) status.paused_until = pause_->until;
+  return status;
+}
+
+wire::Direction Supervisor::direction(const wire::Address& src, const wire::Address& dst) const {
+  const std::lock_guard lock(mutex_);
+  return decoding_.local.direction(src, dst, nullptr);
+}
+
+std::string Supervisor::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+void Supervisor::run() {
+  name_this_thread("port-" + plan_.name.device);
+  while (hold_if_asked()) {
+    std::unique_ptr<capture::Source> source = open();
+    if (source == nullptr) continue;
+    const Nanos opened_at = steady_now();
+    const std::string failure = capture(*source);
+    source.reset();
+    if (plan_.kind == PortPlan::Kind::kFile) {
+      change([&] { failure_ = failure; });
+      break;
+    }
+    if (steady_now() - opened_at >= kStable) {
+      delay_ = first_delay_;
+      logged_reason_.clear();
+    }
+    if (!failure.empty()) wait_to_retry(failure.starts_with(plan_.name.device) ? failure : label_ + ": " + failure);
+  }
+  plan_.opened.reset();
+  lane_.call([](Follower& follower) { follower.tracker().finish(); });
+  for (bool flushed = false; !flushed;) lane_.call([&](Follower& follower) { flushed = follower.flush(); });
+  set_state(PortState::kEnded);
+}
+
+// Waits while the port is paused or guarded. False once it is to stop.
+bool Supervisor::hold_if_asked() {
+  for (;;) {
+    lane_.supervisor_bell.arm();
+    std::unique_lock lock(mutex_);
+    if (stopping_) return false;
+    if (!pause_ && guard_reason_.empty()) return true;
+    const PortState state = pause_ ? PortState::kPaused : PortState::kGuarded;
+    const std::string reason = pause_ ? "paused on request; rocesniff resume ends the pause" : guard_reason_;
+    const bool changed = status_.state != state;
+    lock.unlock();
+    plan_.opened.reset();
+    if (changed) lane_.call([](Follower& follower) { follower.flush(); });
+    if (changed && state == PortState::kPaused) log::info("{}: {}", label_, reason);
+    set_state(state, reason);
+    delay_ = first_delay_;
+    logged_reason_.clear();
+    lane_.supervisor_bell.wait(kMinute);
+  }
+}
+
+std::unique_ptr<capture::Source> Supervisor::open() {
+  try {
+    return plan_.opened ? std::move(plan_.opened) : plan_.open();
+  } catch (const capture::OpenError& error) {
+    if (error.kind() == capture::OpenError::Kind::kAbsent) delay_ = std::min(delay_, kLongestDelayWhileAbsent);
+    wait_to_retry(error.what());
+  } catch (const std::exception& error) {
+    wait_to_retry(label_ + ": " + error.what());
+  }
+  return nullptr;
+}
+
+// Returns why the source failed; nothing if it ended, or is no longer wanted.
+std::string Supervisor::capture(capture::Source& source) {
+  const capture::SourceInfo& info = source.info();
+  // A port that fails again at once does not fill the log.
+  if (!opened_before_ || logged_reason_.empty() || steady_now() - reason_logged_at_ < delay_ + kSecond) {
+    log::info("{}: {}", label_, info.description);
+  }
+  change([&] {
+    status_.description = info.description;
+    status_.netdev = info.netdev;
+    status_.sysfs_path = info.sysfs_path;
+    status_.queue_depth = info.queue_depth;
+    status_.reopens += std::exchange(opened_before_, true) ? 1 : 0;
+    earlier_dropped_ = status_.dropped.value_or(0);
+    earlier_oversized_ = status_.oversized;
+  });
+
+  capture::SourceHealth health = source.service();
+  absorb(health);
+  lane_.feeder.set_longest_nap(plan_.kind == PortPlan::Kind::kVerbs ? longest_nap(info, health.hardware_clock) : 0);
+  lane_.feeder.lend(source);
+  lane_.capture_bell->ring();
+  while (health.failure.empty()) {
+    set_state(health.link_up ? PortState::kCapturing : PortState::kLinkDown,
+              health.link_up ? "" : "the link is down; capture resumes when it is up");
+    lane_.supervisor_bell.arm();
+    if (!wanted() || lane_.feeder.drained()) break;
+    lane_.supervisor_bell.wait(kServiceInterval, source.event_fd());
+    absorb(health = source.service());
+  }
+
+  drain(source);
+  const capture::SourceHealth last = source.service();
+  absorb(last);
+  if (!health.failure.empty()) return health.failure;
+  return last.failure.empty() && status().live && wanted() ? "the capture was interrupted" : last.failure;
+}
+
+void Supervisor::drain(capture::Source& source) {
+  source.detach();
+  for (lane_.supervisor_bell.arm(); !lane_.feeder.drained(); lane_.supervisor_bell.arm()) {
+    lane_.capture_bell->ring();
+    lane_.supervisor_bell.wait(10 * kMillisecond);
+  }
+}
+
+void Supervisor::absorb(const capture::SourceHealth& health) {
+  for (const std::string& warning : health.warnings) {
+    log::warn("{}{}", warning.starts_with(plan_.name.device) ? "" : label_ + ": ", warning);
+  }
+  const std::lock_guard lock(mutex_);
+  status_.mode = health.mode;
+  status_.slicing = health.slicing;
+  status_.hardware_clock = health.hardware_clock;
+  if (health.dropped) status_.dropped = earlier_dropped_ + *health.dropped;
+  status_.dropped_is_upper_bound = health.dropped_is_upper_bound;
+  status_.oversized = earlier_oversized_ + health.oversized;
+  if (health.local) {
+    identity_ = *health.local;
+    update_decoding();
+  }
+}
+
+// With the mutex held, which also makes this the feeder's only writer.
+void Supervisor::update_decoding() {
+  wire::LocalIdentity local = identity_;
+  local.networks.insert(local.networks.end(), settings_.local_networks.begin(), settings_.local_networks.end());
+  decoding_ = {.udp_port = udp_port_, .check_tx_icrc = settings_.check_tx_icrc.value_or(true), .local = std::move(local)};
+  lane_.feeder.set_decode_options(decoding_);
+}
+
+void Supervisor::wait_to_retry(const std::string& reason) {
+  const Nanos now = steady_now();
+  if (reason != logged_reason_ || now - reason_logged_at_ >= kRepeatReasonAfter) {
+    log::warn("{}. Trying again until it works", reason);
+    logged_reason_ = reason;
+    reason_logged_at_ = now;
+  }
+  set_state(PortState::kWaiting, reason);
+  const Nanos until = now + delay_;
+  delay_ = std::min(2 * delay_, kLongestDelayFactor * first_delay_);
+  for (lane_.supervisor_bell.arm(); wanted() && steady_now() < until; lane_.supervisor_bell.arm()) {
+    lane_.supervisor_bell.wait(until - steady_now());
+  }
+}
+
+void Supervisor::set_state(PortState state, std::string reason) {
+  std::unique_lock lock(mutex_);
+  const PortState before = std::exchange(status_.state, state);
+  status_.reason = std::move(reason);
+  lock.unlock();
+  if (state == before) return;
+  if (state == PortState::kLinkDown) log::warn("{}: the link is down; capture resumes when it is up", label_);
+  if (state == PortState::kCapturing && before == PortState::kLinkDown) log::info("{}: the link is up", label_);
+  news_.ring();
+}
+
+bool Supervisor::wanted() const {
+  const std::lock_guard lock(mutex_);
+  return !stopping_ && !pause_ && guard_reason_.empty();
+}
+
+}  // namespace rocesniff::pipeline

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "rocesniff/pipeline/path/lane.h"
+#include "rocesniff/pipeline/port/pauses.h"
+#include "rocesniff/pipeline/port/plan.h"
+#include "rocesniff/pipeline/status.h"
+
+namespace rocesniff::pipeline {
+
+// Keeps one port's source open for as long as it is wanted, on a thread of its own: lends it to the lane, watches its
+// health, and opens it again with backoff. Any thread may call any method.
+class Supervisor {
+ public:
+  // `news` is rung when the port's state changes.
+  Supervisor(PortPlan plan, Lane& lane, const Options& options, std::optional<Pause> pause, Doorbell& news);
+  ~Supervisor();
+
+  void set_pause(const std::optional<Pause>& pause);
+  // An empty reason lets the port attach again.
+  void set_guarded(const std::string& reason);
+  void set_settings(const LiveSettings& settings);
+  // The port then drains, closes and becomes kEnded.
+  void stop();
+  void join();
+
+  CaptureStatus status() const;
+  wire::Direction direction(const wire::Address& src, const wire::Address& dst) const;
+  // Why a file could not be read to its end.
+  std::string failure() const;
+
+ private:
+  void run();
+  bool hold_if_asked();
+  std::unique_ptr<capture::Source> open();
+  std::string capture(capture::Source& source);
+  void absorb(const capture::SourceHealth& health);
+  void update_decoding();
+  void drain(capture::Source& source);
+  void wait_to_retry(const std::string& reason);
+  void set_state(PortState state, std::string reason = {});
+  bool wanted() const;
+  template <typename Change>
+  void change(Change apply);
+
+  PortPlan plan_;
+  Lane& lane_;
+  Doorbell& news_;
+  const std::string label_;
+  const std::uint16_t udp_port_;
+  const Nanos first_delay_;
+
+  // The supervising thread's own.
+  Nanos delay_;
+  Nanos reason_logged_at_ = 0;
+  std::string logged_reason_;
+  std::uint64_t earlier_dropped_ = 0;
+  std::uint64_t earlier_oversized_ = 0;
+  bool opened_before_ = false;
+
+  mutable std::mutex mutex_;
+  CaptureStatus status_;
+  LiveSettings settings_;
+  wire::LocalIdentity identity_;
+  wire::DecodeOptions decoding_;
+  std::optional<Pause> pause_;
+  std::string guard_reason_;
+  std::string failure_;
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace rocesniff::pipeline
