@@ -47,7 +47,8 @@ void FindingLog::add(LoggedFinding entry, Nanos now) {
 
 void FindingLog::catch_up(Nanos now) {
   if (unlogged_ == 0 || !may_log(now)) return;
-  log::warn("{} came too fast for this log. See: rocesniff events", count_of(std::exchange(unlogged_, 0), "more finding"));
+  log::warn("{} came too fast for this log. See: rocesniff events",
+            count_of(std::exchange(unlogged_, 0), "more finding"));
 }
 
 bool FindingLog::may_log(Nanos now) {

@@ -16,7 +16,7 @@ struct Sources {
   std::vector<std::string> interfaces;
   std::string file;
   capture::VerbsOptions verbs;  // What all verbs ports share.
-  bool wait = false;            // A port that cannot be opened at the start is tried again, instead of being an error.
+  std::optional<bool> wait;     // Whether a port that cannot be opened at the start is tried again, or is an error.
   Nanos reopen_delay = 250 * kMillisecond;
 };
 

@@ -29,10 +29,10 @@ class Engine final : public Pipeline {
     if (options_.store.output == store::Output::kSingleFile && plans.size() > 1) {
       throw UsageError("-w takes one source, and several were named. Use --dir for a file for each");
     }
-    if (plans.empty()) wait_for_any_device();
     if (options_.count_mads) start_counting_mads();
+    finder_.open_first(plans, [this](const PortPlan& plan) { return pause_of(plan.name).has_value(); });
     crew_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers), options_.cpu_budget);
-    open_first(plans);
+    for (PortPlan& plan : plans) add_port(std::move(plan));
     if (finder_.open_ended() && options_.store.output != store::Output::kSingleFile) {
       discovery_.emplace("discovery", kSecond, [this] {
         for (PortPlan& plan : finder_.find_more()) add_port(std::move(plan));
@@ -112,7 +112,8 @@ class Engine final : public Pipeline {
 
   std::vector<std::string> pause(const std::string& device, std::optional<Nanos> duration) override {
     const Pause pause{duration ? std::optional(system_now() + *duration) : std::nullopt};
-    return change_pauses(device, true, [&](const Names& chosen, const Names&) { pauses_.add(chosen, device.empty(), pause); });
+    return change_pauses(device, true,
+                         [&](const Names& chosen, const Names&) { pauses_.add(chosen, device.empty(), pause); });
   }
 
   std::vector<std::string> resume(const std::string& device) override {
@@ -151,34 +152,12 @@ class Engine final : public Pipeline {
     for (Port* port : ports()) port->supervisor().set_pause(pause_of(port->name()));
   }
 
-  void wait_for_any_device() const {
-    const std::vector<capture::RdmaPort> present = capture::list_rdma_ports();
-    const std::string why = present.empty() ? capture::explain_no_devices().text()
-                                            : "no device that was chosen can be sniffed:\n" + capture::describe_ports(present);
-    if (!options_.sources.wait) throw Error(why);
-    log::warn("{}\nWaiting for one", why);
-  }
-
-  // What is wrong at the start is most likely a mistake, so it is an error unless the user said to wait.
-  void open_first(std::vector<PortPlan>& plans) {
-    std::size_t candidates = plans.size();
-    for (PortPlan& plan : plans) {
-      try {
-        if (!plan.opened && !options_.sources.wait && !pause_of(plan.name)) plan.opened = plan.open();
-      } catch (const capture::OpenError& error) {
-        if (plan.named_by_user || --candidates == 0) throw;
-        log::warn("{}. Going on without it", error.what());
-        continue;
-      }
-      add_port(std::move(plan));
-    }
-  }
-
   void add_port(PortPlan plan) {
     const std::optional<Pause> pause = pause_of(plan.name);
     const std::lock_guard lock(ports_mutex_);
     if (ports_.size() == kMostPorts) {
-      return log::warn("{} is left out: one daemon takes {} ports at most. See --exclude", plan.name.to_string(), kMostPorts);
+      return log::warn("{} is left out: one daemon takes {} ports at most. See --exclude", plan.name.to_string(),
+                       kMostPorts);
     }
     ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, commons_, *crew_));
   }
@@ -203,11 +182,13 @@ class Engine final : public Pipeline {
     for (const PortStatus& port : before->ports) {
       const capture::PortName& name = all.emplace_back(capture::PortName{port.device, port.port});
       known += " " + name.to_string();
-      if (!device.empty() && device != name.device && device != name.to_string() && device != port.capture.netdev) continue;
+      if (!device.empty() && device != name.device && device != name.to_string() && device != port.capture.netdev)
+        continue;
       chosen.push_back(name);
       labels.push_back(name.to_string());
     }
-    if (chosen.empty() && !device.empty()) throw UsageError(fmt::format("no port is called {}. There are:{}", device, known));
+    if (chosen.empty() && !device.empty())
+      throw UsageError(fmt::format("no port is called {}. There are:{}", device, known));
     try {
       const std::lock_guard lock(pauses_mutex_);
       change(chosen, all);
@@ -224,7 +205,8 @@ class Engine final : public Pipeline {
     };
     const Nanos deadline = steady_now() + kPatience;
     for (auto now = status(); std::any_of(now->ports.begin(), now->ports.end(), pending); now = status()) {
-      if (stopping_ || steady_now() > deadline) throw Error("the request is noted, but a port has not yet followed it. See rocesniff status");
+      if (stopping_ || steady_now() > deadline)
+        throw Error("the request is noted, but a port has not yet followed it. See rocesniff status");
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
     return labels;

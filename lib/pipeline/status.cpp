@@ -5,7 +5,8 @@
 namespace rocesniff::pipeline {
 
 bool Status::all_ended() const {
-  return std::all_of(ports.begin(), ports.end(), [](const PortStatus& port) { return port.capture.state == PortState::kEnded; });
+  return std::all_of(ports.begin(), ports.end(),
+                     [](const PortStatus& port) { return port.capture.state == PortState::kEnded; });
 }
 
 const host::OwnedQp* find_owner(const host::OwnerTable& owners, std::string_view device, int port,

@@ -3,7 +3,13 @@
 namespace rocesniff::pipeline {
 
 Follower::Follower(BatchRings& rings, Parts parts)
-    : rings_(rings), limit_(parts.limit), news_(parts.news), tracker_(std::move(parts.tracker)), journal_(parts.journal), screen_(parts.screen_tx_icrc), live_(parts.live) {}
+    : rings_(rings),
+      limit_(parts.limit),
+      news_(parts.news),
+      tracker_(std::move(parts.tracker)),
+      journal_(parts.journal),
+      screen_(parts.screen_tx_icrc),
+      live_(parts.live) {}
 
 bool Follower::try_step(Nanos now) {
   if (claimed_.exchange(true, std::memory_order_acquire)) return false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rocesniff/base/log.h"
 #include "rocesniff/capture/af_packet/af_packet_source.h"
 #include "rocesniff/capture/file/file_source.h"
 #include "rocesniff/host/drop_counter.h"
@@ -14,21 +15,31 @@ bool contains(const std::vector<T>& items, const T& item) {
   return std::find(items.begin(), items.end(), item) != items.end();
 }
 
-capture::BindDropCounter own_drop_counter(const std::string& device) {
-  return [device](int, int port, std::uint32_t qp) -> capture::DropReader {
-    try {
-      return [counter = host::QpDropCounter(device, port, qp)] { return counter.read(); };
-    } catch (const Error&) {
-      return {};  // The shared counter will do, and is shown as an upper bound.
-    }
-  };
+capture::DropReader own_drop_counter(const capture::PortName& port, std::uint32_t qp) {
+  return [counter = host::QpDropCounter(port.device, port.port, qp)] { return counter.read(); };
+}
+
+// RDMA is in the kernel but has no device yet, as early in a boot.
+bool drivers_may_still_load() {
+  return capture::rdma_device_names().empty() && capture::explain_no_devices().id == "no_device";
+}
+
+void expect_devices(bool wait) {
+  const std::vector<capture::RdmaPort> present = capture::list_rdma_ports();
+  const std::string why = present.empty() ? capture::explain_no_devices().text()
+                                          : "no device that was chosen can be sniffed:
+                                            " + capture::describe_ports(present);
+                              if (!wait) throw Error(why);
+  log::warn("{}
+Waiting for a device", why);
 }
 
 PortPlan plan_verbs(const capture::PortName& name, capture::VerbsOptions options) {
   options.port = name;
   options.history = std::make_shared<capture::PortHistory>();
-  options.bind_drop_counter = own_drop_counter(name.device);
-  return {.kind = PortPlan::Kind::kVerbs, .name = name, .open = [options] { return capture::open_verbs_source(options); }};
+  options.bind_drop_counter = own_drop_counter;
+  return {
+      .kind = PortPlan::Kind::kVerbs, .name = name, .open = [options] { return capture::open_verbs_source(options); }};
 }
 
 void open_to_learn_name(PortPlan& plan) {
@@ -39,9 +50,9 @@ void open_to_learn_name(PortPlan& plan) {
 }
 
 PortPlan plan_interface(const std::string& interface) {
-  PortPlan plan{.kind = PortPlan::Kind::kInterface,
-                .name = {interface, 1},
-                .open = [interface] { return capture::open_af_packet_source({.interface = interface}); }};
+  PortPlan plan{.kind = PortPlan::Kind::kInterface, .name = {interface, 1}, .open = [interface] {
+                  return capture::open_af_packet_source({.interface = interface});
+                }};
   try {
     open_to_learn_name(plan);
   } catch (const capture::OpenError&) {
@@ -57,12 +68,6 @@ PortPlan plan_file(const std::string& path) {
 }
 
 }  // namespace
-
-PortFinder::PortFinder(Sources sources) : sources_(std::move(sources)) {
-  if (!sources_.file.empty() && !(sources_.devices.include.empty() && sources_.interfaces.empty())) {
-    throw UsageError("--read cannot go with --dev or --iface. Run one daemon for the file and one for the ports");
-  }
-}
 
 std::vector<PortPlan> PortFinder::find_first() {
   std::vector<PortPlan> plans;
@@ -85,6 +90,34 @@ std::vector<PortPlan> PortFinder::find_first() {
     plans.push_back(std::move(plan));
   }
   return plans;
+}
+
+void PortFinder::open_first(std::vector<PortPlan>& plans, const std::function<bool(const PortPlan&)>& paused) const {
+  if (plans.empty()) expect_devices(sources_.wait.value_or(drivers_may_still_load()));
+  if (sources_.wait.value_or(false)) return;
+  std::optional<capture::OpenError> first_error;
+  std::vector<std::string> left_out;
+  std::vector<PortPlan> kept;
+  bool any_works = false;
+  for (PortPlan& plan : plans) {
+    try {
+      if (!plan.opened && !paused(plan)) plan.opened = plan.open();
+      any_works = true;
+    } catch (const capture::OpenError& error) {
+      const bool may_come =
+          error.kind() == capture::OpenError::Kind::kAbsent && plan.kind == PortPlan::Kind::kVerbs && !sources_.wait;
+      if (plan.named_by_user && !may_come) throw;
+      if (!first_error) first_error = error;
+      if (!may_come) {
+        left_out.emplace_back(error.what());
+        continue;
+      }
+    }
+    kept.push_back(std::move(plan));
+  }
+  if (first_error && !any_works && !drivers_may_still_load()) throw Error(first_error->what());
+  for (const std::string& why : left_out) log::warn("{}. Going on without it", why);
+  plans = std::move(kept);
 }
 
 std::vector<PortPlan> PortFinder::find_more() {

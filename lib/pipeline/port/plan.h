@@ -27,11 +27,13 @@ struct PortPlan {
 // Turns the user's words into ports. Owned by one thread at a time.
 class PortFinder {
  public:
-  // Throws UsageError for sources that do not go together.
-  explicit PortFinder(Sources sources);
+  explicit PortFinder(Sources sources) : sources_(std::move(sources)) {}
 
   // All the ports there are now. Throws Error or UsageError.
   std::vector<PortPlan> find_first();
+  // Opens them, and throws Error for what is most likely a mistake. An absent device is left to be waited for if
+  // another port works or no driver has loaded yet, and so is everything if the user said to wait.
+  void open_first(std::vector<PortPlan>& plans, const std::function<bool(const PortPlan&)>& paused) const;
   // Whether find_more() can ever give any.
   bool open_ended() const { return sources_.devices.open_ended(); }
   // Ports that have appeared since.

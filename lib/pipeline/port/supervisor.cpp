@@ -18,7 +18,8 @@ constexpr Nanos kRepeatReasonAfter = 10 * kMinute;
 // timestamps are only as fine as the naps are short.
 Nanos longest_nap(const capture::SourceInfo& info, bool hardware_clock) {
   constexpr Nanos kFastestFrame = 25;
-  return std::min(static_cast<Nanos>(info.queue_depth) * kFastestFrame, hardware_clock ? kMillisecond : 20 * kMicrosecond);
+  return std::min(static_cast<Nanos>(info.queue_depth) * kFastestFrame,
+                  hardware_clock ? kMillisecond : 20 * kMicrosecond);
 }
 
 }  // namespace
@@ -219,7 +220,8 @@ void Supervisor::absorb(const capture::SourceHealth& health) {
 void Supervisor::update_decoding() {
   wire::LocalIdentity local = identity_;
   local.networks.insert(local.networks.end(), settings_.local_networks.begin(), settings_.local_networks.end());
-  decoding_ = {.udp_port = udp_port_, .check_tx_icrc = settings_.check_tx_icrc.value_or(true), .local = std::move(local)};
+  decoding_ = {
+      .udp_port = udp_port_, .check_tx_icrc = settings_.check_tx_icrc.value_or(true), .local = std::move(local)};
   lane_.feeder.set_decode_options(decoding_);
 }
 
