@@ -13,6 +13,7 @@
 #include "rocesniff/host/port_counters.h"
 #include "rocesniff/host/qp_owners.h"
 #include "rocesniff/store/store.h"
+#include "rocesniff/wire/address_book.h"
 
 namespace rocesniff::pipeline {
 
@@ -69,6 +70,7 @@ struct PortStatus {
   CaptureStatus capture;
   std::shared_ptr<const analysis::Snapshot> traffic;     // Never null. Its findings include those of port counters.
   std::shared_ptr<const host::CounterReading> counters;  // Never null.
+  std::shared_ptr<const wire::AddressBook> addresses;  // Who is behind each LID; null until something is learned.
   Coverage coverage;
   bool partial = false;      // Rates from this port are too low: coverage is poor, or frames were lately dropped.
   store::PortCounts writes;  // With files on, they add up to the packets of `traffic`.

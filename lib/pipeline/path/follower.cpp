@@ -60,6 +60,9 @@ void Follower::follow(Batch& batch) {
   screen_.screen(packets);
   tracker_.consume(frames, packets, tags);
   journal_.append(poll.link, frames, packets, tags, system_offset_);
+  if (poll.link == wire::Link::kInfiniBand) {
+    for (std::size_t i = 0; i < count; ++i) addresses_.learn(frames[i], packets[i]);
+  }
   // Not the source's own time: with a backlog, that is ahead of frames still to come.
   if (count > 0) source_time_ = frames.back().time;
   if (limit_.reached()) news_.ring();
@@ -93,6 +96,10 @@ void Follower::publish() {
   tracker_.snapshot(view.traffic);
   view.writes = journal_.counts();
   view.tx_icrc_unchecked = screen_.copies_cannot_be_checked();
+  if (addresses_.version() != (published_addresses_ ? published_addresses_->version() : 0)) {
+    published_addresses_ = std::make_shared<const wire::AddressBook>(addresses_);
+  }
+  view.addresses = published_addresses_;
   views_.publish();
 }
 

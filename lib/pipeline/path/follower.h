@@ -12,6 +12,7 @@
 #include "rocesniff/pipeline/path/packet_limit.h"
 #include "rocesniff/pipeline/path/tx_icrc.h"
 #include "rocesniff/store/port_journal.h"
+#include "rocesniff/wire/address_book.h"
 
 namespace rocesniff::pipeline {
 
@@ -19,6 +20,7 @@ namespace rocesniff::pipeline {
 struct PortView {
   analysis::Snapshot traffic;
   store::PortCounts writes;
+  std::shared_ptr<const wire::AddressBook> addresses;
   bool tx_icrc_unchecked = false;
 };
 
@@ -79,6 +81,8 @@ class Follower {
   analysis::Tracker tracker_;
   store::PortJournal& journal_;
   TxIcrcScreen screen_;
+  wire::AddressBook addresses_;
+  std::shared_ptr<const wire::AddressBook> published_addresses_;
   std::array<analysis::Tag, capture::kBatchFrames> tags_;
   std::vector<analysis::Finding> new_findings_;
   std::vector<analysis::QuietConnection> quiet_;

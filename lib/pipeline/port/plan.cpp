@@ -21,17 +21,15 @@ capture::DropReader own_drop_counter(const capture::PortName& port, std::uint32_
 
 // RDMA is in the kernel but has no device yet, as early in a boot.
 bool drivers_may_still_load() {
-  return capture::rdma_device_names().empty() && capture::explain_no_devices().id == "no_device";
+  return capture::rdma_device_names().empty() && capture::explain_no_devices().id == "no_devices";
 }
 
 void expect_devices(bool wait) {
   const std::vector<capture::RdmaPort> present = capture::list_rdma_ports();
   const std::string why = present.empty() ? capture::explain_no_devices().text()
-                                          : "no device that was chosen can be sniffed:
-                                            " + capture::describe_ports(present);
+                                          : "no device that was chosen can be sniffed:\n" + capture::describe_ports(present);
                               if (!wait) throw Error(why);
-  log::warn("{}
-Waiting for a device", why);
+  log::warn("{}\nWaiting for a device", why);
 }
 
 PortPlan plan_verbs(const capture::PortName& name, capture::VerbsOptions options) {

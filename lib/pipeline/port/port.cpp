@@ -96,6 +96,7 @@ PortStatus Port::status() {
           .capture = capture,
           .traffic = std::move(traffic),
           .counters = facts_.counters,
+          .addresses = view.addresses,
           .coverage = facts_.coverage,
           .partial = facts_.coverage.partial() || facts_.dropping,
           .writes = view.writes,

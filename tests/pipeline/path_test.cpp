@@ -1,0 +1,146 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/pipeline/path/cpu_budget.h"
+#include "rocesniff/pipeline/path/crew.h"
+#include "rocesniff/pipeline/port/coverage.h"
+#include "rocesniff/pipeline/threads.h"
+
+namespace rocesniff::pipeline {
+namespace {
+
+using wire::Direction;
+using wire::Icrc;
+
+TEST(BatchRings, KeepOrderWhateverTheWorkersPace) {
+  constexpr std::size_t kWorkers = 3;
+  constexpr std::uint64_t kBatches = 3000;
+  BatchRings rings(kWorkers);
+  std::atomic<bool> done{false};
+  std::vector<std::jthread> workers;
+  workers.reserve(kWorkers);
+  for (std::size_t worker = 0; worker < kWorkers; ++worker) {
+    workers.emplace_back([&rings, &done, worker] {
+      while (!done) {
+        if (!rings.decode_one(worker) || worker == 0) std::this_thread::yield();
+      }
+    });
+  }
+  std::vector<Batch*> free;
+  for (Batch& batch : rings.batches()) {
+    batch.options = std::make_shared<wire::DecodeOptions>();
+    free.push_back(&batch);
+  }
+  for (std::uint64_t dealt = 0, collected = 0; collected < kBatches; std::this_thread::yield()) {
+    for (; !free.empty() && dealt < kBatches; free.pop_back()) {
+      free.back()->poll.token = dealt++;
+      free.back()->decoded = false;
+      rings.deal(free.back());
+    }
+    while (Batch* batch = rings.collect()) {
+      EXPECT_EQ(batch->poll.token, collected++);
+      EXPECT_TRUE(batch->decoded);
+      free.push_back(batch);
+    }
+  }
+  done = true;
+}
+
+wire::Packet checked(Direction direction, Icrc icrc) {
+  return {.kind = wire::FrameKind::kPacket, .icrc = icrc, .direction = direction};
+}
+
+TEST(TxIcrcScreen, ExcusesCopiesUntilOneHasPassed) {
+  TxIcrcScreen screen(true);
+  std::vector<wire::Packet> packets(10, checked(Direction::kTx, Icrc::kBad));
+  packets.push_back(checked(Direction::kRx, Icrc::kGood));
+  screen.screen(packets);
+  EXPECT_EQ(packets[0].icrc, Icrc::kUnchecked);
+  EXPECT_TRUE(screen.copies_cannot_be_checked());
+
+  packets = {checked(Direction::kTx, Icrc::kBad), checked(Direction::kTx, Icrc::kGood)};
+  screen.screen(packets);
+  EXPECT_EQ(packets[0].icrc, Icrc::kBad);
+  EXPECT_FALSE(screen.copies_cannot_be_checked());
+}
+
+TEST(TxIcrcScreen, DoesNotBlameTheCardWhenBothDirectionsFail) {
+  TxIcrcScreen screen(true);
+  std::vector<wire::Packet> packets = {checked(Direction::kTx, Icrc::kBad), checked(Direction::kRx, Icrc::kBad)};
+  screen.screen(packets);
+  EXPECT_EQ(packets[0].icrc, Icrc::kBad);
+}
+
+TEST(PacketLimit, StopsAtTheLastPacketAndCountsOnlyRdma) {
+  const wire::Packet rdma{.kind = wire::FrameKind::kPacket}, other{.kind = wire::FrameKind::kNotRdma};
+  PacketLimit limit(3);
+  EXPECT_EQ(limit.admit(std::vector{other, rdma, other}), 3U);
+  EXPECT_FALSE(limit.reached());
+  EXPECT_EQ(limit.admit(std::vector{rdma, other, rdma, other, rdma}), 3U);
+  EXPECT_TRUE(limit.reached());
+  EXPECT_EQ(limit.admit(std::vector{other, rdma}), 0U);
+}
+
+TEST(CpuBudget, HoldsTwoBusyThreadsToHalfACore) {
+  Nanos now = 0, cpu = 0;
+  CpuBudget budget(0.5, now, cpu);
+  while (now < 10 * kSecond) {
+    now += kMillisecond;
+    cpu += 2 * kMillisecond;
+    now += budget.charge(now, cpu);
+  }
+  EXPECT_NEAR(to_seconds(cpu), 5, 0.01);
+}
+
+TEST(CpuBudget, AnIdleHourBuysOnlyAShortBurst) {
+  CpuBudget budget(1, 0, 0);
+  EXPECT_EQ(budget.charge(kHour, 0), 0);
+  EXPECT_EQ(budget.charge(kHour + 50 * kMillisecond, 100 * kMillisecond), 0);
+  EXPECT_GT(budget.charge(kHour + 150 * kMillisecond, 300 * kMillisecond), 0);
+}
+
+TEST(ThreadPlan, FollowsTheBudget) {
+  const auto plan = [](double cores, std::size_t ports, std::optional<std::size_t> workers = {}) {
+    const ThreadPlan threads = plan_threads(cores, ports, workers);
+    return std::vector{threads.capture, threads.trackers, threads.workers};
+  };
+  EXPECT_THAT(plan(0.5, 8), testing::ElementsAre(1, 0, 0));
+  EXPECT_THAT(plan(2, 1), testing::ElementsAre(1, 1, 0));
+  EXPECT_THAT(plan(2, 8), testing::ElementsAre(2, 0, 0));
+  EXPECT_THAT(plan(6, 1), testing::ElementsAre(1, 1, 3));
+  EXPECT_THAT(plan(1, 1, 4), testing::ElementsAre(1, 1, 4));
+}
+
+TEST(CoverageMeter, SharesOutPacketsOfUnknownDirection) {
+  CoverageMeter meter;
+  meter.add({1000, 5000, {0, 0, 0}, true});
+  EXPECT_EQ(meter.coverage().rx, std::nullopt);
+  meter.add({2000, 6000, {1000, 100, 400}, true});
+  EXPECT_EQ(meter.coverage().rx, 1.0);
+  EXPECT_EQ(meter.coverage().tx, 0.5);
+}
+
+TEST(CoverageMeter, NoticesASnifferThatSeesNothing) {
+  CoverageMeter attached, paused;
+  for (std::uint64_t second = 0; second < 10; ++second) {
+    attached.add({100 * second, std::nullopt, {7, 0, 0}, true});
+    paused.add({100 * second, std::nullopt, {7, 0, 0}, false});
+  }
+  EXPECT_TRUE(attached.sees_nothing());
+  EXPECT_FALSE(paused.sees_nothing());
+  EXPECT_EQ(paused.coverage().rx, 0.0);
+  EXPECT_EQ(paused.coverage().tx, std::nullopt);
+}
+
+TEST(CpuList, IsReadAsTheKernelWritesIt) {
+  const cpu_set_t cpus = parse_cpu_list("0-2,64\n");
+  EXPECT_EQ(CPU_COUNT(&cpus), 4);
+  EXPECT_TRUE(CPU_ISSET(64, &cpus));
+  for (const char* bad : {"", "3-1", "1-2-3", "a", "99999"}) EXPECT_THROW(parse_cpu_list(bad), UsageError) << bad;
+}
+
+}  // namespace
+}  // namespace rocesniff::pipeline
