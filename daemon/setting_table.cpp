@@ -158,7 +158,7 @@ constexpr Setting kSettings[] = {
 
   {"CPU", "cpu-budget", 0, "CORES", "2", 0,
    "The most CPU that the whole daemon uses; beyond it, it captures in windows",
-   [](Settings& s, Value v) { s.pipeline.cpu_budget = parse_real(v, 0.05, 256); }},
+   [](Settings& s, Value v) { s.pipeline.cpu_budget = pipeline::parse_cpu_budget(v); }},
   {"CPU", "workers", 0, "N", "", 0,
    "Threads that only decode and check ICRCs. Default: what the budget has to spare",
    [](Settings& s, Value v) { s.pipeline.workers = parse_count(v, 0, 64); }},

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "rocesniff/pipeline/options.h"
+#include "rocesniff/pipeline/threads.h"
 #include "rocesniff/serve/server.h"
 
 namespace rocesniff::service {
@@ -20,7 +21,7 @@ struct Settings {
   std::optional<cpu_set_t> cpus;
   std::optional<Nanos> duration;
   std::string summary_file;
-  int nice = 10;
+  int nice = pipeline::kDefaultNice;
   bool stay = false;
   bool no_files = false;
 };

@@ -28,6 +28,9 @@ struct LiveSettings {
   std::optional<bool> check_tx_icrc;  // Unset: a card's copies are trusted once one has passed.
 };
 
+// Cores. Throws UsageError.
+inline double parse_cpu_budget(std::string_view text) { return parse_real(text, 0.05, 256); }
+
 struct Options {
   Sources sources;
   LiveSettings settings;

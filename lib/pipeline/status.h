@@ -70,10 +70,11 @@ struct PortStatus {
   CaptureStatus capture;
   std::shared_ptr<const analysis::Snapshot> traffic;     // Never null. Its findings include those of port counters.
   std::shared_ptr<const host::CounterReading> counters;  // Never null.
-  std::shared_ptr<const wire::AddressBook> addresses;  // Who is behind each LID; null until something is learned.
+  std::shared_ptr<const wire::AddressBook> addresses;    // Who is behind each LID; null until something is learned.
   Coverage coverage;
-  bool partial = false;      // Rates from this port are too low: coverage is poor, or frames were lately dropped.
-  store::PortCounts writes;  // With files on, they add up to the packets of `traffic`.
+  Coverage overall_coverage;  // Since the start.
+  bool partial = false;       // Rates from this port are too low: coverage is poor, or frames were lately dropped.
+  store::PortCounts writes;   // With files on, they add up to the packets of `traffic`.
   std::uint64_t guard_trips = 0;
   bool tx_icrc_unchecked = false;  // This card's copies of transmitted frames cannot be checked.
 };

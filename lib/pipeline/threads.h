@@ -14,6 +14,8 @@
 
 namespace rocesniff::pipeline {
 
+inline constexpr int kDefaultNice = 10;
+
 void name_this_thread(std::string_view name);
 
 // "0-3,8", as the kernel writes it. Throws UsageError.

@@ -13,14 +13,20 @@ std::optional<double> rise(std::optional<std::uint64_t> from, std::optional<std:
 }  // namespace
 
 void CoverageMeter::add(const Reading& reading) {
+  if (!first_ && (reading.port_rx || reading.port_tx)) first_ = reading;
   readings_.push_back(reading);
   if (readings_.size() > kReadings) readings_.pop_front();
 }
 
 Coverage CoverageMeter::coverage() const {
-  if (readings_.size() < 2) return {};
-  const Reading& first = readings_.front();
-  const Reading& last = readings_.back();
+  return readings_.size() < 2 ? Coverage{} : between(readings_.front(), readings_.back());
+}
+
+Coverage CoverageMeter::overall() const {
+  return readings_.size() < 2 || !first_ ? Coverage{} : between(*first_, readings_.back());
+}
+
+Coverage CoverageMeter::between(const Reading& first, const Reading& last) {
   const auto seen = [&](wire::Direction direction) {
     const auto index = static_cast<std::size_t>(direction);
     return static_cast<double>(last.seen[index] - first.seen[index]);

@@ -20,13 +20,18 @@ class CoverageMeter {
 
   void add(const Reading& reading);
   Coverage coverage() const;
+  // Since the first reading that had the port's counters.
+  Coverage overall() const;
   // All along the sniffer was attached and got nothing, while the port counted RDMA packets.
   bool sees_nothing() const;
 
  private:
   static constexpr std::size_t kReadings = 6;
 
+  static Coverage between(const Reading& first, const Reading& last);
+
   std::deque<Reading> readings_;
+  std::optional<Reading> first_;
 };
 
 }  // namespace rocesniff::pipeline

@@ -26,9 +26,10 @@ bool drivers_may_still_load() {
 
 void expect_devices(bool wait) {
   const std::vector<capture::RdmaPort> present = capture::list_rdma_ports();
-  const std::string why = present.empty() ? capture::explain_no_devices().text()
-                                          : "no device that was chosen can be sniffed:\n" + capture::describe_ports(present);
-                              if (!wait) throw Error(why);
+  const std::string why = present.empty()
+                              ? capture::explain_no_devices().text()
+                              : "no device that was chosen can be sniffed:\n" + capture::describe_ports(present);
+  if (!wait) throw Error(why);
   log::warn("{}\nWaiting for a device", why);
 }
 

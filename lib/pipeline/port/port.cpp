@@ -98,6 +98,7 @@ PortStatus Port::status() {
           .counters = facts_.counters,
           .addresses = view.addresses,
           .coverage = facts_.coverage,
+          .overall_coverage = facts_.overall_coverage,
           .partial = facts_.coverage.partial() || facts_.dropping,
           .writes = view.writes,
           .guard_trips = facts_.guard_trips,

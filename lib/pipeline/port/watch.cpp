@@ -83,6 +83,7 @@ void CounterWatch::look() {
   lock.lock();
   facts_.counters = std::move(reading);
   facts_.coverage = coverage_.coverage();
+  facts_.overall_coverage = coverage_.overall();
   facts_.dropping = steady_now() < dropping_until_;
   facts_.guard_trips = guard_.trips();
   facts_.active_findings = health_.active();

@@ -19,6 +19,7 @@ class CounterWatch {
   struct Facts {
     std::shared_ptr<const host::CounterReading> counters = std::make_shared<host::CounterReading>();
     Coverage coverage;
+    Coverage overall_coverage;
     bool dropping = false;
     std::uint64_t guard_trips = 0;
     std::array<std::uint64_t, analysis::kKindCount> findings{};

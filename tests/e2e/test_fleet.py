@@ -1,0 +1,62 @@
+"""Eight ports that offer far more than the CPU budget can take, and the trial run on such a host."""
+
+import json
+import time
+
+import pytest
+from harness import ROCESNIFF, SIMNIC, report, run, wait_for
+
+
+def card_ports(sniffer):
+    return json.loads(run(SIMNIC, "ctl", sniffer.process.pid).stdout)["ports"]
+
+
+def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon):
+    trouble = ["--dev", "mlx5_5,load,scenario=peer_silent,after=3s"]
+    sniffer = daemon(
+        "--dev", "all", "--cpu-budget", "1", "--write-budget", "1M",
+        sim=["--devices", "8", "--load", "--rate", "15M", *trouble],
+    )  # fmt: skip
+    sniffer.scrape_when("rocesniff_findings_total", 1, kind="peer_silent", device="mlx5_5")
+    incident = wait_for(lambda: list(sniffer.dir.glob("incidents/mlx5_5*peer_silent*.pcap")), "the incident")[0]
+    metrics = sniffer.scrape()
+    sniffer.stop()
+
+    raised = {(labels["device"], labels["kind"]) for labels, count in metrics.series("rocesniff_findings_total") if count}
+    assert {found for found in raised if found[1] != "capture_gap"} == {("mlx5_5", "peer_silent")}
+    assert all(0 < share < 0.95 for _, share in metrics.series("rocesniff_capture_coverage_ratio"))
+    assert report(incident)["findings"][0]["kind"] == "peer_silent"
+
+
+def test_coverage_is_the_share_that_the_card_delivered(daemon):
+    sniffer = daemon("--no-files", sim=["--load", "--rate", "20k", "--bond", "half"])
+    wait_for(lambda: card_ports(sniffer).popitem()[1]["unseen"] > 70_000, "seven seconds of traffic")
+    shares = [share for _, share in sniffer.scrape().series("rocesniff_capture_coverage_ratio")]
+    card = card_ports(sniffer).popitem()[1]
+    assert sum(shares) / 2 == pytest.approx(card["delivered"] / (card["offered"] + card["unseen"]), rel=0.05)
+
+
+def test_an_overloaded_port_is_captured_in_whole_windows(daemon):
+    sniffer = daemon("--cpu-budget", "0.1", "--mode", "headers", "-c", "600k", sim=["--load", "--qps", "1", "--rate", "20M"])
+    assert sniffer.wait()["dropped_by_source"] > 0
+    lines = run(ROCESNIFF, "read", "--json", "--opcode", "RC_ACKNOWLEDGE", sniffer.dir).stdout.splitlines()
+    psns = [json.loads(line)["psn"] for line in lines][20_000:]  # The first overflow is what starts the windows.
+    holes = sum((after - before) % 2**24 != 8 for before, after in zip(psns, psns[1:]))
+    assert 0 < holes <= 9 * len(psns) // 16_000
+
+
+def check(folder, sim, *flags):
+    return run(SIMNIC, *sim, "--", ROCESNIFF, "check", *flags, cwd=folder).stdout
+
+
+def test_check_gives_a_verdict_its_coverage_and_its_cost_and_writes_nothing(tmp_path):
+    began = time.monotonic()
+    text = check(tmp_path, ["--devices", "2"], "--for", "2s")
+    assert time.monotonic() - began >= 2
+    assert text.startswith("Verdict: healthy.") and "mlx5_1:1" in text and "% of a core" in text
+    assert not list(tmp_path.iterdir())
+
+    trial = json.loads(check(tmp_path, ["--scenario", "peer_silent"], "--for", "2s", "--json"))
+    assert (trial["verdict"], trial["findings"][0]["kind"]) == ("error", "peer_silent")
+    assert trial["cost"]["cores"] > 0 and trial["ports"][0]["totals"]["packets"] > 0
+    assert check(tmp_path, ["--idle"], "--for", "200ms").startswith("Verdict: no_rdma.")
