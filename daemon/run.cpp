@@ -75,7 +75,8 @@ int conclude(const Settings& settings, const pipeline::Status& last, const std::
   log::info("{}", describe_counts(last));
   if (!settings.summary_file.empty()) write_file(settings.summary_file, summary_json(last));
   if (!read_failure.empty()) throw Error(read_failure);
-  return last.disk.writer.failed && !last.disk.writer.reader_left ? 1 : 0;
+  const bool copy_is_short = !settings.pipeline.sources.file.empty() && last.ports.front().writes.dropped > 0;
+  return (last.disk.writer.failed || copy_is_short) && !last.disk.writer.reader_left ? 1 : 0;
 }
 
 }  // namespace
@@ -110,6 +111,7 @@ int run(const Invocation& invocation) {
     if (settings.duration && steady_now() - started >= *settings.duration) break;
   }
   progress.stopping();
+  if (signals.stop_asked()) pipeline->hurry();
   const std::shared_ptr<const pipeline::Status> last = pipeline->stop();
   return conclude(settings, *last, pipeline->read_failure());
 }

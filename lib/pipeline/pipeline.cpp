@@ -69,6 +69,8 @@ class Engine final : public Pipeline {
     return publish();
   }
 
+  void hurry() override { commons_.store.hurry(); }
+
   bool reached_packet_limit() const override { return commons_.limit.reached(); }
 
   std::string read_failure() const override {
