@@ -105,12 +105,21 @@ void Merge::pass_over(const std::string& path, const Error& error) {
   damaged_ |= ::access(path.c_str(), R_OK) != 0;
 }
 
-void Merge::start_pipes() {
+Nanos Merge::start_time() {
+  start();
+  return start_time_;
+}
+
+void Merge::start() {
+  if (std::exchange(started_, true)) return;
   for (const std::unique_ptr<Input>& input : inputs_) {
     if (input->reader) input->time = input->reader->peek_time().value_or(0);
   }
   std::stable_sort(inputs_.begin(), inputs_.end(), [](const auto& a, const auto& b) { return a->time < b->time; });
-  for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i]->rank = i;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    inputs_[i]->rank = i;
+    if (start_time_ == 0) start_time_ = inputs_[i]->time;
+  }
 }
 
 void Merge::admit_due_files() {
@@ -154,7 +163,7 @@ bool Merge::refill(Input& input) {
 }
 
 std::optional<FileBatch> Merge::next() {
-  if (!std::exchange(started_, true)) start_pipes();
+  start();
   // Only now is the last batch done with, so only now may its reader move on.
   if (Input* last = std::exchange(current_, nullptr);
       last != nullptr && (!last->rest.frames.empty() || refill(*last))) {

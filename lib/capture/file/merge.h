@@ -36,6 +36,9 @@ class Merge {
   // Nothing at the end. `file` stays valid for as long as the Merge. Throws Error if a pipe brings no capture.
   std::optional<FileBatch> next();
 
+  // Of the first frame of all, or 0. It waits for a pipe, and throws as next() does.
+  Nanos start_time();
+
   std::size_t file_count() const { return inputs_.size(); }
   // A file could not be read to its end: it was warned of, and results lack its later frames. Exit with status 1.
   bool damaged() const { return damaged_; }
@@ -45,7 +48,7 @@ class Merge {
 
   void add(const std::string& path, bool listed);
   void pass_over(const std::string& path, const Error& error);
-  void start_pipes();
+  void start();
   void admit_due_files();
   bool refill(Input& input);
 
@@ -55,6 +58,7 @@ class Merge {
   std::vector<Input*> open_;                    // A heap: the one with the earliest frame is first.
   Input* current_ = nullptr;                    // Gave the last batch, and is out of the heap.
   std::uint64_t frames_given_ = 0;
+  Nanos start_time_ = 0;
   bool started_ = false;
   bool damaged_ = false;
 };

@@ -6,6 +6,7 @@
 
 #include "rocesniff/base/units.h"
 #include "rocesniff/store/extract/pairing.h"
+#include "rocesniff/wire/address_book.h"
 
 namespace rocesniff::store {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 class Chooser {
  public:
   Chooser(capture::Merge& merge, wire::DecodeOptions options, const Choice& choice,
-          std::function<void(const ChosenBatch&)> visit)
+          std::function<bool(const ChosenBatch&)> visit)
       : merge_(merge), options_(std::move(options)), choice_(choice), visit_(std::move(visit)) {}
 
   void run() {
@@ -56,7 +57,7 @@ class Chooser {
   }
 
   bool read_batch() {
-    std::optional<capture::FileBatch> next = merge_.next();
+    std::optional<capture::FileBatch> next = stopped_ ? std::nullopt : merge_.next();
     if (!next) return false;
     choice_.filter.check(next->link);
     if (spare_.empty()) spare_.emplace_back();
@@ -65,7 +66,7 @@ class Chooser {
     batch.frames.assign(next->frames.begin(), next->frames.end());
     batch.packets.resize(batch.frames.size());
     batch.link = options_.link = next->link;
-    batch.first_number = next->first_number;
+    batch.first_in_file = next->first_in_file;
     batch.file = next->file;
     batch.bytes = std::move(next->bytes);
     wire::decode(batch.frames, options_, batch.packets);
@@ -80,9 +81,10 @@ class Chooser {
     ChosenBatch& batch = held_.front();
     batch.chosen.clear();
     for (std::uint32_t i = 0; i < batch.frames.size(); ++i) {
+      addresses_.learn(batch.frames[i], batch.packets[i]);
       if (wanted(batch.frames[i], batch.packets[i], batch.link)) batch.chosen.push_back(i);
     }
-    visit_(batch);
+    stopped_ = stopped_ || !visit_(batch);
     chosen_until_ = batch.frames.back().time;
     batch.bytes.reset();
     spare_.push_back(std::move(batch));
@@ -92,8 +94,19 @@ class Chooser {
   bool wanted(const wire::Frame& frame, const wire::Packet& packet, wire::Link link) {
     const wire::PacketSelector& selector = choice_.selector;
     return packet.kind == wire::FrameKind::kPacket && (!pairing_ || on_wanted_qp(frame, packet)) &&
-           selector.matches_time(frame.time) && selector.matches_kind(packet) &&
-           selector.matches_hosts(frame, packet) && choice_.filter.matches(frame, link);
+           selector.matches_time(frame.time) && selector.matches_kind(packet) && on_wanted_host(frame, packet) &&
+           choice_.filter.matches(frame, link);
+  }
+
+  bool on_wanted_host(const wire::Frame& frame, const wire::Packet& packet) const {
+    if (choice_.selector.matches_hosts(frame, packet)) return true;
+    return packet.encap != wire::Encap::kRoceV2 && (hides_wanted_host(packet.src) || hides_wanted_host(packet.dst));
+  }
+
+  bool hides_wanted_host(const wire::Address& node) const {
+    const std::vector<wire::KnownAddress> known = addresses_.addresses(node);
+    return std::any_of(known.begin(), known.end(),
+                       [this](const auto& address) { return choice_.selector.matches_host(address.ip); });
   }
 
   bool on_wanted_qp(const wire::Frame& frame, const wire::Packet& packet) {
@@ -108,17 +121,19 @@ class Chooser {
   capture::Merge& merge_;
   wire::DecodeOptions options_;
   const Choice& choice_;
-  std::function<void(const ChosenBatch&)> visit_;
+  std::function<bool(const ChosenBatch&)> visit_;
   std::optional<Pairing> pairing_;
+  wire::AddressBook addresses_;
   std::deque<ChosenBatch> held_;
   std::vector<ChosenBatch> spare_;  // For their vectors' storage.
   Nanos chosen_until_ = std::numeric_limits<Nanos>::min();
+  bool stopped_ = false;
 };
 
 }  // namespace
 
 void choose_packets(capture::Merge& merge, const wire::DecodeOptions& options, const Choice& choice,
-                    const std::function<void(const ChosenBatch&)>& visit) {
+                    const std::function<bool(const ChosenBatch&)>& visit) {
   Chooser(merge, options, choice, visit).run();
 }
 

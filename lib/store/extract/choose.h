@@ -14,7 +14,7 @@ namespace rocesniff::store {
 
 // A packet must meet all of this.
 struct Choice {
-  wire::PacketSelector selector;  // A QP brings its reverse direction with it.
+  wire::PacketSelector selector;  // A QP brings its reverse direction with it, and an IP address its LID.
   capture::Filter filter;
   bool handshake = false;  // QPs also bring the CM messages of their connections.
   // Someone is watching a live pipe. Its packets then wait only until the QP is paired, and a second at most.
@@ -26,13 +26,14 @@ struct ChosenBatch {
   std::vector<wire::Packet> packets;
   std::vector<std::uint32_t> chosen;  // Places in both.
   wire::Link link = wire::Link::kEthernet;
-  std::uint64_t first_number = 1;
+  std::uint64_t first_in_file = 1;  // The number of frames[0].
   const capture::FileInfo* file = nullptr;
   std::shared_ptr<const void> bytes;  // Keeps the frames valid.
 };
 
-// Reads and decodes everything once, and visits each batch in order. Logs a warning if a reverse direction is missing.
+// Reads and decodes everything once, and visits each batch in order until `visit` returns false. Logs a warning if a
+// reverse direction is missing.
 void choose_packets(capture::Merge& merge, const wire::DecodeOptions& options, const Choice& choice,
-                    const std::function<void(const ChosenBatch&)>& visit);
+                    const std::function<bool(const ChosenBatch&)>& visit);
 
 }  // namespace rocesniff::store

@@ -90,6 +90,7 @@ ExtractResult extract(ExtractRequest request) {
       result.last_time = frame.time;
       result.thinned |= batch.file->thinned;
     }
+    return true;
   });
   output.finish();
   result.damaged = merge.damaged();
