@@ -158,6 +158,13 @@ OpenError explain_failure(const FailedCall& failure, const RdmaPort& port, Memor
                   "Check sudo dmesg for their reason, and run rocesniff doctor " + shell_quoted(port.name.device)});
 }
 
+OpenError explain_no_such_port(const PortName& name) {
+  return {OpenKind::kUnsupported, name.to_string(),
+          Advice{"no_such_port", fmt::format("the device has no port {}", name.port),
+                 fmt::format("Ports count from 1, and most devices have only that one: try {}:1",
+                             shell_quoted(name.device))}};
+}
+
 Advice explain_empty_list(int list_error) {
   const std::vector<std::string> known = sysfs::entries(sysfs::root() + "/class/infiniband");
   if (list_error != 0 && list_error != ENOSYS) {

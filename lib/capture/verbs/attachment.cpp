@@ -6,7 +6,6 @@
 #include <bit>
 #include <cerrno>
 
-#include "rocesniff/base/text.h"
 #include "rocesniff/capture/sysfs.h"
 #include "rocesniff/capture/verbs/advice.h"
 
@@ -62,11 +61,7 @@ void Attachment::open_port() {
   if (device == nullptr) throw explain_absence(name.device, list.error(), rdma_device_names());
   port_ = port_from_sysfs(*device, name.port);
   card_ = std::make_unique<Card>(*device);
-  if (const int ports = card_->limits().phys_port_cnt; name.port < 1 || name.port > ports) {
-    throw OpenError(OpenError::Kind::kUnsupported, name.to_string(),
-                    {"no_such_port", fmt::format("no such port: the device has {}", count_of(ports, "port")),
-                     fmt::format("Ports count from 1: try --dev {}:1", shell_quoted(name.device))});
-  }
+  if (name.port < 1 || name.port > card_->limits().phys_port_cnt) throw explain_no_such_port(name);
   port_ = card_->describe(name.port);
   if (const auto refusal = refusal_of(port_)) throw OpenError(*refusal);
 }

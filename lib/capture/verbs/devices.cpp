@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "rocesniff/capture/sysfs.h"
 #include "rocesniff/capture/verbs/advice.h"
 #include "rocesniff/capture/verbs/card.h"
 
@@ -54,6 +55,16 @@ std::vector<std::string> rdma_device_names() {
 }
 
 Advice explain_no_devices() { return verbs::explain_empty_list(verbs::DeviceList().error()); }
+
+std::vector<Advice> explain_unlisted_devices() {
+  const std::vector<std::string> listed = rdma_device_names();
+  std::vector<Advice> advice;
+  for (const std::string& name : sysfs::entries(sysfs::root() + "/class/infiniband")) {
+    if (std::find(listed.begin(), listed.end(), name) == listed.end())
+      advice.push_back(verbs::explain_absence(name, 0, listed).advice());
+  }
+  return advice;
+}
 
 std::string describe_ports(const std::vector<RdmaPort>& ports) {
   std::string text;

@@ -47,6 +47,8 @@ std::vector<RdmaPort> list_rdma_ports();
 std::vector<std::string> rdma_device_names();
 // Why the list is empty.
 Advice explain_no_devices();
+// The devices that the kernel has and verbs does not list.
+std::vector<Advice> explain_unlisted_devices();
 // A line for each port, for messages.
 std::string describe_ports(const std::vector<RdmaPort>& ports);
 
@@ -58,6 +60,11 @@ struct PortSelection {
   // Whether devices that appear later could change the choice.
   bool open_ended() const;
 };
+
+// Whether one such word covers the port. Throws UsageError.
+bool word_names_port(const std::string& word, const RdmaPort& port);
+// Why it covers none.
+Advice explain_unmatched(const std::string& word);
 
 // "all" and globs take only ports that may be sniffable, and may match nothing. A plain name is always taken, even if
 // it is absent, so that opening it says what is wrong; without :PORT it means the first port that can be sniffed.

@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "rocesniff/base/text.h"
+#include "rocesniff/capture/verbs/advice.h"
+#include "rocesniff/capture/verbs/card.h"
 #include "rocesniff/capture/verbs/devices.h"
 
 namespace rocesniff::capture {
@@ -78,6 +80,20 @@ PortName only_port(const PortList& allowed, const std::vector<RdmaPort>& all) {
 
 bool PortSelection::open_ended() const {
   return std::any_of(include.begin(), include.end(), [](const auto& word) { return PortPattern(word).is_glob(); });
+}
+
+bool word_names_port(const std::string& word, const RdmaPort& port) {
+  return PortPattern(word).matches(port.name, port.netdev);
+}
+
+Advice explain_unmatched(const std::string& word) {
+  const PortName name = PortPattern(word).literal();
+  const std::vector<std::string> present = rdma_device_names();
+  const bool device_present = std::find(present.begin(), present.end(), name.device) != present.end();
+  Advice advice = device_present ? verbs::explain_no_such_port(name).advice()
+                                 : verbs::explain_absence(name.device, verbs::DeviceList().error(), present).advice();
+  advice.cause = word + ": " + advice.cause;
+  return advice;
 }
 
 std::vector<PortName> select_ports(const PortSelection& selection, const std::vector<RdmaPort>& ports) {

@@ -1,0 +1,202 @@
+#include "doctor/examination.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "doctor/observation.h"
+#include "rocesniff/base/text.h"
+#include "rocesniff/host/port_counters.h"
+
+namespace rocesniff::tool::doctor {
+namespace {
+
+using Outcome = Check::Result;
+
+// Enough for a trial that needs no depth, and little enough to fit beside a running daemon's locked memory.
+constexpr std::uint64_t kSmallPool = 4 * kMiB;
+// Fewer packets than this may fall between our reading the port's counters and attaching.
+constexpr std::uint64_t kTellingPackets = 100;
+
+capture::VerbsOptions slices_only(capture::VerbsOptions options, std::uint64_t pool_limit) {
+  options.mode = capture::Mode::kHeaders;
+  options.pool_limit = pool_limit;
+  return options;
+}
+
+std::optional<std::uint64_t> rise(std::optional<std::uint64_t> before, std::optional<std::uint64_t> after) {
+  if (!before || !after) return std::nullopt;
+  return *after - *before;
+}
+
+Check check_direction(const char* id, std::uint64_t seen, std::optional<std::uint64_t> counted,
+                      std::uint64_t unplaced) {
+  std::string detail = fmt::format("{} seen", count_of(seen, "RDMA packet"));
+  if (counted) detail += fmt::format(", of {} that the port counted", with_commas(*counted));
+  if (seen > 0) return {id, Outcome::kOk, detail};
+  if (unplaced > 0)
+    return {id, Outcome::kUnknown, fmt::format("{}; {} had no local address", detail, with_commas(unplaced))};
+  if (counted.value_or(0) < kTellingPackets) return {id, Outcome::kUnknown, detail + ": run traffic and try again"};
+  return {id, Outcome::kProblem, detail + ": the traffic may be a VF's, or cross another member of a bond"};
+}
+
+Check check_icrc(const char* id, const Observation::OneWay& way, const char* if_all_bad) {
+  const std::string detail = fmt::format("{} good, {} bad", with_commas(way.icrc_good), with_commas(way.icrc_bad));
+  if (way.icrc_bad == 0) return {id, way.icrc_good > 0 ? Outcome::kOk : Outcome::kUnknown, detail};
+  return {id, Outcome::kProblem,
+          fmt::format("{}: {}", detail, way.icrc_good == 0 ? if_all_bad : "packets are corrupt")};
+}
+
+Check check_timestamps(const Observation& seen) {
+  const char* id = "timestamps";
+  if (!seen.health.hardware_clock) return {id, Outcome::kUnavailable, "software stamps are used"};
+  if (!seen.least_delay) return {id, Outcome::kUnknown, "the card offers them, but no frame came"};
+  const Nanos distance = std::abs(*seen.least_delay);
+  return {id, distance < 100 * kMillisecond ? Outcome::kOk : Outcome::kProblem,
+          fmt::format("hardware stamps, within {} of system time", format_duration(distance))};
+}
+
+Check check_long_frames(const Observation& seen) {
+  const char* id = "long_frames";
+  const std::uint64_t lost = seen.health.oversized;
+  if (lost > 0) {
+    const bool survived = seen.health.failure.empty();
+    return {
+        id, survived ? Outcome::kOk : Outcome::kProblem,
+        fmt::format("{} did not fit, and the queue {}", count_of(lost, "frame"), survived ? "carried on" : "stopped")};
+  }
+  return {id, Outcome::kUnknown, fmt::format("none outgrew its buffer; the longest had {} bytes", seen.longest)};
+}
+
+Check check_presence(const char* id, std::uint64_t count, const char* noun) {
+  return {id, count > 0 ? Outcome::kOk : Outcome::kUnknown, count_of(count, noun) + " seen"};
+}
+
+Check try_slicing(const capture::VerbsOptions& options, Nanos duration) {
+  const char* id = "slicing";
+  Probe probe(slices_only(options, kSmallPool));
+  if (!probe.seen().health.slicing) {
+    if (options.history->slicing_failed)
+      return {id, Outcome::kProblem, "a sliced receive failed; whole frames are used"};
+    return {id, Outcome::kUnavailable, "the card has no null MR; whole frames are used"};
+  }
+  probe.run(duration);
+  const Observation& seen = probe.finish();
+  if (!seen.health.failure.empty()) return {id, Outcome::kProblem, seen.health.failure};
+  if (seen.cut_without_length > 0) {
+    return {id, Outcome::kProblem, count_of(seen.cut_without_length, "cut packet") + " lost their wire length"};
+  }
+  if (seen.cut == 0) return {id, Outcome::kUnknown, "the card accepts it, but no packet was longer than a slice"};
+  return {id, Outcome::kOk,
+          fmt::format("{} cut to {} bytes, with their wire lengths", count_of(seen.cut, "packet"), options.slice)};
+}
+
+// Lets the shallowest queue run empty, to see whether the counter notices.
+Check try_drops(const capture::VerbsOptions& options, Nanos duration) {
+  const char* id = "drop_count";
+  Probe probe(slices_only(options, 0));
+  if (!probe.seen().health.dropped) return {id, Outcome::kUnavailable, "the card has no out_of_buffer counter"};
+  probe.source().set_intake(false);
+  const auto filled = [&probe] { return probe.seen().frames >= probe.source().info().queue_depth; };
+  for (const Nanos end = steady_now() + duration; !filled() && steady_now() < end;) probe.run(kMillisecond);
+  if (filled()) probe.run(50 * kMillisecond);
+  const Observation& seen = probe.finish();
+  const char* counter = seen.health.dropped_is_upper_bound ? "the port's shared counter" : "the QP's own counter";
+  const std::uint64_t dropped = seen.health.dropped.value_or(0);
+  if (!filled()) return {id, Outcome::kUnknown, fmt::format("too little traffic to make {} move", counter)};
+  return {id, dropped > 0 ? Outcome::kOk : Outcome::kUnknown,
+          fmt::format("{} rose by {} while the queue was left empty on purpose", counter, with_commas(dropped))};
+}
+
+Check try_second_sniffer(const capture::VerbsOptions& options, Nanos duration) {
+  const char* id = "second_sniffer";
+  Probe first(slices_only(options, kSmallPool));
+  Probe second(slices_only(options, kSmallPool));
+  first.run(kMillisecond);
+  const std::uint64_t alone = first.seen().frames;
+  for (const Nanos end = steady_now() + duration; steady_now() < end;) {
+    second.run(kMillisecond);
+    first.run(kMillisecond);
+    if (first.seen().frames > alone && second.seen().frames > 0) return {id, Outcome::kOk, "both get frames"};
+  }
+  const std::uint64_t most = std::max(first.seen().frames - alone, second.seen().frames);
+  if (most >= kTellingPackets) return {id, Outcome::kProblem, "two can attach, but only one gets frames"};
+  return {id, Outcome::kUnknown, "two can attach; too little traffic to tell more"};
+}
+
+template <typename Trial>
+Check attempt(const char* id, Trial trial, const capture::VerbsOptions& options, Nanos duration) {
+  try {
+    return trial(options, duration);
+  } catch (const capture::OpenError& error) {
+    return {id, Outcome::kProblem, error.advice().cause};
+  }
+}
+
+void watch_traffic(Examination& result, const capture::VerbsOptions& options, Nanos duration) {
+  using wire::Direction;
+  const capture::RdmaPort& port = result.port;
+  host::PortCounters counters({port.sysfs_path, port.name.port, port.netdev});
+  const host::CounterReading before = counters.read();
+  Probe probe(options);
+  result.capture = probe.source().info().description;
+  probe.run(duration);
+  const Observation& seen = probe.finish();
+  const host::CounterReading after = counters.read();
+
+  for (const std::string& warning : seen.health.warnings) {
+    const auto same = [&warning](const capture::Advice& caveat) { return caveat.text() == warning; };
+    if (std::none_of(result.caveats.begin(), result.caveats.end(), same)) result.notes.push_back(warning);
+  }
+  if (!seen.health.failure.empty()) result.notes.push_back("the capture stopped early: " + seen.health.failure);
+  if (duration == 0) return;
+  const std::uint64_t unplaced = seen.going(Direction::kUnknown).packets;
+  const auto flaps = rise(before.find("link_downed"), after.find("link_downed"));
+  result.checks = {check_direction("received_copies", seen.going(Direction::kRx).packets,
+                                   rise(before.rdma_packets_received(), after.rdma_packets_received()), unplaced),
+                   check_direction("transmitted_copies", seen.going(Direction::kTx).packets,
+                                   rise(before.rdma_packets_sent(), after.rdma_packets_sent()), unplaced),
+                   check_icrc("received_icrc", seen.going(Direction::kRx), "something on the path rewrites packets"),
+                   check_icrc("transmitted_icrc", seen.going(Direction::kTx),
+                              "the card copies what it sends before the ICRC is final, so those count as unchecked"),
+                   check_timestamps(seen),
+                   check_long_frames(seen),
+                   check_presence("vlan_tags", seen.tagged, "tagged packet"),
+                   check_presence("pause_frames", seen.pause_frames, "pause frame"),
+                   {"link_flaps", Outcome::kUnknown,
+                    fmt::format("{} meanwhile; flap the link under rocesniffd, and see whether packets come again",
+                                count_of(flaps.value_or(0), "flap"))}};
+}
+
+}  // namespace
+
+Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& options, Nanos duration) {
+  Examination result{.port = port, .caveats = port.caveats};
+  if (port.obstacle) {
+    result.obstacle = port.obstacle->advice();
+    return result;
+  }
+  capture::VerbsOptions own = options;
+  own.port = port.name;
+  own.history = std::make_shared<capture::PortHistory>();
+  if (!port.link_up) duration = 0;
+  try {
+    watch_traffic(result, own, duration);
+  } catch (const capture::OpenError& error) {
+    result.obstacle = error.advice();
+    std::erase_if(result.caveats, [&error](const auto& caveat) { return caveat.id == error.advice().id; });
+    return result;
+  }
+  if (duration == 0) return result;
+  result.checks.push_back(attempt("slicing", try_slicing, own, duration / 2));
+  result.checks.push_back(attempt("drop_count", try_drops, own, duration / 4));
+  result.checks.push_back(attempt("second_sniffer", try_second_sniffer, own, duration / 4));
+  result.checks.push_back(port.virtual_function
+                              ? Check{"virtual_function", Outcome::kOk, "this VF accepts a sniffer rule"}
+                              : Check{"virtual_function", Outcome::kUnknown, "this is a physical function"});
+  result.checks.push_back({"workload_impact", Outcome::kUnknown,
+                           "under load, run: rocesniff doctor --impact " + shell_quoted(port.name.to_string())});
+  return result;
+}
+
+}  // namespace rocesniff::tool::doctor

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rocesniff/capture/verbs/verbs_source.h"
+
+namespace rocesniff::tool::doctor {
+
+// One point of the card's behaviour that only a real card can settle.
+struct Check {
+  enum class Result { kOk, kProblem, kUnavailable, kUnknown };
+
+  std::string id;
+  Result result = Result::kUnknown;
+  std::string detail;
+};
+
+struct Examination {
+  capture::RdmaPort port;
+  std::optional<capture::Advice> obstacle;  // Why it cannot be sniffed.
+  std::vector<capture::Advice> caveats;
+  std::string capture;  // How the sniffer was set up.
+  std::vector<std::string> notes;
+  std::vector<Check> checks;
+
+  bool captures_now() const { return !obstacle && port.link_up; }
+};
+
+// Attaches to the port a few times, for about twice `duration` in all. With a duration of 0 it only tries to attach.
+Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& options, Nanos duration);
+
+}  // namespace rocesniff::tool::doctor

@@ -1,0 +1,49 @@
+#include "doctor/impact.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <thread>
+
+#include "doctor/observation.h"
+#include "rocesniff/host/port_counters.h"
+#include "rocesniff/pipeline/port_sample.h"
+
+namespace rocesniff::tool::doctor {
+
+PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions options, int rounds, Nanos spell) {
+  // Counters are cached, and a stall outlasts its cause, so the start of each spell counts for neither side.
+  constexpr Nanos kSettling = 200 * kMillisecond;
+
+  if (port.obstacle) throw capture::OpenError(*port.obstacle);
+  options.port = port.name;
+  options.history = std::make_shared<capture::PortHistory>();
+  host::PortCounters counters({port.sysfs_path, port.name.port, port.netdev});
+  analysis::ImpactTrial trial;
+  const auto measure = [&](bool attached, const auto& pass_time) {
+    for (const Nanos length : {kSettling, spell}) {
+      pass_time(length);
+      trial.add(pipeline::sample_of(counters.read()), attached);
+    }
+  };
+
+  PortImpact result{.port = port.name};
+  for (int round = 0; round < rounds; ++round) {
+    {
+      Probe probe(options);
+      result.capture = probe.source().info().description;
+      measure(true, [&probe](Nanos length) { probe.run(length); });
+      const Observation& seen = probe.finish();
+      if (!seen.health.failure.empty()) {
+        throw Error(fmt::format("{}: the capture stopped, so there is nothing to compare: {}. Run rocesniff doctor",
+                                port.name.to_string(), seen.health.failure));
+      }
+      result.frames += seen.frames;
+    }
+    measure(false, [](Nanos length) { std::this_thread::sleep_for(std::chrono::nanoseconds(length)); });
+  }
+  result.impact = trial.result();
+  return result;
+}
+
+}  // namespace rocesniff::tool::doctor
