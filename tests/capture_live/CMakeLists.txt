@@ -1,0 +1,1 @@
+rocesniff_test(capture_live rocesniff::capture PkgConfig::IBVERBS)
