@@ -47,8 +47,9 @@ CounterScale CounterScale::from_clock_page(std::uint32_t mult, std::uint32_t shi
 PortClock::PortClock(Nanos steady, Nanos earliest, const std::optional<ClockReading>& reading)
     : now_(std::max(steady, earliest)) {
   lag_ = offset_ = target_offset_ = measured_ = least_delay_ = steady - now_;
-  last_frame_ = now_;
-  last_output_ = last_frame_seen_ = slewed_at_ = measured_at_ = agreed_since_ = fed_since_ = moved_at_ = steady;
+  last_frame_ = std::max(earliest, now_ - kSecond);  // The first stamps may be a little older than the reading.
+  last_output_ = last_frame_ + offset_;
+  last_frame_seen_ = slewed_at_ = measured_at_ = agreed_since_ = fed_since_ = moved_at_ = steady;
   if (!reading) return;
   hardware_ = true;
   readable_ = reading->cycles.has_value();
