@@ -189,7 +189,7 @@ void PortClock::weigh(Nanos offset, Nanos steady, Nanos uncertainty) {
 
   const Nanos error = offset - target_offset_;
   const Nanos agreed_for = steady - agreed_since_;
-  if (agreed_for < kSecond || std::abs(error) <= uncertainty + 2 * kMicrosecond) return;
+  if (agreed_for < kSecond || std::abs(error) <= 2 * (uncertainty + kMicrosecond)) return;
   if (std::abs(error) <= kLargestSlew) {
     target_offset_ = offset;
     return;
