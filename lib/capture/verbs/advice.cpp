@@ -45,9 +45,9 @@ Advice memlock_advice(MemoryNeed need) {
 }
 
 // The errno of a failed open misleads, so the device node is the better witness.
-Advice device_node_advice(const RdmaPort& port) {
+Advice device_node_advice(const RdmaPort& port, bool denied) {
   const std::string node = shell_quoted(port.node_path);
-  if (!sysfs::exists(port.node_path)) {
+  if (!denied && !sysfs::exists(port.node_path)) {
     return {"no_device_node", fmt::format("the uverbs device {} is missing or out of reach", port.node_path),
             fmt::format("Run sudo modprobe ib_uverbs, and check its permissions. In a container, pass --device {}; in "
                         "a unit, drop PrivateDevices=",
@@ -139,7 +139,7 @@ OpenError explain_failure(const FailedCall& failure, const RdmaPort& port, Memor
                                        "Raise the limit: ulimit -n 4096 (in a unit, LimitNOFILE=4096)"});
   }
   if (failure.step == FailedCall::kOpen && (denied || access(port.node_path.c_str(), R_OK | W_OK) != 0)) {
-    return because(denied ? OpenKind::kDenied : OpenKind::kFailed, device_node_advice(port));
+    return because(denied ? OpenKind::kDenied : OpenKind::kFailed, device_node_advice(port, denied));
   }
   if (privileged && denied) return because(OpenKind::kDenied, explain_no_cap_net_raw());
   // A limit of 0 gives EPERM.

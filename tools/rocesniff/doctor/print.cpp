@@ -134,12 +134,12 @@ void print_text(const PortImpact& result) {
   print_line("");
   print_line(fmt::format("{}: {}. {}", result.port.to_string(), name_of(result.impact.verdict), result.impact.summary));
   print_line(fmt::format("  capture: {}; {} taken", result.capture, count_of(result.frames, "frame")));
-  print_line(fmt::format("    {:<16} {:<24} {}", "", "attached", "detached"));
+  print_line(fmt::format("    {:<20} {:<24} {}", "", "attached", "detached"));
   for (const analysis::Impact::Row& row : result.impact.rows) {
     const auto figure = [&row](std::optional<double> value) {
       return value ? analysis::format_measure(row.measure, *value) : "no counter";
     };
-    print_line(fmt::format("    {:<16} {:<24} {}{}", analysis::measure_name(row.measure), figure(row.attached),
+    print_line(fmt::format("    {:<20} {:<24} {}{}", analysis::measure_name(row.measure), figure(row.attached),
                            figure(row.detached), row.worse ? "   worse while attached" : ""));
   }
 }
