@@ -24,8 +24,7 @@ struct QueuePlan {
 
   std::uint64_t bytes_per_request() const { return in_cache_lines(slot) + in_cache_lines(slice); }
   std::uint64_t pool_size() const { return depth * bytes_per_request(); }
-  std::uint64_t slot_offset(std::uint64_t index) const { return index * in_cache_lines(slot); }
-  std::uint64_t slice_offset(std::uint64_t index) const { return slot_offset(depth) + index * in_cache_lines(slice); }
+  std::uint64_t slices_offset() const { return std::uint64_t{depth} * in_cache_lines(slot); }
   // The provider also pins the receive queue, at 32 bytes an entry, and a CQ of twice the depth, at 64.
   std::uint64_t pinned_size() const { return pool_size() + depth * (32 + 2 * 64) + 16384; }
 };

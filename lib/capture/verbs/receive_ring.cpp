@@ -15,7 +15,13 @@ constexpr std::size_t kMostDoubtfulPosts = 64;
 }  // namespace
 
 ReceiveRing::ReceiveRing(const QueuePlan& plan, std::uint8_t* pool, Keys keys, ibv_qp* qp, ibv_cq_ex* cq)
-    : plan_(plan), pool_(pool), qp_(qp), cq_(cq), requests_(plan.depth) {
+    : plan_(plan),
+      buffers_{Buffers{pool + plan.slices_offset(), QueuePlan::in_cache_lines(plan.slice), plan.slice},
+               Buffers{pool, QueuePlan::in_cache_lines(plan.slot), plan.slot}},
+      qp_(qp),
+      cq_(cq),
+      requests_(plan.depth),
+      whole_(plan.depth) {
   doubtful_.reserve(kMostDoubtfulPosts);
   for (std::size_t index = 0; index < requests_.size(); ++index) {
     Request& request = requests_[index];
@@ -28,10 +34,11 @@ ReceiveRing::ReceiveRing(const QueuePlan& plan, std::uint8_t* pool, Keys keys, i
 }
 
 void ReceiveRing::aim(std::size_t index, bool whole) {
+  const Buffers& buffers = buffers_[whole];
   ibv_sge& buffer = requests_[index].scatter[0];
-  buffer.addr =
-      reinterpret_cast<std::uintptr_t>(pool_ + (whole ? plan_.slot_offset(index) : plan_.slice_offset(index)));
-  buffer.length = whole ? plan_.slot : plan_.slice;
+  buffer.addr = reinterpret_cast<std::uintptr_t>(buffers.first + index * buffers.stride);
+  buffer.length = buffers.length;
+  whole_[index] = whole;
 }
 
 void ReceiveRing::refill(bool whole) {
@@ -41,7 +48,8 @@ void ReceiveRing::refill(bool whole) {
   if (plan_.slot != 0 && plan_.slice != 0) {
     std::size_t index = first;
     for (std::uint64_t left = count; left > 0; --left) {
-      aim(index, whole || index % kWholeSampleEvery == 0);
+      const bool wanted = whole || index % kWholeSampleEvery == 0;
+      if (wanted != (whole_[index] != 0)) aim(index, wanted);
       if (++index == plan_.depth) index = 0;
     }
   }
@@ -84,7 +92,7 @@ ReceiveRing::Harvest ReceiveRing::harvest(std::span<wire::Frame> frames) {
 template <bool kStamped>
 void ReceiveRing::read_completions(std::span<wire::Frame> frames, std::uint64_t most, Harvest& harvest) {
   ibv_cq_ex* const cq = cq_;
-  const Request* const requests = requests_.data();
+  const std::uint8_t* const whole = whole_.data();
   const std::uint64_t depth = plan_.depth;
   const std::uint64_t stop = completed_ + most;
   std::uint64_t completed = completed_;
@@ -98,11 +106,12 @@ void ReceiveRing::read_completions(std::span<wire::Frame> frames, std::uint64_t 
     do {
       ++completed;
       if (cq->status == IBV_WC_SUCCESS && cq->wr_id < depth) [[likely]] {
-        const ibv_sge& buffer = requests[cq->wr_id].scatter[0];
+        const Buffers& buffers = buffers_[whole[cq->wr_id]];
+        const std::uint8_t* data = buffers.first + cq->wr_id * buffers.stride;
         const std::uint32_t length = ibv_wc_read_byte_len(cq);
-        const std::uint32_t captured = std::min(length, buffer.length);
+        const std::uint32_t captured = std::min(length, buffers.length);
         const auto stamp = static_cast<Nanos>(kStamped ? ibv_wc_read_completion_ts(cq) : 0);
-        *frame++ = {reinterpret_cast<const std::uint8_t*>(buffer.addr), stamp, captured, length};
+        *frame++ = {data, stamp, captured, length};
         copied += captured;
         cut |= length - captured;
       } else {
@@ -129,7 +138,7 @@ void ReceiveRing::note_failure(ibv_wc_status status, std::uint64_t index) {
   if (status == IBV_WC_LOC_LEN_ERR) {
     ++oversized_;
     last_oversized_ = completed_;
-    const bool was_slice = index < plan_.depth && requests_[index].scatter[0].length == plan_.slice;
+    const bool was_slice = index < plan_.depth && whole_[index] == 0;
     if (was_slice && !slicing_works_ && ++refused_slices_ == kMostRefusedSlices) stop(Kind::kSlicing);
   } else if (status != IBV_WC_WR_FLUSH_ERR) {
     stop(slicing ? Kind::kSlicing : Kind::kCompletion);

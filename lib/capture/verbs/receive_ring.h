@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -60,7 +61,14 @@ class ReceiveRing {
     ibv_recv_wr work;
     ibv_sge scatter[2];
   };
-  static_assert(sizeof(Request) == 64, "polling or posting a request touches one cache line");
+  static_assert(sizeof(Request) == 64, "posting a request reads one cache line");
+
+  // The slices or the whole slots.
+  struct Buffers {
+    std::uint8_t* first;
+    std::uint32_t stride;
+    std::uint32_t length;
+  };
 
   template <bool kStamped>
   void read_completions(std::span<wire::Frame> frames, std::uint64_t most, Harvest& harvest);
@@ -68,10 +76,11 @@ class ReceiveRing {
   void aim(std::size_t index, bool whole);
 
   QueuePlan plan_;
-  std::uint8_t* pool_;
+  std::array<Buffers, 2> buffers_;  // By whether they are whole.
   ibv_qp* qp_;
   ibv_cq_ex* cq_;
   std::vector<Request> requests_;
+  std::vector<std::uint8_t> whole_;  // For each request. It stays in cache, which the requests do not.
 
   // Requests so far.
   std::uint64_t posted_ = 0;
