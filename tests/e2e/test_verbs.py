@@ -1,0 +1,195 @@
+"""The verbs source on the simulated card: profiles, modes, the copy budget, time and drops."""
+
+import json
+import struct
+import time
+
+import pytest
+from harness import ROCESNIFFD, SIMNIC, run, wait_for
+from made_captures import SECOND, START, read_pcap, roce, write_pcap
+
+
+def sends(count, size):
+    return [roce("192.0.2.1", "192.0.2.2", 0x12, psn, body=bytes([psn % 251]) * size) for psn in range(count)]
+
+
+def replay_of(tmp_path, frames, times=None):
+    times = times or [START + 1000 * i for i in range(len(frames))]
+    return ["--replay", write_pcap(tmp_path / "in.pcap", zip(times, frames)), "--then", "INT"]
+
+
+def written(running):
+    return [record for path in running.files() for record in read_pcap(path.read_bytes())]
+
+
+def statistics(running):
+    return json.loads((running.folder / "stats.json").read_text())
+
+
+def run_to_end(daemon, sim, *flags):
+    running = daemon(*flags, sim=[*sim, "--stats", "stats.json"], ready=False)
+    return running, running.wait()
+
+
+@pytest.mark.parametrize("profile", ["cx5", "cx6dx", "cx7", "cx7-realtime", "cx3pro", "cx3"])
+def test_each_card_gives_every_frame_as_it_was(daemon, tmp_path, profile):
+    frames = sends(300, 4096) + sends(300, 4)
+    running, totals = run_to_end(daemon, ["--profile", profile, *replay_of(tmp_path, frames)], "-s", "0")
+    assert totals["icrc_good"] == 600
+    assert [frame for _, frame in written(running)] == frames
+    assert statistics(running)["warnings"] == 0 and not any(statistics(running)["live"].values())
+
+
+def test_mlx4_sniffs_infiniband(daemon, tmp_path):
+    def packet(psn):
+        lrh = struct.pack(">BBHHH", 0, 2, 14, (8 + 12 + 64 + 4) // 4, 7)
+        return lrh + struct.pack(">BBHII", 4, 0, 0xFFFF, 0x12, psn) + bytes(64 + 4 + 2)
+
+    packets = [packet(psn) for psn in range(50)]
+    source = write_pcap(tmp_path / "ib.pcap", [(START + i, each) for i, each in enumerate(packets)], link_type=247)
+    running = daemon("-s", "0", sim=["--profile", "cx3pro-ib", "--local", "lid:14", "--replay", source])
+    assert running.scrape_when("rocesniff_packets_total", 50).sum("rocesniff_packets_total", direction="rx") == 50
+    running.stop()
+    assert [frame[16 : 16 + len(packets[0])] for _, frame in written(running)] == packets
+
+
+@pytest.mark.parametrize(
+    "profile, advice",
+    [
+        ("cx5-ib", "ibdump -d mlx5_0 -i 1 -w - | rocesniffd -r -"),
+        ("cx3pro-nosteering", "log_num_mgm_entry_size=-1"),
+        ("vf", "virtual function"),
+        ("rxe", "--iface sim0"),
+    ],
+)
+def test_a_card_that_cannot_be_sniffed_is_refused_with_the_way_out(tmp_path, profile, advice):
+    command = (SIMNIC, "--profile", profile, "--", ROCESNIFFD, "--dev", "sim0", "--no-files", "--listen", "off")
+    assert advice in run(*command, "--control", tmp_path / "control", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "call, error, named, advice",
+    [
+        ("get_device_list", "ENOSYS", "no RDMA support", "modprobe"),
+        ("open_device", "EACCES", "ibv_open_device", "chmod"),
+        ("open_device", "EMFILE", "ibv_open_device", "ulimit -n"),
+        ("query_device", "EINVAL", "ibv_query_device", "dmesg"),
+        ("query_port", "EINVAL", "ibv_query_port", "dmesg"),
+        ("alloc_pd", "ENOMEM", "ibv_alloc_pd", "rdma resource"),
+        ("reg_mr", "ENOMEM", "ibv_reg_mr", "ulimit -l"),
+        ("reg_mr", "EPERM", "ibv_reg_mr", "ulimit -l"),
+        ("create_comp_channel", "EMFILE", "ibv_create_comp_channel", "ulimit -n"),
+        ("create_cq_ex", "EINVAL", "ibv_create_cq_ex", "dmesg"),
+        ("create_qp", "EPERM", "ibv_create_qp", "CAP_NET_RAW"),
+        ("modify_qp", "EINVAL", "ibv_modify_qp", "dmesg"),
+        ("post_recv", "EINVAL", "ibv_post_recv", "dmesg"),
+        ("create_flow", "EPERM", "ibv_create_flow", "CAP_NET_RAW"),
+        ("create_flow", "EOPNOTSUPP", "ibv_create_flow", "firmware"),
+        ("create_flow", "EBUSY", "ibv_create_flow", "another sniffer"),
+    ],
+)
+def test_each_failing_call_is_named_with_a_fix(daemon, call, error, named, advice):
+    running = daemon("--dev", "mlx5_0", "--no-files", sim=["--idle", "--fault", f"fail={call}:{error}"], ready=False)
+    assert advice in running.wait_for_log(f".*{named}.*\n")[0]
+
+
+@pytest.mark.parametrize("mode, checked", [("full", 400), ("auto", 400), ("headers", 200)])
+def test_modes_decide_which_icrcs_are_checked(daemon, tmp_path, mode, checked):
+    running, totals = run_to_end(daemon, replay_of(tmp_path, sends(200, 1024) + sends(200, 16)), "--mode", mode)
+    assert (totals["icrc_good"], totals["icrc_unchecked"]) == (checked, 400 - checked)
+    assert totals["payload_bytes"] >= 200 * 1024
+    assert statistics(running)["copied_bytes"] == 200 * (192 if mode == "headers" else 1082) + 200 * 74
+
+
+def test_beyond_the_copy_budget_one_frame_in_64_is_whole(daemon):
+    # The locked-memory limit makes the queue 1,024 deep.
+    sim = ["--load", "--count", "200000", "--then", "INT", "--memlock", "8M"]
+    running, totals = run_to_end(daemon, sim, "--copy-budget", "1Mb/s", "--no-files")
+    acks = 200_000 // 9
+    whole = 1024 + (200_000 - 1024) / 64
+    assert totals["packets"] == 200_000 and totals["icrc_bad"] == 0
+    assert 0.5 * whole < totals["icrc_good"] - acks < 1.5 * whole
+    assert statistics(running)["copied_bytes"] < 200_000 * 192 + whole * 1100
+
+
+@pytest.mark.parametrize("mode, limited", [("auto", True), ("headers", True), ("full", False)])
+def test_a_card_with_no_slicing_keeps_to_the_budget_unless_the_mode_is_full(daemon, mode, limited):
+    sim = ["--profile", "cx3pro", "--load", "--rate", "50k", "--memlock", "4M"]
+    running, totals = run_to_end(daemon, sim, "--mode", mode, "--copy-budget", "1M", "--duration", "1.5s", "--no-files")
+    card = statistics(running)
+    allowed = 2**20 * ((card["last_frame_ns"] - card["first_frame_ns"]) / SECOND + 0.1) + 2 * 256 * 1100
+    assert (card["copied_bytes"] <= allowed) == limited
+    assert totals["packets"] == totals["icrc_good"] > 2 * 256
+    assert running.log.count("slicing is not available") == limited
+
+
+@pytest.mark.parametrize("profile, cycle", [("cx5", 7), ("cx7", 1), ("cx3pro", 7)])
+def test_gaps_survive_the_cards_clock_and_its_wrap(daemon, tmp_path, profile, cycle):
+    gaps = [100, 1_000, 12_345_678, 9 * SECOND, 900 * SECOND + 1, 50] * 5
+    times = [START + sum(gaps[:i]) for i in range(len(gaps) + 1)]
+    before = time.time_ns()
+    running, _ = run_to_end(daemon, ["--profile", profile, *replay_of(tmp_path, sends(len(times), 4), times)])
+    stamps = [stamp for stamp, _ in written(running)]
+    assert before <= stamps[0] <= time.time_ns()
+    assert [stamp - stamps[0] for stamp in stamps] == pytest.approx([each - START for each in times], abs=cycle, rel=0)
+
+
+@pytest.mark.parametrize("fault", ["clock-step=-37s", "clock-step=1h", "clock-wrap", "clock-busy", "clock-drift=-500",
+                                   "fail=query_rt_values:EOPNOTSUPP", "fail=get_clock_info:EOPNOTSUPP"])
+def test_written_times_are_system_time_whatever_the_cards_clock_does(daemon, fault):
+    before = time.time_ns()
+    sim = ["--profile", "cx7", "--load", "--payload", "64", "--rate", "500", "--fault", fault + "@200f"]
+    running, _ = run_to_end(daemon, sim, "--count", "900")
+    stamps = [stamp for stamp, _ in written(running)]
+    gaps = [later - earlier for earlier, later in zip(stamps, stamps[1:])]
+    assert before <= stamps[0] and stamps[-1] <= time.time_ns()
+    assert gaps == pytest.approx([2_000_000] * len(gaps), rel=0.25)
+
+
+@pytest.mark.parametrize("sim, frames, lost", [([], 1, 0), (["--profile", "cx3pro"], 1, 0),
+                                               (["--profile", "cx3pro", "--mtu", "1500"], 0, 1)])
+def test_a_jumbo_tcp_frame_does_not_break_the_queue(daemon, sim, frames, lost):
+    load = ["--load", "--count", "500", "--then", "INT", "--fault", "long-frame=9014@100f"]
+    running, totals = run_to_end(daemon, [*sim, *load], "--no-files")
+    card = statistics(running)
+    assert (totals["non_rdma"], card["oversized"], card["attaches"]) == (frames, lost, 1)
+    assert totals["packets"] == 500
+
+
+@pytest.mark.sanitize
+def test_several_ports_each_count_their_own(daemon):
+    sim = ["--devices", "4", "--load", "--count", "1000", "--dev", "mlx5_1,count=2000", "--dev", "mlx5_3,profile=cx5-ib"]
+    running = daemon("--dev", "all", "--exclude", "sim2", "--mode", "headers", sim=sim)
+    metrics = running.scrape_when("rocesniff_packets_total", 3000)
+    assert {labels["device"]: value for labels, value in metrics.series("rocesniff_frames_total")} == {
+        "mlx5_0": 1000, "mlx5_1": 2000}
+    assert metrics.sum("rocesniff_packets_total", direction="unknown") == 0
+    running.stop()
+
+
+def test_with_several_ports_and_no_choice_it_lists_them():
+    listing = run(SIMNIC, "--devices", "2", "--", ROCESNIFFD, "--no-files", "--listen", "off", status=2).stderr
+    assert "mlx5_0:1" in listing and "mlx5_1:1" in listing and "--dev" in listing
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("counter", [[], ["--fault", "fail=bind_counter:EPERM"]], ids=["own", "shared"])
+def test_delivered_and_dropped_add_up_to_what_was_offered(daemon, counter):
+    sim = ["--load", "--rate", "200M", "--count", "50M", "--memlock", "8M", "--stats", "stats.json", *counter]
+    running = daemon("--no-files", sim=sim)
+
+    def accounted():
+        metrics = running.scrape()
+        taken, dropped = metrics.sum("rocesniff_frames_total"), metrics.sum("rocesniff_dropped_frames_total", stage="source")
+        return taken + dropped == 50_000_000 and (taken, dropped, metrics)
+
+    taken, dropped, metrics = wait_for(accounted, "every frame to be accounted for")
+    running.stop()
+    assert (taken, dropped) == (statistics(running)["delivered"], statistics(running)["dropped"]) and dropped > 0
+    assert ("upper bound" in running.log) == bool(counter)
+    assert metrics.sum("rocesniff_findings_total", kind="packet_loss") == 0
+
+
+def test_a_card_with_no_drop_counter_exports_none(daemon):
+    metrics = daemon("--no-files", sim=["--profile", "cx3pro"]).scrape_when("rocesniff_packets_total", 1)
+    assert metrics.series("rocesniff_dropped_frames_total", stage="source") == []
