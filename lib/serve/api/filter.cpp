@@ -1,0 +1,46 @@
+#include "rocesniff/serve/api/filter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "rocesniff/base/error.h"
+#include "rocesniff/base/text.h"
+
+namespace rocesniff::serve {
+
+Filter::Filter(std::string_view text) {
+  for (const std::string_view word : split(text, ' ')) {
+    if (word.empty()) continue;
+    if (words_.size() == kMostWords) throw UsageError(fmt::format("a filter takes {} words at most.", kMostWords));
+    words_.push_back({lowercase(word), wire::Address::parse(word), to_unsigned(word)});
+  }
+}
+
+bool Filter::matches(std::span<const analysis::Endpoint> ends, const host::Owner* owner,
+                     std::initializer_list<std::string_view> names) const {
+  return std::all_of(words_.begin(), words_.end(), [&](const Word& word) {
+    return std::any_of(names.begin(), names.end(), [&word](std::string_view name) { return word.is_in(name); }) ||
+           std::any_of(ends.begin(), ends.end(), [&word](const auto& end) { return word.matches(end); }) ||
+           (owner != nullptr && word.matches(*owner));
+  });
+}
+
+bool Filter::Word::is_in(std::string_view name) const {
+  const auto same = [](unsigned char found, unsigned char wanted) { return std::tolower(found) == wanted; };
+  return !number && !address && std::search(name.begin(), name.end(), text.begin(), text.end(), same) != name.end();
+}
+
+bool Filter::Word::matches(const analysis::Endpoint& end) const {
+  if (address) return end.address == *address;
+  if (number) return end.qp == *number;
+  return text.find_first_of(".:") != std::string::npos && is_in(end.address.to_string());
+}
+
+bool Filter::Word::matches(const host::Owner& owner) const {
+  if (number) return (owner.pid != 0 && owner.pid == *number) || owner.slurm_job == text;
+  return is_in(owner.to_string()) || is_in(owner.pod);
+}
+
+}  // namespace rocesniff::serve

@@ -1,0 +1,86 @@
+#include "rocesniff/serve/api/history.h"
+
+#include <pthread.h>
+
+namespace rocesniff::serve {
+namespace {
+
+constexpr int kStaleSeconds = 10;
+
+// In the order of kRateNames.
+std::array<std::uint64_t, kRateNames.size()> rated_counts(const pipeline::PortStatus& port) {
+  const analysis::Totals& totals = port.traffic->totals;
+  std::uint64_t rx_bytes = 0;
+  std::uint64_t tx_bytes = 0;
+  for (const analysis::ByDirection& bytes : totals.bytes_by_opcode) {
+    rx_bytes += bytes[static_cast<std::size_t>(wire::Direction::kRx)];
+    tx_bytes += bytes[static_cast<std::size_t>(wire::Direction::kTx)];
+  }
+  return {totals.bytes, rx_bytes, tx_bytes, totals.packets, totals.count(wire::Ecn::kCe), analysis::sum(totals.cnp),
+          totals.resent};
+}
+
+RateSample rates_between(const pipeline::Status& before, const pipeline::Status& now, Nanos waited) {
+  // The times of the two are more exact than the wait, unless the clock was stepped.
+  const Nanos apart = now.time - before.time;
+  const double seconds = to_seconds(apart > waited / 2 && apart < waited * 2 ? apart : waited);
+  RateSample sample{.time = now.time, .cpu_cores = to_seconds(now.cpu_time - before.cpu_time) / seconds};
+  for (std::size_t port = 0; port < now.ports.size(); ++port) {
+    const auto counts = rated_counts(now.ports[port]);
+    const auto earlier = port < before.ports.size() ? rated_counts(before.ports[port]) : decltype(counts){};
+    Rates& rates = sample.ports.emplace_back();
+    for (std::size_t i = 0; i < rates.size(); ++i) {
+      rates[i] = static_cast<double>(counts[i] - earlier[i]) / seconds;
+      sample.total[i] += rates[i];
+    }
+    sample.partial |= now.ports[port].partial;
+  }
+  return sample;
+}
+
+}  // namespace
+
+History::History(const pipeline::Controller& controller) : controller_(controller), thread_([this] { run(); }) {
+  pthread_setname_np(thread_.native_handle(), "history");
+}
+
+History::~History() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+std::deque<RateSample> History::samples() const {
+  const std::lock_guard lock(mutex_);
+  return samples_;
+}
+
+RateSample History::latest() const {
+  const std::lock_guard lock(mutex_);
+  return samples_.empty() ? RateSample{} : samples_.back();
+}
+
+bool History::stale() const {
+  const std::lock_guard lock(mutex_);
+  return unchanged_seconds_ >= kStaleSeconds;
+}
+
+void History::run() {
+  std::shared_ptr<const pipeline::Status> before = controller_.status();
+  Nanos taken = steady_now();
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, std::chrono::seconds{1}, [this] { return stopping_; })) {
+    std::shared_ptr<const pipeline::Status> now = controller_.status();
+    unchanged_seconds_ = now->generation == before->generation ? unchanged_seconds_ + 1 : 0;
+    if (unchanged_seconds_ > 0) continue;
+    if (samples_.size() == kSamples) samples_.pop_front();
+    samples_.push_back(rates_between(*before, *now, steady_now() - taken));
+    before = std::move(now);
+    taken = steady_now();
+  }
+}
+
+}  // namespace rocesniff::serve

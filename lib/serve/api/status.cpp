@@ -1,0 +1,150 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "rocesniff/base/version.h"
+#include "rocesniff/report/json.h"
+#include "rocesniff/serve/api/views.h"
+
+namespace rocesniff::serve {
+namespace {
+
+using nlohmann::json;
+
+template <typename T>
+json or_null(const std::optional<T>& value) {
+  return value ? json(*value) : json();
+}
+
+json or_null(const std::string& text) { return text.empty() ? json() : json(text); }
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+json rates_json(const Rates& rates) {
+  json out = json::object();
+  for (std::size_t i = 0; i < rates.size(); ++i) out[kRateNames[i]] = std::round(rates[i] * 10) / 10;
+  return out;
+}
+
+json port_json(const pipeline::PortStatus& port, const Rates& rates) {
+  const pipeline::CaptureStatus& capture = port.capture;
+  json out = json::object();
+  out["name"] = port_name(port.device, port.port);
+  out["device"] = port.device;
+  out["port"] = port.port;
+  out["state"] = name(capture.state);
+  out["reason"] = or_null(capture.reason);
+  out["paused_until"] = capture.paused_until ? json(format_time(*capture.paused_until, 0)) : json();
+  out["live"] = capture.live;
+  out["description"] = capture.description;
+  out["netdev"] = or_null(capture.netdev);
+  out["mode"] = or_null(capture.mode);
+  out["slicing"] = capture.slicing;
+  out["hardware_clock"] = capture.hardware_clock;
+  out["queue_depth"] = capture.queue_depth;
+  out["reopens"] = capture.reopens;
+  out["guard_trips"] = port.guard_trips;
+  out["partial"] = port.partial;
+  out["coverage"]["rx"] = or_null(port.coverage.rx);
+  out["coverage"]["tx"] = or_null(port.coverage.tx);
+  out["dropped"]["source"] = or_null(capture.dropped);
+  out["dropped"]["source_is_upper_bound"] = capture.dropped_is_upper_bound;
+  out["dropped"]["writer"] = port.writes.dropped;
+  out["written"] = port.writes.written;
+  out["skipped"] = port.writes.skipped;
+  out["queued"] = port.writes.queued;
+  out["flows"] = port.traffic->totals.flows;
+  out["totals"] = report::to_json(port.traffic->totals);
+  out["per_second"] = rates_json(rates);
+  return out;
+}
+
+json disk_json(const pipeline::DiskStatus& disk) {
+  json out = json::object();
+  out["files"] = disk.files;
+  out["incidents"] = disk.incidents;
+  out["folder"] = or_null(disk.folder);
+  out["used_bytes"] = disk.writer.disk_bytes + disk.recorder.disk_bytes;
+  out["budget_bytes"] = disk.budget;
+  out["error"] = or_null(disk.writer.error);
+  out["open_files"] = disk.writer.open_files;
+  out["thinning"] = disk.writer.thinning;
+  out["incidents_saved"] = disk.recorder.saved;
+  out["incidents_skipped"] = disk.recorder.skipped;
+  return out;
+}
+
+}  // namespace
+
+std::string port_name(const std::string& device, int port) { return fmt::format("{}:{}", device, port); }
+
+std::string connection_key(const std::string& device, int port, std::uint64_t id) {
+  return fmt::format("{}/{}", port_name(device, port), id);
+}
+
+json process_json(const host::Owner* owner) {
+  if (owner == nullptr) return nullptr;
+  json out = json::object();
+  out["name"] = owner->to_string();
+  out["pid"] = owner->pid == 0 ? json() : json(owner->pid);
+  out["command"] = or_null(owner->command);
+  out["job"] = or_null(owner->slurm_job);
+  out["pod"] = or_null(owner->pod);
+  out["module"] = or_null(owner->module);
+  return out;
+}
+
+json status_view(const pipeline::Status& status, const History& history) {
+  RateSample sample = history.latest();
+  sample.ports.resize(status.ports.size());
+  json ports = json::array();
+  std::array<int, 3> active{};
+  bool partial = false;
+  for (std::size_t i = 0; i < status.ports.size(); ++i) {
+    const pipeline::PortStatus& port = status.ports[i];
+    ports.push_back(port_json(port, sample.ports[i]));
+    partial |= port.partial;
+    for (const auto& finding : port.traffic->active_findings) ++active.at(static_cast<std::size_t>(finding.severity));
+  }
+
+  json out = json::object();
+  out["version"] = version();
+  out["host"] = host_name();
+  out["pid"] = getpid();
+  out["time"] = format_time(status.time);
+  out["started"] = format_time(status.started);
+  out["uptime_seconds"] = to_seconds(status.time - status.started);
+  out["responsive"] = status.responsive && !history.stale();
+  out["cpu"]["seconds"] = to_seconds(status.cpu_time);
+  out["cpu"]["cores"] = sample.cpu_cores;
+  out["cpu"]["budget_cores"] = status.cpu_budget;
+  out["partial"] = partial;
+  out["per_second"] = rates_json(sample.total);
+  for (std::size_t severity = 0; severity < active.size(); ++severity) {
+    out["active_findings"][std::string(name(static_cast<analysis::Severity>(severity)))] = active[severity];
+  }
+  out["disk"] = disk_json(status.disk);
+  out["ports"] = std::move(ports);
+  return out;
+}
+
+json history_view(const History& history) {
+  json out = json::object();
+  json& samples = out["samples"] = json::array();
+  for (const RateSample& sample : history.samples()) {
+    json entry = rates_json(sample.total);
+    entry["time"] = format_time(sample.time, 3);
+    entry["partial"] = sample.partial;
+    samples.push_back(std::move(entry));
+  }
+  return out;
+}
+
+}  // namespace rocesniff::serve

@@ -1,0 +1,48 @@
+#include "rocesniff/serve/lane.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace rocesniff::serve {
+namespace {
+
+constexpr std::size_t kMostWaitingJobs = 32;
+constexpr std::chrono::steady_clock::duration kLongestRest = std::chrono::milliseconds{200};
+
+}  // namespace
+
+Lane::~Lane() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+bool Lane::add(std::function<void()> job) {
+  const std::lock_guard lock(mutex_);
+  if (jobs_.size() == kMostWaitingJobs) return false;
+  if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
+  jobs_.push_back(std::move(job));
+  wake_.notify_one();
+  return true;
+}
+
+void Lane::run() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
+    if (stopping_) return;
+    std::function<void()> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.unlock();
+    const auto start = std::chrono::steady_clock::now();
+    std::exchange(job, nullptr)();
+    const auto took = std::chrono::steady_clock::now() - start;
+    lock.lock();
+    wake_.wait_for(lock, std::min(took, kLongestRest), [this] { return stopping_; });
+  }
+}
+
+}  // namespace rocesniff::serve
