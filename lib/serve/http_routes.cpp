@@ -7,7 +7,7 @@
 #include "rocesniff/serve/net/tcp_socket.h"
 
 namespace rocesniff::embedded {
-extern const std::string_view kPageHtml, kPageStyle, kPageScript, kPageFormat, kPageCharts, kPageIcon;
+extern const std::string_view kPageHtml, kPageStyle, kPageScript, kPageFormat, kPageCharts, kPageViews, kPageIcon;
 }
 
 namespace rocesniff::serve {
@@ -29,6 +29,7 @@ constexpr PageFile kPageFiles[] = {
     {"/app.js", kScriptType, &embedded::kPageScript},
     {"/format.js", kScriptType, &embedded::kPageFormat},
     {"/charts.js", kScriptType, &embedded::kPageCharts},
+    {"/views.js", kScriptType, &embedded::kPageViews},
     {"/chart.min.js", kScriptType, &embedded::kChartJs},
     {"/icon.svg", "image/svg+xml", &embedded::kPageIcon},
 };

@@ -1,0 +1,167 @@
+// The API's answers, as elements.
+
+import {NONE, bitRate, count, dateTime, duration, element as e, endpoint, known, percent, plural, qp, size, words} from './format.js';
+
+const MOST_LINKS = 4;
+const FINDING_TITLES = {mtu_blackhole: 'MTU black hole', icrc_errors: 'ICRC errors', pfc_stall: 'PFC stall',
+  sender_sets_ce: 'Sender sets CE', ce_without_cnp: 'CE without CNP', qos_mismatch: 'QoS mismatch'};
+
+export const pill = (tone, text) => e('span', {class: `pill ${tone}`}, text);
+export const banner = (tone, title, text) => e('p', {class: `banner ${tone}`}, e('strong', {}, title), ' ', text);
+export const empty = (text) => e('p', {class: 'empty'}, text);
+
+const coverage = ({coverage: {rx, tx}}) => `${known(rx, percent)} in, ${known(tx, percent)} out`;
+const rate = (row) => (row.partial ? '≥ ' : '') + bitRate(row.bytes_per_second);
+
+export function verdict(status) {
+  const {error, warning} = status.active_findings;
+  if (!status.responsive) return ['error', 'Stuck'];
+  if (error + warning > 0) return [error > 0 ? 'error' : 'warning', plural(error + warning, 'active problem')];
+  if (!status.ports.some((port) => port.state === 'capturing')) return ['over', 'Not capturing'];
+  return status.per_second.packets > 0 ? ['good', 'No problems'] : ['over', 'No RDMA traffic'];
+}
+
+export function banners(status) {
+  const partial = status.ports.filter((port) => port.partial);
+  const shares = partial.map((port) => (port.coverage.rx === null ? port.name : `${port.name} (sees ${coverage(port)})`));
+  const idle = status.ports.filter((port) => port.state !== 'capturing');
+  return [
+    !status.responsive && banner('error', 'The daemon is stuck.', 'These figures are not moving. See its log.'),
+    status.ports.length === 0 && banner('warning', 'No port.', 'The daemon is waiting for an RDMA device.'),
+    partial.length > 0 && banner('warning', 'Rates are partial.',
+      `The sniffer misses frames on ${shares.join(', ')}, so rates and counts are too low. That is not loss in the network.`),
+    ...idle.map((port) => banner(port.state === 'ended' ? 'info' : 'warning', `${port.name}: ${words(port.state).toLowerCase()}.`,
+      [port.reason, port.paused_until && `Until ${dateTime(port.paused_until)}.`].filter(Boolean).join(' '))),
+    status.disk.error && banner('error', 'Packets are not being written.', status.disk.error),
+  ];
+}
+
+export function finding(found, withLinks) {
+  const links = withLinks ? found.affected.filter((each) => each.key).slice(0, MOST_LINKS) : [];
+  const unlisted = links.length > 0 ? found.connection_count - links.length : 0;
+  const facts = [found.process?.name, `${found.device}:${found.port}`, found.first_time && `since ${dateTime(found.first_time)}`];
+  return e('article', {class: `finding ${found.active ? found.severity : 'over'}`},
+    e('p', {class: 'heading'},
+      e('strong', {}, FINDING_TITLES[found.kind] ?? words(found.kind)),
+      pill('', found.active ? found.severity : `${found.severity}, over`),
+      e('span', {class: 'legend'}, facts.filter(Boolean).join(' · '))),
+    e('p', {}, found.summary),
+    e('p', {class: 'quiet'}, found.advice),
+    found.incident && e('p', {class: 'quiet'}, 'Packets: ', e('code', {}, found.incident)),
+    e('p', {class: 'links'},
+      links.map((each) => e('button', {'class': 'link mono', 'data-action': 'open', 'data-value': each.key},
+        `${endpoint(each.a)} ↔ ${endpoint(each.b)}`)),
+      unlisted > 0 && e('span', {class: 'legend'}, `and ${count(unlisted)} more`)));
+}
+
+const ends = (connection) => (connection.local === 'b' ? [connection.b, connection.a] : [connection.a, connection.b]);
+const endCell = (end) => e('td', {class: 'mono'}, end.address, ' ', e('span', {class: 'quiet'}, qp(end.qp)));
+const nameCell = (text) => e('td', {class: text ? 'name' : 'quiet', title: text}, text ?? NONE);
+const numberCell = (text, tone = '') => e('td', {class: `number ${tone}`}, text);
+const countCell = (n, tone) => numberCell(count(n), n === 0 ? 'quiet' : tone);
+
+function health(row) {
+  if (row.state === 'stalled' || row.state === 'failed') return pill('error', row.state);
+  if (row.state === 'closed') return pill('over', row.state);
+  if (row.resent + row.naks > 0) return pill('warning', 'errors');
+  return row.ce + row.cnp > 0 ? pill('info', 'marked') : pill(row.troubled ? 'warning' : 'good', row.troubled ? 'troubled' : 'ok');
+}
+
+const HEALTH = {title: 'Health', sort: 'trouble', cell: (row) => e('td', {}, health(row))};
+const FIGURES = [
+  {title: 'Rate', sort: 'rate', cell: (row) => numberCell(rate(row))},
+  {title: 'CE marks', sort: 'ce', cell: (row) => countCell(row.ce)},
+  {title: 'CNPs', sort: 'cnp', cell: (row) => countCell(row.cnp)},
+  {title: 'Resent', sort: 'resent', cell: (row) => countCell(row.resent, 'warning')},
+  {title: 'NAKs', sort: 'naks', cell: (row) => countCell(row.naks, 'warning')},
+  {title: 'Latency', sort: 'latency', cell: (row) => numberCell(known(row.latency_seconds, duration))},
+].map((column) => ({...column, number: true}));
+const CONNECTION_COLUMNS = [
+  HEALTH,
+  {title: 'Process', sort: 'process', rising: true, cell: (row) => nameCell(row.process?.name ?? row.service?.name)},
+  {title: 'Local', sort: 'local', rising: true, cell: (row) => endCell(ends(row)[0])},
+  {title: 'Peer', sort: 'peer', rising: true, cell: (row) => endCell(ends(row)[1])},
+  {title: 'Port', sort: 'id', rising: true, cell: (row) => e('td', {class: 'quiet'}, `${row.device}:${row.port}`)},
+  ...FIGURES,
+];
+const GROUP_COLUMNS = [
+  HEALTH,
+  {title: 'Name', sort: 'id', rising: true, cell: (row) => nameCell(row.name)},
+  {title: 'Connections', sort: 'connections', number: true, cell: (row) => countCell(row.connections)},
+  ...FIGURES,
+];
+
+export function connectionTable(answer, query) {
+  const columns = answer.groups ? GROUP_COLUMNS : CONNECTION_COLUMNS;
+  const heading = (column) => e('th', {
+    'class': column.number && 'number',
+    'aria-sort': column.sort === query.sort && (Boolean(column.rising) === query.reverse ? 'descending' : 'ascending'),
+  }, e('button', {'data-action': 'sort', 'data-value': column.sort}, column.title));
+  const line = (row) => e('tr', {'tabindex': 0, 'data-action': answer.groups ? 'member' : 'open', 'data-value': row.key ?? row.name},
+    columns.map((column) => column.cell(row)));
+  return [e('thead', {}, e('tr', {}, columns.map(heading))), e('tbody', {}, (answer.groups ?? answer.connections).map(line))];
+}
+
+const headings = (texts, numbers) => e('thead', {}, e('tr', {},
+  texts.map((text) => e('th', {}, text)), numbers.map((text) => e('th', {class: 'number'}, text))));
+
+export function portTable(status) {
+  const dropped = ({source, source_is_upper_bound: atMost}) => (atMost && source > 0 ? '≤ ' : '') + known(source, count);
+  return [
+    headings(['Port', 'State', 'Source'], ['Rate', 'Packets', 'Coverage', 'Dropped', 'Bad ICRCs', 'Written']),
+    e('tbody', {}, status.ports.map((port) => e('tr', {},
+      nameCell(port.name),
+      e('td', {}, pill(port.state === 'capturing' ? 'good' : 'over', words(port.state).toLowerCase())),
+      e('td', {class: 'wrap'}, port.description),
+      numberCell(rate({partial: port.partial, bytes_per_second: port.per_second.bytes})),
+      countCell(port.totals.packets),
+      numberCell(port.coverage.rx === null && port.coverage.tx === null ? NONE : coverage(port), port.partial ? 'warning' : ''),
+      numberCell(dropped(port.dropped), port.dropped.source ? '' : 'quiet'),
+      countCell(port.totals.icrc_bad, 'warning'),
+      countCell(port.written)))),
+  ];
+}
+
+export const connectionTitle = (connection) => ends(connection).map(endpoint).join(' ↔ ');
+
+export function connectionFacts(connection) {
+  const {process, service} = connection;
+  const facts = {
+    'Health': health(connection),
+    'Process': process && process.name + (process.holds_qp ? '' : ', which no longer holds the QP'),
+    'Pod': process?.pod,
+    'Port': `${connection.device}:${connection.port}`,
+    'Transport': [connection.transport, connection.mtu && `MTU ${connection.mtu}`].filter(Boolean).join(', '),
+    'Service': service && [service.name, service.port && `port ${service.port}`].filter(Boolean).join(', '),
+    'Paired by': {cm: 'the CM handshake', host: 'the kernel', udp_port: 'UDP source port', acks: 'acknowledged PSNs'}[connection.paired_by] ??
+      'nothing: the way back is not known',
+    'Seen': connection.first_time && `${dateTime(connection.first_time)} to ${dateTime(connection.last_time)}`,
+  };
+  return e('dl', {}, Object.entries(facts).filter(([, value]) => value).flatMap(([name, value]) => [e('dt', {}, name), e('dd', {}, value)]));
+}
+
+const latency = ({mean_seconds: mean, max_seconds: max}) => `${duration(mean)}, at most ${duration(max)}`;
+const DIRECTION_ROWS = [
+  ['Rate', 'bytes_per_second', bitRate], ['Packets', 'packets', count], ['Goodput', 'payload_bytes', size],
+  ['Messages', 'messages', count], ['Largest message', 'largest_message_bytes', size], ['Resent', 'resent', count],
+  ['Sequence NAKs', 'seq_naks', count], ['RNR NAKs', 'rnr_naks', count], ['Fatal NAKs', 'fatal_naks', count],
+  ['Timeouts', 'timeouts', count], ['Stalled', 'stalled_seconds', duration], ['Request to ACK', 'ack_latency', latency],
+  ['CE marks', 'ce', count], ['CNPs', 'cnp', count], ['CE mark to CNP', 'ce_to_cnp', latency],
+  ['Rate before congestion', 'bytes_per_second_before_congestion', bitRate],
+  ['Rate in congestion', 'bytes_per_second_in_congestion', bitRate], ['Bad ICRCs', 'icrc_bad', count],
+  ['Missed by the capture', 'uncaptured', count], ['DSCP', 'dscp'], ['VLAN', 'vlan'], ['UDP source port', 'udp_source_port'],
+];
+
+// Its two directions, the one towards the local end first.
+export function directions(connection) {
+  const ways = connection.local === 'b' ? [connection.a_to_b, connection.b_to_a] : [connection.b_to_a, connection.a_to_b];
+  const labels = connection.local ? ['Received', 'Sent'] : [`To ${connection.a.address}`, `To ${connection.b.address}`];
+  return {ways, labels};
+}
+
+export function directionTable(connection) {
+  const {ways, labels} = directions(connection);
+  const rows = DIRECTION_ROWS.filter(([, key]) => ways.some((way) => way[key] !== null));
+  return e('table', {}, headings([''], labels), e('tbody', {}, rows.map(([title, key, format]) =>
+    e('tr', {}, e('td', {}, title), ways.map((way) => numberCell(known(way[key], format), way[key] ? '' : 'quiet'))))));
+}
