@@ -1,0 +1,255 @@
+#include "live/wording.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <nlohmann/json.hpp>
+
+#include "rocesniff/base/text.h"
+#include "rocesniff/base/units.h"
+#include "rocesniff/wire/address.h"
+
+namespace rocesniff::tool::live {
+namespace {
+
+using nlohmann::json;
+using Format = std::string (*)(const json&);
+
+// Each takes a value that is not null.
+std::string as_count(const json& value) { return with_commas(value.get<std::uint64_t>()); }
+std::string as_short_count(const json& value) { return short_count(value.get<double>()); }
+std::string as_size(const json& value) { return format_size(value.get<std::uint64_t>()); }
+std::string as_rate(const json& value) { return format_bit_rate(value.get<double>()); }
+std::string as_duration(const json& value) { return format_duration(std::llround(value.get<double>() * kSecond)); }
+std::string as_qp(const json& value) { return wire::format_qp(value.get<std::uint32_t>()); }
+std::string as_percent(const json& value) { return fmt::format("{:.3g}%", 100 * value.get<double>()); }
+std::string as_time(const json& value) { return text_of(value).substr(0, sizeof "2026-01-02T03:04:05" - 1) + 'Z'; }
+std::string as_latency(const json& value) {
+  return as_duration(value.at("mean_seconds")) + ", max " + as_duration(value.at("max_seconds"));
+}
+
+std::string if_known(const json& value, Format format) { return value.is_null() ? "-" : format(value); }
+
+const json& near_end(const json& connection) { return connection.at(connection.at("local") == "b" ? "b" : "a"); }
+const json& far_end(const json& connection) { return connection.at(connection.at("local") == "b" ? "a" : "b"); }
+std::string end_text(const json& end) { return text_of(end.at("address")) + " qp " + if_known(end.at("qp"), as_qp); }
+
+std::string user_of(const json& connection) {
+  if (!connection.at("process").is_null()) return text_of(connection["process"].at("name"));
+  return connection.at("service").is_null() ? "-" : text_of(connection["service"].at("name"));
+}
+
+Tone tone_of_row(const json& row) {
+  const std::string state = row.value("state", "");
+  if (state == "stalled" || state == "failed") return Tone::kError;
+  if (state == "closed") return Tone::kQuiet;
+  return row.at("resent") > 0 || row.at("naks") > 0 ? Tone::kWarning : Tone::kPlain;
+}
+
+class TableBuilder {
+ public:
+  explicit TableBuilder(const json& rows) : rows_(rows) {}
+
+  void add(Column column, const std::function<std::string(const json&)>& cell) {
+    for (const json& row : rows_) column.cells.push_back(cell(row));
+    columns.push_back(std::move(column));
+  }
+  void add_number(const char* heading, const char* key, Format format, int spare = 0) {
+    add({.heading = heading, .numeric = true, .spare = spare},
+        [key, format](const json& row) { return if_known(row.at(key), format); });
+  }
+
+  std::vector<Column> columns;
+
+ private:
+  const json& rows_;
+};
+
+void add_identity_columns(TableBuilder& table, const json& rows) {
+  const auto any = [&rows](bool (*test)(const json&)) { return std::any_of(rows.begin(), rows.end(), test); };
+  const bool has_users = any([](const json& row) { return user_of(row) != "-"; });
+  const bool mirrored = any([](const json& row) { return row.at("local").is_null(); });
+  table.add({.heading = "PROCESS", .spare = has_users ? 0 : 6, .least = 14}, user_of);
+  table.add({.heading = "PORT", .spare = 4},
+            [](const json& row) { return fmt::format("{}:{}", text_of(row.at("device")), row.at("port").dump()); });
+  table.add({.heading = mirrored ? "HOST" : "LOCAL", .spare = mirrored ? 1 : 5, .least = 15},
+            [](const json& row) { return text_of(near_end(row).at("address")); });
+  table.add({.heading = "QP"}, [](const json& row) { return if_known(near_end(row).at("qp"), as_qp); });
+  table.add({.heading = "PEER", .least = 15}, [](const json& row) { return text_of(far_end(row).at("address")); });
+  table.add({.heading = "PEER QP", .spare = 2}, [](const json& row) { return if_known(far_end(row).at("qp"), as_qp); });
+  table.add({.heading = "STATE", .spare = 7}, [](const json& row) { return text_of(row.at("state")); });
+}
+
+struct DirectionRow {
+  const char* title;
+  const char* key;
+  Format format;
+};
+
+constexpr DirectionRow kDirectionRows[] = {
+    {"Rate", "bytes_per_second", as_rate},
+    {"Resent", "resent", as_count},
+    {"Sequence NAKs", "seq_naks", as_count},
+    {"RNR NAKs", "rnr_naks", as_count},
+    {"Fatal NAKs", "fatal_naks", as_count},
+    {"Timeouts", "timeouts", as_count},
+    {"Stalled", "stalled_seconds", as_duration},
+    {"Request to ACK", "ack_latency", as_latency},
+    {"CE marks", "ce", as_count},
+    {"CNPs", "cnp", as_count},
+    {"CE mark to CNP", "ce_to_cnp", as_latency},
+    {"Rate before congestion", "bytes_per_second_before_congestion", as_rate},
+    {"Rate in congestion", "bytes_per_second_in_congestion", as_rate},
+    {"Packets", "packets", as_count},
+    {"Goodput", "payload_bytes", as_size},
+    {"Messages", "messages", as_count},
+    {"Largest message", "largest_message_bytes", as_size},
+    {"Bad ICRCs", "icrc_bad", as_count},
+    {"Missed by the capture", "uncaptured", as_count},
+    {"DSCP", "dscp", text_of},
+    {"VLAN", "vlan", text_of},
+    {"UDP source port", "udp_source_port", text_of},
+};
+
+std::vector<std::string> direction_table(const json& connection, std::size_t width) {
+  const json& local = connection.at("local");
+  const json& out = connection.at(local == "b" ? "b_to_a" : "a_to_b");
+  const json& in = connection.at(local == "b" ? "a_to_b" : "b_to_a");
+  std::vector<Column> columns{{},
+                              {.heading = local.is_null() ? "TO PEER" : "SENT", .numeric = true},
+                              {.heading = local.is_null() ? "FROM PEER" : "RECEIVED", .numeric = true}};
+  for (const DirectionRow& row : kDirectionRows) {
+    if (out.at(row.key).is_null() && in.at(row.key).is_null()) continue;
+    columns[0].cells.emplace_back(row.title);
+    columns[1].cells.push_back(if_known(out[row.key], row.format));
+    columns[2].cells.push_back(if_known(in[row.key], row.format));
+  }
+  return lay_out(columns, width);
+}
+
+}  // namespace
+
+std::string text_of(const json& value) {
+  if (value.is_null()) return "-";
+  return value.is_string() ? printable(value.get<std::string>()) : value.dump();
+}
+
+std::string short_count(double count) {
+  if (count < 9999.5) return fmt::format("{:.0f}", count);
+  constexpr std::string_view kPrefixes = "kMGTPE";
+  std::size_t prefix = 0;
+  for (count /= 1000; count >= 999.5 && prefix + 1 < kPrefixes.size(); count /= 1000) ++prefix;
+  return fmt::format("{:.3g}{}", count, kPrefixes[prefix]);
+}
+
+Lines connection_table(const json& answer, std::size_t width) {
+  const bool grouped = answer.contains("groups");
+  const json& rows = answer.at(grouped ? "groups" : "connections");
+  TableBuilder table(rows);
+  if (grouped) {
+    table.add({.heading = "GROUP", .least = 15}, [](const json& row) { return text_of(row.at("name")); });
+    table.add_number("CONNS", "connections", as_short_count);
+  } else {
+    add_identity_columns(table, rows);
+  }
+  table.add({.heading = "RATE", .numeric = true}, [](const json& row) {
+    return (row.at("partial") == true ? ">" : "") + as_rate(row.at("bytes_per_second"));
+  });
+  table.add_number("CE", "ce", as_short_count);
+  table.add_number("CNP", "cnp", as_short_count);
+  table.add_number("RESENT", "resent", as_short_count);
+  table.add_number("NAKS", "naks", as_short_count, 3);
+  table.add_number("LATENCY", "latency_seconds", as_duration);
+
+  Lines lines;
+  for (std::string& text : lay_out(std::move(table.columns), width)) {
+    lines.push_back({std::move(text), lines.empty() ? Tone::kHeading : tone_of_row(rows[lines.size() - 1])});
+  }
+  return lines;
+}
+
+Lines connection_detail(const json& connection, std::size_t width) {
+  Lines lines;
+  const auto fact = [&lines, width](std::string_view title, const std::string& text) {
+    add_wrapped(lines, {fmt::format("{:<9}{}", title, text)}, width, "         ");
+  };
+  fact(connection.at("local").is_null() ? "Host" : "Local",
+       fmt::format("{} on {}:{}", end_text(near_end(connection)), text_of(connection.at("device")),
+                   text_of(connection.at("port"))));
+  fact("Peer", end_text(far_end(connection)));
+  if (const json& process = connection.at("process"); !process.is_null()) {
+    fact("Process",
+         text_of(process.at("name")) + (process.at("holds_qp") == true ? "" : ", which no longer holds the QP"));
+    if (!process.at("pod").is_null()) fact("Pod", text_of(process["pod"]));
+  }
+  if (const json& service = connection.at("service"); !service.is_null()) {
+    fact("Service", fmt::format("{}, port {}", text_of(service.at("name")), text_of(service.at("port"))));
+  }
+  fact("State",
+       fmt::format("{}; {}, MTU {}, paired by {}", text_of(connection.at("state")), text_of(connection.at("transport")),
+                   text_of(connection.at("mtu")), text_of(connection.at("paired_by"))));
+  fact("Seen", if_known(connection.at("first_time"), as_time) + " to " + if_known(connection.at("last_time"), as_time));
+  lines.emplace_back();
+  const std::size_t heading = lines.size();
+  for (std::string& text : direction_table(connection, width)) lines.push_back({std::move(text)});
+  lines[heading].tone = Tone::kHeading;
+  return lines;
+}
+
+Tone tone_of_finding(const json& finding) {
+  if (finding.at("active") == false) return Tone::kQuiet;
+  if (finding.at("severity") == "error") return Tone::kError;
+  return finding.at("severity") == "warning" ? Tone::kWarning : Tone::kPlain;
+}
+
+Lines finding_lines(const json& finding, std::size_t width) {
+  const json& process = finding.at("process");
+  Lines lines;
+  add_wrapped(lines,
+              {fmt::format("{} {} {} on {}:{}{}{}", if_known(finding.at("first_time"), as_time),
+                           text_of(finding.at("severity")), text_of(finding.at("kind")), text_of(finding.at("device")),
+                           text_of(finding.at("port")), process.is_null() ? "" : ", " + text_of(process.at("name")),
+                           finding.at("active") == true ? "" : " (over)"),
+               tone_of_finding(finding)},
+              width);
+  add_wrapped(lines, {"  " + text_of(finding.at("summary"))}, width);
+  add_wrapped(lines, {"  " + text_of(finding.at("advice"))}, width);
+  if (!finding.at("incident").is_null()) add_wrapped(lines, {"  Packets: " + text_of(finding["incident"])}, width);
+  return lines;
+}
+
+std::string rates_text(const json& status_or_port) {
+  const json& rates = status_or_port.at("per_second");
+  return fmt::format("{}{}, {} packets/s, {} CE/s, {} CNP/s, {} resent/s",
+                     status_or_port.at("partial") == true ? ">" : "", as_rate(rates.at("bytes")),
+                     as_short_count(rates.at("packets")), as_short_count(rates.at("ce")),
+                     as_short_count(rates.at("cnp")), as_short_count(rates.at("resent")));
+}
+
+std::string state_text(const json& port) {
+  std::string text = text_of(port.at("state"));
+  std::replace(text.begin(), text.end(), '_', ' ');
+  if (!port.at("paused_until").is_null()) text += " until " + text_of(port["paused_until"]);
+  if (!port.at("reason").is_null()) text += ": " + text_of(port["reason"]);
+  return text_of(port.at("name")) + ' ' + text;
+}
+
+std::string coverage_text(const json& port) {
+  const json& coverage = port.at("coverage");
+  if (coverage.at("rx").is_null() && coverage.at("tx").is_null()) return "not known";
+  return fmt::format("{} in, {} out", if_known(coverage["rx"], as_percent), if_known(coverage["tx"], as_percent));
+}
+
+std::optional<std::string> partial_notice(const json& status) {
+  std::vector<std::string> ports;
+  for (const json& port : status.at("ports")) {
+    if (port.at("partial") == true)
+      ports.push_back(fmt::format("{} ({})", text_of(port.at("name")), coverage_text(port)));
+  }
+  if (ports.empty()) return std::nullopt;
+  return fmt::format("rates are partial; coverage of {}", fmt::join(ports, ", "));
+}
+
+}  // namespace rocesniff::tool::live

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+
+#include "live/layout.h"
+
+// The daemon's answers as text, for `top` and the commands that print.
+namespace rocesniff::tool::live {
+
+// A string of the daemon's, fit for a terminal; "-" for null.
+std::string text_of(const nlohmann::json& value);
+// "9999", "12.3k".
+std::string short_count(double count);
+
+// An answer to "connections", with its heading.
+Lines connection_table(const nlohmann::json& answer, std::size_t width);
+Lines connection_detail(const nlohmann::json& connection, std::size_t width);
+Lines finding_lines(const nlohmann::json& finding, std::size_t width);
+Tone tone_of_finding(const nlohmann::json& finding);
+
+// From an answer to "status": "12.5 Gb/s, 30 CE/s, ..."; what is wrong with the capture; which ports miss frames.
+std::string rates_text(const nlohmann::json& status_or_port);
+std::string state_text(const nlohmann::json& port);
+std::string coverage_text(const nlohmann::json& port);
+std::optional<std::string> partial_notice(const nlohmann::json& status);
+
+}  // namespace rocesniff::tool::live
