@@ -1,0 +1,93 @@
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "fake_pipeline.h"
+#include "rocesniff/base/error.h"
+#include "rocesniff/serve/api/views.h"
+
+namespace rocesniff::serve {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+template <typename T = std::uint64_t>
+std::vector<T> column_of(FakePipeline& fake, const std::string& query, const char* key = "id") {
+  const nlohmann::json answer = connections_view(fake, Arguments::from_query(query));
+  std::vector<T> values;
+  for (const auto& row : answer.at(answer.contains("groups") ? "groups" : "connections")) values.push_back(row.at(key));
+  return values;
+}
+
+class ConnectionsTest : public testing::Test {
+ protected:
+  ConnectionsTest() {
+    fake_.connect(0x12a, "10.0.0.20").a_to_b.bytes_per_second = 100;
+    fake_.connect(0x12b, "10.0.0.2").a_to_b.bytes_per_second = 300;
+    fake_.connect(0x12c, "10.0.0.2").b_to_a.bytes_per_second = 250;
+    fake_.connect(0x12d, "fd00::3").a_to_b.resent = 9;
+    fake_.give(0x12a, {.pid = 41, .command = "Python3", .slurm_job = "77"});
+    fake_.give(0x12c, {.pid = 42, .command = "python3", .slurm_job = "77"});
+    fake_.give(0x12d, {.module = "nvme_rdma"});
+  }
+
+  FakePipeline fake_;
+};
+
+TEST_F(ConnectionsTest, TheTroubledComeFirstAndThenTheHeavy) {
+  EXPECT_THAT(column_of(fake_, ""), ElementsAre(4, 2, 3, 1));
+}
+
+TEST_F(ConnectionsTest, PeersSortAsAddressesNotAsText) {
+  EXPECT_THAT(column_of(fake_, "sort=peer"), ElementsAre(2, 3, 1, 4));
+}
+
+TEST_F(ConnectionsTest, EitherQpFindsItInHexOrDecimal) {
+  for (const std::string qp : {"0x12a", "0x00012A", "298", "0x112a", "4394"}) {
+    EXPECT_THAT(column_of(fake_, "filter=" + qp), ElementsAre(1)) << qp;
+  }
+}
+
+TEST_F(ConnectionsTest, EveryWordOfAFilterMustMatch) {
+  EXPECT_THAT(column_of(fake_, "filter=10.0.0.2"), ElementsAre(2, 3));
+  EXPECT_THAT(column_of(fake_, "filter=%3A%3Affff%3A10.0.0.20"), ElementsAre(1));
+  EXPECT_THAT(column_of(fake_, "filter=PYTHON"), ElementsAre(3, 1));
+  EXPECT_THAT(column_of(fake_, "filter=77+10.0.0.2"), ElementsAre(3));
+  EXPECT_THAT(column_of(fake_, "filter=nvme+mlx5_0"), ElementsAre(4));
+  EXPECT_THAT(column_of(fake_, "filter=nvme+41"), IsEmpty());
+}
+
+TEST_F(ConnectionsTest, GroupsAddUpAndOpen) {
+  EXPECT_THAT(column_of<std::string>(fake_, "group=job&sort=rate", "name"),
+              ElementsAre("job 77", "unknown", "[nvme_rdma]"));
+  EXPECT_THAT(column_of<double>(fake_, "group=peer&sort=rate", "bytes_per_second"), ElementsAre(550, 100, 0));
+  EXPECT_THAT(column_of(fake_, "group=port", "connections"), ElementsAre(4));
+  EXPECT_THAT(column_of(fake_, "group=job&member=job+77"), ElementsAre(3, 1));
+}
+
+TEST_F(ConnectionsTest, KeysPickOneOrTheRest) {
+  EXPECT_THAT(column_of(fake_, "key=mlx5_0:1/3"), ElementsAre(3));
+  EXPECT_THAT(column_of(fake_, "sort=id&after=mlx5_0:1/2"), ElementsAre(3, 4));
+}
+
+TEST_F(ConnectionsTest, NonsenseIsRefused) {
+  for (const char* query : {"sort=x", "group=x", "member=x", "limit=1001", "limit=-1", "key=3", "key=a:1/3", "qp=1"}) {
+    EXPECT_THROW(column_of(fake_, query), UsageError) << query;
+  }
+}
+
+RC_GTEST_PROP(Connections, ALimitKeepsTheStartOfTheWholeOrder, (std::vector<std::uint8_t> marks, bool reverse)) {
+  FakePipeline fake;
+  for (const std::uint8_t count : marks) fake.connect(1, "10.0.0.2").a_to_b.ce = count;
+  const auto limit = *rc::gen::inRange<std::size_t>(0, 8);
+  std::vector<std::uint64_t> expected(marks.begin(), marks.end());
+  std::sort(expected.begin(), expected.end());
+  if (!reverse) std::reverse(expected.begin(), expected.end());
+  expected.resize(std::min(limit, expected.size()));
+  RC_ASSERT(column_of(fake, "sort=ce&limit=" + std::to_string(limit) + (reverse ? "&reverse" : ""), "ce") == expected);
+}
+
+}  // namespace
+}  // namespace rocesniff::serve

@@ -1,0 +1,100 @@
+#include "rocesniff/serve/metrics/exporter.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "fake_pipeline.h"
+#include "rocesniff/base/text.h"
+
+namespace rocesniff::serve {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class ExporterTest : public testing::Test {
+ protected:
+  // The lines that start like this, without the port's labels.
+  std::vector<std::string> scrape(std::string_view start) {
+    constexpr std::string_view kPort = R"(device="mlx5_0",port="1",)";
+    const std::shared_ptr<const std::string> text = exporter_.render(*fake_.status());
+    std::vector<std::string> lines;
+    for (const std::string_view line : split(*text, '\n')) {
+      if (!line.starts_with(start)) continue;
+      std::string rest(line.substr(start.size()));
+      if (const std::size_t at = rest.find(kPort); at != std::string::npos) rest.erase(at, kPort.size());
+      lines.push_back(rest);
+    }
+    return lines;
+  }
+
+  void add_flow(std::uint32_t qp, std::uint64_t packets) {
+    fake_.traffic.series.push_back({.src = ip("10.0.0.2"),
+                                    .dst = ip("10.0.0.1"),
+                                    .qp = qp,
+                                    .direction = wire::Direction::kRx,
+                                    .counts = {.packets = packets}});
+  }
+
+  FakePipeline fake_;
+  Exporter exporter_;
+};
+
+TEST_F(ExporterTest, ValuesStayWithTheirLabelsWhenFlowsChange) {
+  add_flow(0x12a, 5);
+  EXPECT_THAT(scrape("rocesniff_qp_packets_total").front(), R"({src="10.0.0.2",dst="10.0.0.1",qp="0x00012a"} 5)");
+  fake_.traffic.series.front().counts.packets = 9'007'199'254'740'991;
+  EXPECT_THAT(scrape("rocesniff_qp_packets_total").front(), HasSubstr(R"(qp="0x00012a"} 9007199254740991)"));
+  fake_.traffic.series.clear();
+  add_flow(0x12b, 7);
+  EXPECT_THAT(scrape("rocesniff_qp_packets_total"), ElementsAre(R"({src="10.0.0.2",dst="10.0.0.1",qp="0x00012b"} 7)",
+                                                                R"({src="other",dst="other",qp="other"} 0)"));
+}
+
+TEST_F(ExporterTest, AQpNumberUsedTwiceIsOneSeries) {
+  add_flow(1, 5);
+  add_flow(1, 6);
+  EXPECT_THAT(scrape("rocesniff_qp_packets_total"), ElementsAre(HasSubstr(R"(qp="0x000001"} 11)"), HasSubstr("other")));
+}
+
+TEST_F(ExporterTest, AProcessNameCannotLeaveItsLabel) {
+  add_flow(1, 5);
+  fake_.give(1, {.pid = 7, .command = R"(a"} 9 \)"});
+  EXPECT_THAT(scrape("rocesniff_qp_owner_info"),
+              ElementsAre(AllOf(HasSubstr(R"(command="a\"} 9 \\",)"), testing::EndsWith(R"(module=""} 1)"))));
+}
+
+TEST_F(ExporterTest, ActiveFindingsAreBoundedAndAllCounted) {
+  for (std::uint64_t i = 0; i < 200; ++i) {
+    fake_.traffic.active_findings.push_back({.id = i, .peer = ip("10.0.1." + std::to_string(i))});
+  }
+  fake_.traffic.active_findings.push_back(
+      {.id = 200, .kind = analysis::Kind::kPeerSilent, .severity = analysis::Severity::kError, .peer = ip("10.9.9.9")});
+  const std::vector<std::string> lines = scrape("rocesniff_active_findings");
+  EXPECT_EQ(lines.size(), 33U);
+  EXPECT_THAT(lines, testing::IsSupersetOf(
+                         {R"({kind="peer_silent",peer="10.9.9.9"} 1)", R"({kind="packet_loss",peer="other"} 169)"}));
+  EXPECT_THAT(scrape("rocesniff_active_warnings"), ElementsAre(R"({kind="peer_silent",peer="10.9.9.9"} 1)"));
+}
+
+TEST_F(ExporterTest, NoOpcodeOrMadSharesASeries) {
+  analysis::Totals& totals = fake_.traffic.totals;
+  totals.packets_by_opcode.fill({1, 1, 1});
+  for (int code = 0; code < 256; ++code) {
+    const auto byte = static_cast<std::uint8_t>(code);
+    totals.mads.push_back({.management_class = byte, .method = 0x7e, .count = 1});
+    if (code != 0x7e) totals.mads.push_back({.management_class = 3, .method = byte, .count = 1});
+  }
+  std::set<std::string> seen;
+  for (const std::string& line : scrape("rocesniff_"))
+    EXPECT_TRUE(seen.insert(line.substr(0, line.rfind(' '))).second) << line;
+  EXPECT_EQ(scrape("rocesniff_packets_total").size(), 768U);
+}
+
+TEST_F(ExporterTest, AnUnknownDropCountIsAbsent) {
+  EXPECT_THAT(scrape("rocesniff_dropped_frames_total"), ElementsAre(R"({stage="writer"} 0)"));
+}
+
+}  // namespace
+}  // namespace rocesniff::serve

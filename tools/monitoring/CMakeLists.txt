@@ -1,0 +1,2 @@
+install(DIRECTORY grafana prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/rocesniff/monitoring)
+install(PROGRAMS fleet DESTINATION ${CMAKE_INSTALL_DATADIR}/rocesniff/monitoring)
