@@ -195,12 +195,11 @@ std::vector<std::uint8_t> build_pause(const Mac& src, std::uint8_t priorities, s
 }
 
 bool reseal(MutableBytes frame, Link link, std::uint16_t udp_port) {
-  const auto size = static_cast<std::uint32_t>(frame.size());
-  const Envelope at = open_envelope({frame.data(), 0, size, size}, link, udp_port);
+  const Envelope at = open_envelope(Frame::whole(frame), link, udp_port);
   if (at.kind != FrameKind::kPacket || at.readable < at.end || at.end < at.bth_offset + kBthSize + kIcrcSize) {
     return false;
   }
-  seal(at.encap, {.network = at.network_offset, .bth = at.bth_offset, .end = at.end, .size = size}, frame.data());
+  seal(at.encap, {.network = at.network_offset, .bth = at.bth_offset, .end = at.end, .size = frame.size()}, frame.data());
   return true;
 }
 

@@ -23,6 +23,11 @@ struct Frame {
   std::uint32_t captured = 0;     // Bytes at `data`.
   std::uint32_t wire_length = 0;  // Bytes on the wire, as far as the source knows.
 
+  static Frame whole(std::span<const std::uint8_t> bytes, Nanos time = 0) {
+    const auto size = static_cast<std::uint32_t>(bytes.size());
+    return {bytes.data(), time, size, size};
+  }
+
   std::span<const std::uint8_t> bytes() const { return {data, captured}; }
 };
 

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(example CXX)
+find_package(rocesniff 1.0 REQUIRED)
+add_executable(example example.cpp)
+target_link_libraries(example PRIVATE rocesniff::wire)
