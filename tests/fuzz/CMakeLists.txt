@@ -1,0 +1,16 @@
+# Built only by tests/fuzz/run, since libFuzzer needs clang.
+if(NOT ROCESNIFF_SANITIZE MATCHES "fuzzer")
+  return()
+endif()
+
+file(GLOB fuzz_sources CONFIGURE_DEPENDS *_fuzz.cpp)
+foreach(source ${fuzz_sources})
+  get_filename_component(target ${source} NAME_WE)
+  add_executable(${target} ${source})
+  target_compile_options(${target} PRIVATE -O1)
+  target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  # It links the libraries whose headers it includes.
+  file(STRINGS ${source} libraries REGEX "^#include \"rocesniff/")
+  list(TRANSFORM libraries REPLACE "^#include \"rocesniff/([a-z]+)/.*" "rocesniff::\\1")
+  target_link_libraries(${target} PRIVATE ${libraries} nlohmann_json::nlohmann_json)
+endforeach()

@@ -1,0 +1,68 @@
+"""Writes starting inputs for the fuzz targets: seeds.py FOLDER. Each function in SEEDS gives those of one target."""
+
+import struct
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from made_captures import roce
+
+
+def mad(mgmt_class, method, attribute, *pieces):
+    """Each piece is an offset and the bytes to put there."""
+    datagram = bytearray(struct.pack(">BBBB12xH", 1, mgmt_class, 2, method, attribute).ljust(256, b"\0"))
+    for offset, content in pieces:
+        datagram[offset : offset + len(content)] = content
+    return bytes(datagram)
+
+
+def mads():
+    for service, version_at in ((0x01061144, 165), (0x010050, 181)):
+        yield mad(7, 3, 0x10, (32, struct.pack(">Q", service)), (76, bytes(range(1, 37))), (version_at, b"\x40" * 50))
+    yield from (mad(7, 3, kind) for kind in range(0x11, 0x19))
+    for mgmt_class in (0x01, 0x81, 0x04, 0x06):
+        yield from (mad(mgmt_class, 0x81, attribute, (7, b"\3")) for attribute in (1, 2, 0x10, 0x11, 0x12, 0x15, 0x1D))
+    table = (24, bytes.fromhex("01010700 00000001 000000d4 0000000000000000 0008"))
+    yield from (mad(3, 0x92, attribute, table, (64, b"\1" * 40)) for attribute in (0x11, 0x12, 0x35, 0x38))
+    yield mad(3, 2, 0x31, (64, b"\xfe\x80"), (104, b"DAPL Address Translation Service"), (180, b"\xc0\0\2\1"))
+
+
+def frames():
+    """The first byte is the link, as frame_fuzz.cpp numbers them."""
+    plain = roce("192.0.2.1", "192.0.2.2", 0x12A, 7)
+    macs, ip, udp, bth = plain[:12], plain[14:], plain[34:], plain[42:]
+
+    def in_ipv4(protocol, header, inner):
+        content = bytes.fromhex(header) + inner
+        return macs + struct.pack(">HHH5xB10x", 0x0800, 0x4500, 20 + len(content), protocol) + content
+
+    def grh(next_header, content):
+        return struct.pack(">IHBB", 6 << 28, len(content), next_header, 64) + bytes(range(32)) + content
+
+    ethernet = [roce("192.0.2.1", "192.0.2.2", 0x12A, 7, opcode, b"\x20" * 48) for opcode in (*range(0x1E), 0x4A, 0x81, 0xAA)]
+    ethernet += [
+        roce("192.0.2.1", "192.0.2.2", 1, 7, 0x64, bytes(8) + next(mads())),
+        macs + bytes.fromhex("88a8 0001 8100 0002 0800") + ip,
+        macs + bytes.fromhex("8100 0002 86dd") + grh(17, udp),
+        macs + b"\x86\xdd" + grh(0, bytes.fromhex("2c00 000000000000 1100 0001 00000001") + udp),
+        macs + b"\x89\x15" + grh(0x1B, bth),
+        macs + bytes.fromhex("8808 0101 00ff") + b"\1" * 16,
+        in_ipv4(4, "", ip),
+        in_ipv4(17, "1234 12b5 0000 0000 08000000 00000100", plain),
+        in_ipv4(47, "1000 88be 00000001 10000001 00000000", plain),
+        in_ipv4(47, "0000 22eb 20000001 00000000 00000000", plain),
+    ]
+    yield from (b"\0" + frame for frame in ethernet)
+    for next_header, rest in ((2, bth), (3, grh(0x1B, bth))):
+        yield b"\1" + struct.pack(">BBHHH", 0, next_header, 4, 2 + len(rest) // 4, 14) + rest + bytes(2)
+    yield from (b"\2" + ip, b"\3" + bytes(14) + b"\x08\0" + ip, b"\4\x08\0" + bytes(18) + ip)
+
+
+SEEDS = {"frame": frames, "mad": mads}
+
+if __name__ == "__main__":
+    for target, seeds in SEEDS.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (folder / str(number)).write_bytes(seed)
