@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -28,6 +29,11 @@ struct Latency {
   Nanos sum = 0;
   Nanos max = 0;
 
+  void add(Nanos duration) {
+    ++samples;
+    sum += duration;
+    max = std::max(max, duration);
+  }
   Nanos mean() const { return samples == 0 ? 0 : sum / static_cast<Nanos>(samples); }
 };
 

@@ -19,8 +19,9 @@ namespace rocesniff::analysis {
 struct Thresholds {
   double loss_events = 1;
   double silent_retries = 3;
-  double silent_time = 20 * kMillisecond;
+  double silent_time = 100 * kMillisecond;
   double timeout_silence = 500 * kMicrosecond;
+  double nak_patience = 50 * kMillisecond;
   double rnr_naks = 3;
   double rnr_stall = 10 * kMillisecond;
   double needless_resends = 2;
@@ -31,11 +32,12 @@ struct Thresholds {
   double congestion_share = 0.01;
   double congestion_slowdown = 0.3;
   double incast_senders = 4;
-  double unanswered_marks = 10;
-  double bulk_bytes = 32 * 1024;
+  double incast_share = 0.1;
+  double unanswered_marks = 5;
+  double bulk_bytes = 8 * 1024;
   double single_path_qps = 4;
   double icrc_errors = 1;
-  double least_coverage = 0.9;
+  double least_coverage = 0.5;
   double quiet_time = 60 * kSecond;
   double pause_share = 0.05;
   double pause_frames = 1000;
@@ -90,18 +92,21 @@ class Quota {
     return false;
   }
   void give_back(std::size_t count = 1) { used_.fetch_sub(count, std::memory_order_relaxed); }
-  bool spent() const { return used_.load(std::memory_order_relaxed) >= limit_; }
+  std::size_t left() const { return limit_ - used_.load(std::memory_order_relaxed); }
+  // What trackers with less than an equal part have been refused. Those with more then give some back.
+  std::size_t wanted() const { return wanted_.load(std::memory_order_relaxed); }
+  void change_wanted(std::size_t from, std::size_t to) { wanted_.fetch_add(to - from, std::memory_order_relaxed); }
 
  private:
   std::size_t limit_;
   std::atomic<std::size_t> used_{0};
+  std::atomic<std::size_t> wanted_{0};
 };
 
 inline constexpr std::size_t kDefaultMaxFlows = 262'144;
 inline constexpr std::size_t kDefaultMaxSeries = 250;
 
-// Shared by the trackers of all ports. One that is refused while it holds less than an equal share says so here, and
-// those that hold more give some back.
+// Shared by the trackers of all ports.
 struct Budget {
   explicit Budget(std::size_t max_flows = kDefaultMaxFlows, std::size_t max_series = kDefaultMaxSeries)
       : flows(max_flows), series(max_series) {}
@@ -111,8 +116,6 @@ struct Budget {
   Quota flows;
   Quota series;
   std::atomic<std::size_t> trackers{0};
-  std::atomic<std::size_t> flows_wanted{0};
-  std::atomic<std::size_t> series_wanted{0};
   std::atomic<std::uint64_t> last_finding_id{0};
 };
 

@@ -1,0 +1,167 @@
+#include "rocesniff/analysis/follow/pairing.h"
+
+#include <algorithm>
+
+#include "rocesniff/analysis/follow/describe.h"
+
+namespace rocesniff::analysis {
+namespace {
+
+static_assert(udp_port_for(0x1c, 0x1d) == 49964);
+
+// An answer comes soon after its request, so a flow that has been silent this long is no rival for it.
+constexpr Nanos kRivalsFade = 10 * kSecond;
+
+// Counts the flows that something fits.
+struct Candidates {
+  Slot last = kNoSlot;
+  unsigned count = 0;
+
+  void add(Slot slot) {
+    last = slot;
+    ++count;
+  }
+  Slot sole() const { return count == 1 ? last : kNoSlot; }
+};
+
+bool port_names_both(const Context& context, Slot flow, Slot other) {
+  return context.detail(flow).udp_port == udp_port_for(context.flow(flow).key.qp, context.flow(other).key.qp);
+}
+
+// It may have sent this PSN, if only before the capture began or in one of its gaps.
+bool may_have_sent(const Context& context, Slot slot, std::uint32_t psn) {
+  const Flow& flow = context.flow(slot);
+  const Detail& detail = context.detail(slot);
+  if (!flow.has(Flow::kRequests) || elapsed(flow.request_time, context.now) > kRivalsFade) return false;
+  const bool unseen_beyond =
+      !detail.request_holes.empty() || detail.counts.uncaptured > 0 || context.blind_since(flow.request_time);
+  const std::int32_t ahead = wire::psn_diff(psn, flow.next_psn);
+  return ahead >= -kPsnWindow / 4 && ahead < (unseen_beyond ? 1024 : 0);
+}
+
+bool has_sent(const Context& context, Slot slot, std::uint32_t psn) {
+  const Detail& detail = context.detail(slot);
+  return may_have_sent(context, slot, psn) && wire::psn_before(psn, context.flow(slot).next_psn) &&
+         (detail.past_start || !wire::psn_before(psn, detail.first_psn));
+}
+
+void unpair(Context& context, Slot slot) {
+  for (const Slot half : {context.flow(slot).peer, slot}) {
+    Flow& flow = context.flow(half);
+    flow.peer = kNoSlot;
+    flow.home = half;
+    context.detail(half).paired_by = PairedBy::kNone;
+    context.unpaired.add(half);
+    if (flow.has(Flow::kRequests)) context.unpaired.add_requester(half);
+  }
+}
+
+// A CNP has a port of its own, so only the other flow's port can tell.
+Slot find_slowed_flow(const Context& context, Slot slot) {
+  Candidates named;
+  context.unpaired.visit_requesters(context.detail(slot).back, [&](Slot other) {
+    if (other != slot && port_names_both(context, other, slot)) named.add(other);
+  });
+  return named.sole();
+}
+
+}  // namespace
+
+void pair_flows(Context& context, Slot one, Slot other, PairedBy by) {
+  for (const Slot half : {one, other}) {
+    if (context.flow(half).paired()) unpair(context, half);
+  }
+  if (context.detail(other).id < context.detail(one).id) std::swap(one, other);
+  for (const auto& [half, peer] : {std::pair(one, other), std::pair(other, one)}) {
+    context.unpaired.remove(half);
+    context.flow(half).peer = peer;
+    context.flow(half).home = one;
+    context.detail(half).paired_by = by;
+  }
+  Detail& older = context.detail(one);
+  Detail& newer = context.detail(other);
+  older.mtu = newer.mtu = std::max(older.mtu, newer.mtu);
+  if (older.began_with_answer && !newer.began_with_answer) older.transport = newer.transport;
+  if (port_names_both(context, one, other) && port_names_both(context, other, one)) {
+    older.way->ports_name_qps = older.back->ports_name_qps = true;
+  }
+  if (const std::uint32_t kinds = older.reported | newer.reported; kinds != 0) {
+    context.book.merge_connections(kinds, newer.id, reference_to(context, one));
+  }
+}
+
+void introduce(Context& context, Slot slot) {
+  pair_by_host(context, slot);
+  if (!context.flow(slot).paired()) {
+    const Detail& detail = context.detail(slot);
+    Candidates named;
+    context.unpaired.visit_port(detail.back, detail.udp_port, [&](Slot other) {
+      if (port_names_both(context, slot, other)) named.add(other);
+    });
+    if (named.sole() == kNoSlot) return context.unpaired.add(slot);
+    pair_flows(context, slot, named.sole(), PairedBy::kUdpPort);
+  }
+  context.tag_flags &= ~Tag::kFirst;
+}
+
+void pair_by_host(Context& context, Slot slot) {
+  if (context.host_qps.empty()) return;
+  const Flow& flow = context.flow(slot);
+  const Detail& detail = context.detail(slot);
+  // Only a packet that comes in names the local QP.
+  if (detail.paired_by >= PairedBy::kHost || detail.direction == wire::Direction::kTx ||
+      !is_connected(detail.transport))
+    return;
+  const auto local = std::partition_point(context.host_qps.begin(), context.host_qps.end(),
+                                          [&](const HostQp& qp) { return qp.local_qp < flow.key.qp; });
+  if (local == context.host_qps.end() || local->local_qp != flow.key.qp) return;
+  const Slot other = context.flows.find({flow.key.dst, flow.key.src, local->remote_qp});
+  if (other == kNoSlot || other == slot || context.detail(other).paired_by >= PairedBy::kHost) return;
+  // With no direction, the numbers may be the other host's: enough to pair, but not to overrule.
+  const bool taken = (flow.paired() && flow.peer != other) || (context.flow(other).paired() && flow.peer != other);
+  if (!taken || detail.direction == wire::Direction::kRx) pair_flows(context, slot, other, PairedBy::kHost);
+}
+
+Match find_requester(const Context& context, Slot responder, const wire::Packet& response) {
+  const Way* back = context.detail(responder).back;
+  const std::uint16_t port = response.udp_source_port;
+  Candidates named;
+  Candidates fitting;
+  unsigned on_port = 0;
+  const auto consider = [&](Slot other) {
+    if (other != responder && may_have_sent(context, other, response.psn)) fitting.add(other);
+  };
+  const bool whole = context.unpaired.visit_port(back, port, [&](Slot other) {
+    ++on_port;
+    consider(other);
+    if (fitting.last == other && port == udp_port_for(response.dest_qp, context.flow(other).key.qp)) named.add(other);
+  });
+  const auto if_sent = [&](Slot other, PairedBy by) {
+    return other != kNoSlot && other != responder && has_sent(context, other, response.psn) ? Match{other, by}
+                                                                                            : Match{};
+  };
+  if (named.count == 1) return {named.last, PairedBy::kUdpPort};
+  if (whole && fitting.count > 0)
+    return if_sent(fitting.sole(), on_port == 1 && port != 0 ? PairedBy::kUdpPort : PairedBy::kAcks);
+  // These hosts use one port both ways, so the requester has not been seen yet.
+  if (whole && back->ports_name_qps) return {};
+
+  fitting = {};
+  if (context.unpaired.visit_requesters(back, consider)) return if_sent(fitting.sole(), PairedBy::kAcks);
+  return if_sent(context.unpaired.sole_requester(back, response.psn), PairedBy::kAcks);
+}
+
+void pair_by_response(Context& context, Slot responder, const wire::Packet& response) {
+  Detail& detail = context.detail(responder);
+  if (detail.paired_by >= PairedBy::kHost) return;
+  // QPs that advance in step may stay ambiguous for ever, so the search is not made for every packet.
+  const std::uint32_t attempt = detail.pairing_attempts++;
+  if (attempt >= 32 && attempt % 64 != 0) return;
+  const Match match = response.has(wire::Packet::kCnp) ? Match{find_slowed_flow(context, responder), PairedBy::kUdpPort}
+                                                       : find_requester(context, responder, response);
+  if (match.slot == kNoSlot) return;
+  pair_flows(context, responder, match.slot, match.by);
+  context.tag_flags &= ~Tag::kFirst;
+}
+
+}  // namespace rocesniff::analysis

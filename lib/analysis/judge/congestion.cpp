@@ -1,0 +1,190 @@
+#include "rocesniff/analysis/judge/congestion.h"
+
+#include "rocesniff/analysis/follow/pairing.h"
+#include "rocesniff/analysis/judge/review.h"
+
+namespace rocesniff::analysis {
+namespace {
+
+// Fewer packets than this tell nothing of a rate.
+constexpr std::uint64_t kLeastPacketsForRate = 16;
+// Signals further apart belong to different spells of congestion.
+constexpr Nanos kSpellGap = kSecond;
+
+// A flow that is congested from its start has only its first packets to be compared with.
+void take_baseline(const Context& context, Slot slot, Congestion& congestion) {
+  const Flow& flow = context.flow(slot);
+  const RateMark& mark = context.detail(slot).older_mark;
+  const Nanos span = elapsed(mark.time, flow.last_time);
+  if (flow.packets < kLeastPacketsForRate || span == 0 || flow.bytes == mark.bytes) return;
+  const double packet_bytes = static_cast<double>(flow.bytes) / static_cast<double>(flow.packets);
+  congestion.rate_before = static_cast<double>(flow.bytes - mark.bytes) / to_seconds(span);
+  congestion.usual_gap = static_cast<Nanos>(std::min(packet_bytes / congestion.rate_before, 1e3) * kSecond);
+  congestion.window.all = congestion.window.to_last_signal = {};
+}
+
+Congestion& note_signal(Context& context, Slot slot, const wire::Address& sender, const wire::Address& receiver) {
+  Flow& flow = context.flow(slot);
+  Congestion& congestion = on_demand(context.detail(slot).congestion);
+  Congestion::Window& window = congestion.window;
+  if (elapsed(congestion.signal_time, context.now) > kSpellGap) {
+    congestion.rate_before = congestion.lowest_rate = 0;
+    congestion.unanswered_mark = kNever;
+    take_baseline(context, slot, congestion);
+  }
+  const std::uint64_t signals = window.marks + window.cnps;
+  if (signals == 0) {
+    window.first_frame = context.frame();
+    window.first_time = context.now;
+    flow.set(Flow::kCongested);
+    context.review_by(slot, context.now + kShortReview);
+    context.note_trouble(slot, SeriesTable::Claim::kCongested);
+  } else if (signals == 2) {
+    context.receivers.note(receiver, sender, context.now);
+  }
+  congestion.signal_time = window.last_time = context.now;
+  window.last_frame = context.frame();
+  window.to_last_signal = window.all;
+  return congestion;
+}
+
+// The lower of the rates up to the last signal and up to now, since a sender stays slow for a while after it.
+double rate_in(const Congestion::Window& window) {
+  double rate = 0;
+  for (const Throughput& part : {window.to_last_signal, window.all}) {
+    if (part.packets >= kLeastPacketsForRate && part.time > 0)
+      rate = rate == 0 ? part.rate() : std::min(rate, part.rate());
+  }
+  return rate;
+}
+
+bool lately(const Context& context, Nanos time, const Congestion::Window& window) {
+  return static_cast<double>(elapsed(time, window.first_time)) < context.limits().quiet_time;
+}
+
+bool marks_go_unanswered(const Context& context, Slot slot, const Congestion::Window& window) {
+  const Detail& detail = context.detail(slot);
+  const Flow* peer = context.peer(slot);
+  const Nanos heard = peer == nullptr ? detail.back->stray_answer_time : peer->packets > 0 ? peer->last_time : kNever;
+  return window.marks > 0 && detail.encap == wire::Encap::kRoceV2 && heard > window.first_time &&
+         !lately(context, detail.back->cnp_time, window) && !context.thinned &&
+         context.answers_are_covered(detail.direction);
+}
+
+// Only a capture beyond the bottleneck would see marks, and loss before the capture shows that this is one.
+bool drops_go_unmarked(const Context& context, const Way& way, const Congestion::Window& window) {
+  return window.cnps > 0 && elapsed(way.arrival_loss_time, window.first_time) < kSpellGap &&
+         !lately(context, way.mark_time, window) && !context.thinned;
+}
+
+Sign sign_of(const Congestion::Window& window, Cause cause, std::uint64_t count) {
+  return {.cause = cause,
+          .count = count,
+          .since = window.first_time,
+          .until = window.last_time,
+          .frames = {window.first_frame, window.last_frame}};
+}
+
+}  // namespace
+
+void note_mark(Context& context, Slot slot) {
+  const FlowKey& key = context.flow(slot).key;
+  Detail& detail = context.detail(slot);
+  Congestion& congestion = note_signal(context, slot, key.src, key.dst);
+  ++congestion.window.marks;
+  ++detail.counts.ce;
+  detail.way->mark_time = context.now;
+  // A card answers a mark at once or not at all.
+  if (elapsed(congestion.unanswered_mark, context.now) > kShortReview) congestion.unanswered_mark = context.now;
+}
+
+void note_cnp(Context& context, Slot slot, const wire::Packet& packet) {
+  const Flow& flow = context.flow(slot);
+  if (!flow.paired()) pair_by_response(context, slot, packet);
+  Detail& detail = context.detail(slot);
+  ++detail.counts.cnp;
+  detail.way->cnp_time = context.now;
+  const Slot slowed = flow.paired() ? flow.peer : slot;
+  if (context.now >= context.flow(slowed).review_at && context.flow(slowed).has(Flow::kCongested))
+    judge_congestion(context, slowed);
+  Congestion& congestion = note_signal(context, slowed, flow.key.dst, flow.key.src);
+  ++context.detail(slowed).counts.cnp_charged;
+  ++congestion.window.cnps;
+  congestion.window.own_cnps |= !flow.paired();
+  const Nanos delay = elapsed(std::exchange(congestion.unanswered_mark, kNever), context.now);
+  if (delay > kShortReview || !flow.paired()) return;
+  congestion.ce_to_cnp.add(delay);
+  context.totals.ce_to_cnp.add(delay);
+}
+
+void measure_rate(Context& context, Slot slot, const wire::Frame& frame, const wire::Packet& packet) {
+  const Flow& flow = context.flow(slot);
+  Congestion& congestion = *context.detail(slot).congestion;
+  Throughput& all = congestion.window.all;
+  if (congestion.rate_before == 0 && flow.packets == kLeastPacketsForRate) take_baseline(context, slot, congestion);
+  ++congestion.window.packets;
+  const Nanos gap = elapsed(flow.last_time, context.now);
+  const Nanos usual = std::max(congestion.usual_gap, all.packets == 0 ? 0 : all.time / static_cast<Nanos>(all.packets));
+  // A long wait between two messages is the application's, not the network's.
+  const bool idled = gap > 32 * usual && wire::opcode_info(packet.opcode).starts_message();
+  if (flow.packets == 0 || idled) return;
+  all.bytes += frame.wire_length;
+  all.time += gap;
+  ++all.packets;
+}
+
+void judge_congestion(Context& context, Slot slot) {
+  Flow& flow = context.flow(slot);
+  const Detail& detail = context.detail(slot);
+  Congestion& congestion = *detail.congestion;
+  const Congestion::Window window = std::exchange(congestion.window, {});
+  const Thresholds& limits = context.limits();
+  flow.clear(Flow::kCongested);
+  const std::uint64_t signals = window.marks + window.cnps;
+  if (signals == 0) return;
+  // An unpaired CNP names only the QP that must slow down, at its destination.
+  const bool about_way_back = window.own_cnps && window.marks == 0 && (!flow.paired() || flow.payload_bytes == 0);
+  const auto report = [&](const Sign& sign) {
+    about_way_back ? context.report_answered(slot, sign) : context.report(slot, sign);
+  };
+  const auto packets = static_cast<double>(std::max<std::uint64_t>(window.packets, 1));
+  const double share = static_cast<double>(std::max(window.marks, window.cnps)) / packets;
+
+  if (detail.direction == wire::Direction::kTx && detail.encap != wire::Encap::kInfiniBand && window.marks > 0 &&
+      static_cast<double>(window.marks) >= 0.9 * packets && (window.marks > 1 || detail.counts.ce == flow.packets)) {
+    Sign sign = sign_of(window, Cause::kSenderSetsCe, window.marks);
+    sign.facts = {.first = detail.traffic_class | 3U, .second = (detail.traffic_class | 3U) - 1};
+    return report(sign);
+  }
+  if (drops_go_unmarked(context, about_way_back ? *detail.back : *detail.way, window)) {
+    return report(sign_of(window, Cause::kDropsWithoutMarks, window.cnps));
+  }
+  const bool unanswered = marks_go_unanswered(context, slot, window);
+  if (unanswered) report(sign_of(window, Cause::kMarksWithoutCnp, window.marks));
+  if (share < limits.congestion_share && static_cast<double>(signals) < limits.congestion_signals) return;
+
+  const double rate = about_way_back ? 0 : rate_in(window);
+  if (rate > 0 && congestion.rate_before > 0)
+    congestion.lowest_rate = congestion.lowest_rate == 0 ? rate : std::min(congestion.lowest_rate, rate);
+  const bool slowed =
+      !unanswered && signals >= 3 && rate > 0 && rate < (1 - limits.congestion_slowdown) * congestion.rate_before;
+  const std::size_t senders =
+      context.receivers.senders_around(about_way_back ? flow.key.src : flow.key.dst, window.first_time);
+  Sign sign = sign_of(window, slowed ? Cause::kSlowedByCongestion : Cause::kCongestion, signals);
+  if (static_cast<double>(senders) >= limits.incast_senders) {
+    const bool heavy =
+        window.packets >= kLeastPacketsForRate && share >= limits.incast_share && !about_way_back && !unanswered;
+    sign.cause = slowed || heavy ? Cause::kHarmfulIncast : Cause::kIncast;
+    sign.facts.first = senders;
+  }
+  if (slowed) {
+    sign.facts.rate_before = congestion.rate_before;
+    sign.facts.rate_after = rate;
+    // What it sent would have taken this much less time at its earlier rate.
+    const double at_full_rate = static_cast<double>(window.all.bytes) / congestion.rate_before * kSecond;
+    sign.cost = std::max<Nanos>(window.all.time - static_cast<Nanos>(std::min(at_full_rate, 1e18)), 0);
+  }
+  report(sign);
+}
+
+}  // namespace rocesniff::analysis
