@@ -52,7 +52,7 @@ void meet_first_packet(Context& context, Slot slot, const wire::Frame& frame, co
   detail.older_mark = detail.newer_mark = {context.now, 0};
   if (info.transport == wire::Transport::kUd) {
     const auto parsed = wire::parse_headers(wire::transport_bytes(frame, packet));
-    if (parsed && parsed->has(wire::header::kDeth)) detail.source_qp = parsed->headers.deth.source_qp;
+    if (parsed && parsed->has(wire::header::kDeth)) detail.source_qp = parsed->deth.source_qp;
   }
   context.series.admit(slot, context.now);
   if (context.flow(slot).paired()) return;

@@ -70,7 +70,7 @@ void note_rejection(Context& context, const FlowKey& ends, const Handshake& hand
                     bool by_client) {
   const bool datagram = message.kind == wire::CmKind::kSidrRep;
   const Facts facts{
-      .first = datagram ? message.sidr_status : message.reject_reason,
+      .first = datagram ? std::uint16_t{message.sidr_status} : message.reject_reason,
       .note = datagram ? wire::sidr_status_name(message.sidr_status) : wire::reject_reason_name(message.reject_reason),
       .remark = handshake.service.name == "nvme-of" ? wire::nvme_reject_name(message) : "",
       .service_id = handshake.service_id,
