@@ -12,7 +12,7 @@
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/file/merge.h"
 #include "rocesniff/capture/file/survey.h"
-#include "rocesniff/capture/source.h"
+#include "rocesniff/store/extract/choose.h"
 #include "rocesniff/wire/print/printer.h"
 #include "selection.h"
 
@@ -62,9 +62,8 @@ class Unprinted {
 
 class ReadRun {
  public:
-  explicit ReadRun(ReadOptions& options)
+  explicit ReadRun(const ReadOptions& options)
       : options_(options),
-        selection_(options.selection),
         merge_(options.inputs.paths),
         decode_options_(options.inputs.decode_options()),
         printer_(options.style(), names_) {}
@@ -86,49 +85,36 @@ class ReadRun {
   static constexpr std::size_t kFlushAfter = 64 << 10;
 
   void read_batches() {
-    for (bool first = true; selected_ < options_.count && !reader_gone_; first = false) {
-      const auto batch = merge_.next();
-      if (!batch) return;
-      // A time of day, as the lines show it, means the one nearest to the capture's start.
-      if (first) selection_.resolve_times(std::min(batch->frames.front().time, system_now()) + 12 * kHour);
-      if (first || batch->link != decode_options_.link) selection_.filter.check(batch->link);
-      read_batch(*batch);
-      if (batch->file->pipe || printer_.text().size() >= kFlushAfter) flush();
-    }
+    // A time of day, as the lines show it, means the one nearest to the capture's start.
+    Selection selection = options_.selection;
+    selection.resolve_times(std::min(merge_.start_time(), std::numeric_limits<Nanos>::max() / 2) + 12 * kHour);
+    const store::Choice choice{selection.packets, selection.filter, /*handshake=*/true, /*prompt=*/true};
+    store::choose_packets(merge_, decode_options_, choice, [this](const store::ChosenBatch& batch) {
+      print_batch(batch);
+      if (batch.file->pipe || printer_.text().size() >= kFlushAfter) flush();
+      return selected_ < options_.count && !reader_gone_;
+    });
   }
 
-  void read_batch(const capture::FileBatch& batch) {
+  void print_batch(const store::ChosenBatch& batch) {
     decode_options_.link = batch.link;
-    wire::decode(batch.frames, decode_options_, packets_);
     if (!saw_rdma_) survey_.add(batch.frames, batch.link);
     const std::string_view file = merge_.file_count() > 1 ? batch.file->name : std::string_view();
-    for (std::size_t i = 0; i < batch.frames.size() && selected_ < options_.count; ++i) {
+    auto chosen = batch.chosen.begin();
+    for (std::uint32_t i = 0; i < batch.frames.size() && selected_ < options_.count; ++i) {
       const wire::Frame& frame = batch.frames[i];
-      const wire::Packet& packet = packets_[i];
+      const wire::Packet& packet = batch.packets[i];
       if (packet.kind != wire::FrameKind::kPacket) {
         unprinted_.add(packet);
         continue;
       }
       saw_rdma_ = true;
       names_.learn(frame, packet);
-      if (!is_selected(frame, packet)) continue;
+      if (chosen == batch.chosen.end() || *chosen != i) continue;
+      ++chosen;
       ++selected_;
       if (!options_.addresses) printer_.print({batch.first_in_file + i, file}, frame, packet, decode_options_);
     }
-  }
-
-  bool is_selected(const wire::Frame& frame, const wire::Packet& packet) const {
-    const wire::PacketSelector& wanted = selection_.packets;
-    return wanted.matches_kind(packet) && wanted.matches_time(frame.time) && wanted.matches_qps(frame, packet) &&
-           (wanted.matches_hosts(frame, packet) || hides_wanted_host(packet.src) || hides_wanted_host(packet.dst)) &&
-           selection_.filter.matches(frame, decode_options_.link);
-  }
-
-  bool hides_wanted_host(const wire::Address& node) const {
-    for (const wire::KnownAddress& known : names_.addresses(node)) {
-      if (selection_.packets.matches_host(known.ip)) return true;
-    }
-    return false;
   }
 
   void flush() {
@@ -156,10 +142,8 @@ class ReadRun {
   }
 
   const ReadOptions& options_;
-  Selection& selection_;
   capture::Merge merge_;
   wire::DecodeOptions decode_options_;
-  std::array<wire::Packet, capture::kBatchFrames> packets_;
   wire::AddressBook names_;
   wire::PacketPrinter printer_;
   capture::Survey survey_;

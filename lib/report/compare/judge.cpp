@@ -1,0 +1,199 @@
+#include "rocesniff/report/compare/judge.h"
+
+#include <algorithm>
+
+#include "rocesniff/wire/aeth.h"
+#include "rocesniff/wire/opcode.h"
+#include "rocesniff/wire/psn.h"
+
+namespace rocesniff::report::compare {
+namespace {
+
+bool is_acknowledged_transport(const wire::OpcodeInfo& info) {
+  return info.known() && (info.transport == wire::Transport::kRc || info.transport == wire::Transport::kXrc);
+}
+
+std::uint64_t unseen_key(const FlowKey& flow, std::uint32_t psn) { return mix(FlowKeyHash()(flow), psn); }
+
+std::uint64_t transaction_key(const wire::Address& src, const wire::Address& dst, const wire::MadHeader& header) {
+  return mix(FlowKeyHash()({src, dst, header.mgmt_class}), header.transaction_id);
+}
+
+std::optional<wire::MadHeader> mad_header_of(const Stream& stream) {
+  return wire::parse_mad_header(wire::payload_bytes(stream.frame(), stream.packet()));
+}
+
+}  // namespace
+
+std::int64_t Judge::Sequence::unwrap(std::uint32_t psn) const {
+  constexpr std::int64_t kFirstLap = std::int64_t{1} << 40;  // Far from -1, which stands for none.
+  if (highest < 0) return kFirstLap + psn;
+  return previous + wire::psn_diff(psn, static_cast<std::uint32_t>(previous));
+}
+
+void Judge::sent(const Stream& stream, bool arrived) {
+  now_ = stream.frame().time;
+  if (suspects_ >= kMostSuspects || flows_.size() > Direction::kMaxFlows) finish();
+  if (!arrived) ++suspects_;
+  const wire::Packet& packet = stream.packet();
+  const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
+  if (packet.has(wire::Packet::kMad)) return sent_mad(stream, arrived);
+  if (!is_acknowledged_transport(info)) {
+    if (!arrived) rule(stream.sighting(), Evidence::kNone);
+    return;
+  }
+  Flow& flow = flows_[flow_of(packet)];
+  if (info.operation == wire::Operation::kAck) return sent_ack(flow, stream, arrived);
+  sent_in_sequence(info.is_request() ? flow.requests : flow.responses, stream, arrived);
+}
+
+void Judge::sent_in_sequence(Sequence& sequence, const Stream& stream, bool arrived) {
+  const std::int64_t psn = sequence.unwrap(stream.packet().psn);
+  const bool retry = psn <= sequence.highest;
+  if (retry && psn <= sequence.previous) {
+    // A new round of resends. With no NAK behind it, the first missing packet is what it is for.
+    const auto first_missing = sequence.suspects.lower_bound(psn);
+    sequence.resending = std::exchange(sequence.refused, std::nullopt);
+    if (!sequence.resending && first_missing != sequence.suspects.end()) sequence.resending = first_missing->first;
+  }
+  if (auto earlier = sequence.suspects.extract(psn)) {
+    rule(earlier.mapped().sighting, sequence.resending == psn ? Evidence::kResent : Evidence::kBehindLoss);
+  }
+  sequence.previous = psn;
+  sequence.highest = std::max(sequence.highest, psn);
+  if (arrived) {
+    sequence.highest_arrived = std::max(sequence.highest_arrived, psn);
+  } else {
+    const bool needed = !retry || (sequence.resending && psn >= *sequence.resending);
+    sequence.suspects[psn] = {stream.sighting(), retry, needed};
+  }
+}
+
+// ACKs are cumulative, so once a later one arrives nothing will show what became of an earlier one.
+void Judge::sent_ack(Flow& flow, const Stream& stream, bool arrived) {
+  if (arrived) {
+    for (const Sighting& ack : std::exchange(flow.acks, {})) rule(ack, Evidence::kNone);
+  } else if (stream.packet().has(wire::Packet::kHasAeth) && wire::is_ack(stream.packet().syndrome)) {
+    flow.acks.push_back(stream.sighting());
+  } else {
+    rule(stream.sighting(), Evidence::kNone);
+  }
+}
+
+void Judge::sent_mad(const Stream& stream, bool arrived) {
+  const auto header = mad_header_of(stream);
+  if (!header) {
+    if (!arrived) rule(stream.sighting(), Evidence::kNone);
+    return;
+  }
+  const std::uint64_t key = transaction_key(stream.packet().src, stream.packet().dst, *header);
+  auto earlier = mads_.extract(key);
+  const bool retry = earlier && earlier.mapped().header == *header;
+  if (earlier) rule(earlier.mapped().sighting, retry ? Evidence::kResent : Evidence::kNone);
+  if (!arrived) mads_[key] = {{stream.sighting(), retry}, *header};
+}
+
+void Judge::came_back(const Stream& stream) {
+  now_ = stream.frame().time;
+  const wire::Packet& packet = stream.packet();
+  if (packet.has(wire::Packet::kMad)) return mad_came_back(stream);
+  const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
+  const FlowKey* own = is_acknowledged_transport(info) ? alignment_.reverse_of(flow_of(packet)) : nullptr;
+  const auto flow = own == nullptr ? flows_.end() : flows_.find(*own);
+  if (flow == flows_.end()) return;
+  if (info.is_request()) {
+    asked(flow->second, packet);
+  } else if (packet.has(wire::Packet::kHasAeth) || !info.has(wire::header::kAeth)) {
+    answered(flow->second.requests, packet);
+  }
+}
+
+void Judge::answered(Sequence& requests, const wire::Packet& answer) {
+  if (requests.highest < 0) return;
+  const std::int64_t psn = requests.unwrap(answer.psn);
+  const std::uint8_t syndrome = answer.has(wire::Packet::kHasAeth) ? answer.syndrome : wire::kAckNoCredits;
+  // Every answer but a sequence NAK shows that the packet it names did arrive.
+  const bool names_hole = wire::is_sequence_nak(syndrome);
+  while (!requests.suspects.empty() && requests.suspects.begin()->first <= psn) {
+    const auto covered = requests.suspects.extract(requests.suspects.begin());
+    const Suspect& suspect = covered.mapped();
+    const bool resent_unseen = unseen_.contains(unseen_key(suspect.sighting.flow, suspect.sighting.psn));
+    if (names_hole && covered.key() == psn) {
+      rule(suspect.sighting, Evidence::kAskedFor);
+    } else {
+      rule(suspect.sighting, suspect.needed && !resent_unseen ? Evidence::kAnswered : Evidence::kBehindLoss);
+    }
+  }
+  if (!wire::is_ack(syndrome)) {
+    requests.refused = psn;
+  } else if (requests.refused && *requests.refused <= psn) {
+    requests.refused.reset();
+  }
+}
+
+// A request that comes again says that its answer went missing.
+void Judge::asked(Flow& flow, const wire::Packet& request) {
+  const auto previous = std::exchange(flow.previous_request_back, request.psn);
+  if (flow.responses.highest >= 0 && wire::opcode_info(request.opcode).operation == wire::Operation::kReadRequest) {
+    const std::int64_t psn = flow.responses.unwrap(request.psn);
+    if (auto named = flow.responses.suspects.extract(psn)) {
+      rule(named.mapped().sighting, Evidence::kAskedFor);
+      flow.responses.refused = psn;
+    }
+  }
+  if (!previous || wire::psn_before(*previous, request.psn)) return;
+  for (const Sighting& ack : std::exchange(flow.acks, {})) {
+    rule(ack, wire::psn_before(ack.psn, request.psn) ? Evidence::kNone : Evidence::kResent);
+  }
+}
+
+void Judge::mad_came_back(const Stream& stream) {
+  const auto header = mad_header_of(stream);
+  if (!header) return;
+  const auto own = mads_.find(transaction_key(stream.packet().dst, stream.packet().src, *header));
+  if (own == mads_.end()) return;
+  // CM numbers its messages in the order of an exchange.
+  const bool answers =
+      header->mgmt_class == wire::mad_class::kCm ? header->attr_id > own->second.header.attr_id : header->is_response();
+  if (!answers) return;
+  rule(own->second.sighting, Evidence::kAnswered);
+  mads_.erase(own);
+}
+
+void Judge::sent_unseen(const wire::Packet& packet) {
+  if (!wire::opcode_info(packet.opcode).is_request()) return;
+  if (unseen_.size() >= kMostUnseen) unseen_.clear();
+  unseen_.insert(unseen_key(flow_of(packet), packet.psn));
+}
+
+void Judge::close(Flow& flow) {
+  // A requester that sees a later response asks for a missing one again within a round trip or so.
+  constexpr Nanos kTimeToAskAgain = 10 * kMillisecond;
+  for (const auto& [psn, suspect] : flow.requests.suspects) {
+    rule(suspect.sighting, suspect.retry ? Evidence::kNeverAnswered : Evidence::kNone);
+  }
+  for (const auto& [psn, suspect] : flow.responses.suspects) {
+    const bool done_without = psn < flow.responses.highest_arrived && now_ - suspect.sighting.time > kTimeToAskAgain;
+    if (suspect.needed) {
+      rule(suspect.sighting, done_without ? Evidence::kAnswered : Evidence::kNone);
+    } else {
+      rule(suspect.sighting, Evidence::kBehindLoss);
+    }
+  }
+  for (const Sighting& ack : flow.acks) rule(ack, Evidence::kNone);
+}
+
+void Judge::finish() {
+  for (auto& entry : flows_) close(entry.second);
+  for (const auto& [key, suspect] : mads_)
+    rule(suspect.sighting, suspect.retry ? Evidence::kNeverAnswered : Evidence::kNone);
+  flows_.clear();
+  mads_.clear();
+}
+
+void Judge::rule(const Sighting& sighting, Evidence evidence) {
+  --suspects_;
+  rule_({sighting, evidence});
+}
+
+}  // namespace rocesniff::report::compare
