@@ -35,7 +35,7 @@ void read_grh(const std::uint8_t* grh, Packet& packet) {
   const std::uint32_t after_bth = at.bth_offset + kBthSize;
   OpcodeInfo info = opcode_info(opcode);
   std::uint16_t dc_flag = 0;
-  if (info.transport == Transport::kRd && at.readable > after_bth && is_dc(bth)) [[unlikely]] {
+  if (info.transport == Transport::kRd && info.known() && at.readable > after_bth && is_dc(bth)) [[unlikely]] {
     info = dc_opcode_info(opcode);
     info.headers &= ~header::kAeth;
     dc_flag = Packet::kDc;

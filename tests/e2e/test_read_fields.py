@@ -146,10 +146,10 @@ def agrees(ours, theirs, field):
 
 def why_tshark_differs(packet, name):
     """Empty where tshark is right."""
-    if packet["opcode"] >> 5 == 2 and name.split(".")[0] in ("deth", "reth", "aeth", "crc"):
-        return "it takes DC's header for 8 bytes, not 20, and RD for DC"
-    if packet["opcode"] == 0x81 and name == "crc.icrc":
-        return "it takes a CNP for a vendor's packet, and shows no ICRC"
+    if name in ("REQ.flow_label", "REQ.packet_rate"):
+        return "it reads that word of a REQ one byte early; Linux's ibta_vol1_c12.h has them at bytes 88 and 91"
+    if packet["opcode"] >> 5 == 2 and name.split(".")[0] in ("deth", "reth", "aeth"):
+        return "it does not know that DC has 20 bytes of its own after the BTH"
     return ""
 
 
@@ -165,9 +165,9 @@ def check_against_tshark(path):
     for packet, row in zip(packets, rows):
         for name, ours in our_fields(packet).items():
             theirs = row.get(FIELDS.get(name))
-            if theirs and not why_tshark_differs(packet, name):
+            if theirs:
                 compared.add(name)
-                if not agrees(ours, theirs, FIELDS[name]):
+                if not agrees(ours, theirs, FIELDS[name]) and not why_tshark_differs(packet, name):
                     wrong[name].append((packet["frame"], ours, theirs))
     assert {name: cases[:2] for name, cases in wrong.items()} == {}
     return compared
@@ -247,6 +247,12 @@ def test_icrc_verdicts_are_the_expected_ones():
             found.append(tuple(map(str, (name, packet["frame"], kind, packet["opcode"], packet["dest_qp"], packet["psn"], packet["icrc"]))))
             assert packet["encap"] != "ib" or packet["crc"]["vcrc_good"]
     assert found == expected
+
+
+@needs_captures
+def test_a_requests_flow_label_is_the_one_that_linux_derives_from_its_ports():
+    request = read_json(CAPTURES / "rxe" / "connect-rejected.pcap")[0]["mad"]["cm"]
+    assert request["flow_label"] == (31 * request["rdma_cm"]["src_port"] + request["service_port"]) & 0xFFFFF
 
 
 @needs_captures

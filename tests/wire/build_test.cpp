@@ -49,15 +49,12 @@ TransportHeaders random_headers(std::uint8_t opcode) {
 
 }  // namespace
 
-RC_GTEST_PROP(Build, ParsingGivesBackWhatWasBuilt, (Buffer payload)) {
+RC_GTEST_PROP(Build, ParsingGivesBackWhatWasBuilt, (const Buffer& payload)) {
   const std::vector<Route> routes = all_routes();
   Route route = routes[random_bits<unsigned>() % routes.size()];
   if (!route.src.is_lid()) route.traffic_class = random_bits<std::uint8_t>();
   for (unsigned opcode = random_bits<unsigned>(3); opcode < 256; opcode += 8) {
     TransportHeaders headers = random_headers(opcode);
-    // After an opcode that RD does not define, the payload would be taken for DC's header.
-    if (opcode >> 5 == 2 && !opcode_info(opcode).known() && payload.size() < 4) payload.resize(4);
-    if (opcode >> 5 == 2 && !opcode_info(opcode).known()) payload[0] = 0;
     const Buffer bytes = build({.route = route, .headers = headers, .payload = payload});
     const Frame frame = Frame::whole(bytes);
     const Packet packet = decode(frame, {.link = route.link()});
