@@ -1,6 +1,7 @@
 #include "rocesniff/wire/decode.h"
 
 #include <algorithm>
+#include <array>
 
 #include "rocesniff/wire/envelope.h"
 #include "rocesniff/wire/icrc.h"
@@ -26,47 +27,78 @@ void read_grh(const std::uint8_t* grh, Packet& packet) {
   packet.traffic_class = static_cast<std::uint8_t>(load16(grh) >> 4);
 }
 
+constexpr std::uint32_t pad_count_of(const std::uint8_t* bth) { return bth[1] >> 4 & 3; }
+
+// What an opcode alone says of a packet whose headers are all there. Opcodes come in no order that a branch predictor
+// could learn, so an absent field is read from the BTH and masked.
+struct Shape {
+  std::uint32_t dma_length_mask = 0;
+  std::uint16_t flags = 0;
+  std::uint8_t syndrome_mask = 0;
+  std::uint8_t dma_length_at = 0;  // These three count from the BTH.
+  std::uint8_t syndrome_at = 0;
+  std::uint8_t payload_at = 0;
+  bool needs_care = false;  // It may be a MAD, or DC.
+};
+
+constexpr Shape shape_of(const OpcodeInfo& info) {
+  Shape shape{.flags = flag_if(info.operation == Operation::kCnp, Packet::kCnp),
+              .payload_at = static_cast<std::uint8_t>(kBthSize + info.header_bytes),
+              .needs_care = info.transport == Transport::kRd || info.transport == Transport::kUd};
+  if (info.has(header::kReth)) {
+    shape.flags |= Packet::kHasReth;
+    shape.dma_length_mask = ~0U;
+    shape.dma_length_at = static_cast<std::uint8_t>(kBthSize + info.reth_offset + 12);
+  }
+  if (info.has(header::kAeth)) {
+    shape.flags |= Packet::kHasAeth;
+    shape.syndrome_mask = 0xff;
+    shape.syndrome_at = static_cast<std::uint8_t>(kBthSize + info.aeth_offset);
+  }
+  return shape;
+}
+
+constexpr auto kShapes = [] {
+  std::array<Shape, 256> shapes;
+  for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = shape_of(opcode_info(static_cast<std::uint8_t>(i)));
+  return shapes;
+}();
+
+// For any packet: it leaves out the headers that were cut off, or that the packet's length has no room for.
+Shape checked_shape(const std::uint8_t* bth, const Envelope& at) {
+  OpcodeInfo info = opcode_info(bth[0]);
+  const bool dc = info.known() && at.readable > at.bth_offset + kBthSize && is_dc(bth);
+  if (dc) info = dc_opcode_info(bth[0]);
+  const std::uint32_t after_bth = at.bth_offset + kBthSize;
+  const std::uint32_t headers_end = std::min(at.readable, at.end - kIcrcSize);
+  if (after_bth + info.reth_offset + 16 > headers_end) info.headers &= ~header::kReth;
+  if (after_bth + info.aeth_offset + 4 > headers_end || dc) info.headers &= ~header::kAeth;
+  Shape shape = shape_of(info);
+  shape.flags |= flag_if(dc, Packet::kDc) | flag_if(bth[0] == kUdSendOnly && load24(bth + 5) <= 1, Packet::kMad) |
+                 flag_if(at.end < after_bth + info.header_bytes + pad_count_of(bth) + kIcrcSize, Packet::kTooShort);
+  return shape;
+}
+
 // Fills in all but the network header's fields, which must be there already.
-[[gnu::always_inline]] inline void read_transport(const std::uint8_t* data, const Envelope& at,
+[[gnu::always_inline]] inline void read_transport(const std::uint8_t* data, const Envelope& at, const Shape& shape,
                                                   const DecodeOptions& options, Packet& packet) {
   const std::uint8_t* bth = data + at.bth_offset;
-  const std::uint8_t opcode = bth[0];
-  const std::uint32_t dest_qp = load32(bth + 4) & kMaxQp;
-  const std::uint32_t after_bth = at.bth_offset + kBthSize;
-  OpcodeInfo info = opcode_info(opcode);
-  std::uint16_t dc_flag = 0;
-  if (info.transport == Transport::kRd && info.known() && at.readable > after_bth && is_dc(bth)) [[unlikely]] {
-    info = dc_opcode_info(opcode);
-    info.headers &= ~header::kAeth;
-    dc_flag = Packet::kDc;
-  }
-  const std::uint32_t payload_offset = after_bth + info.header_bytes;
-  const std::uint32_t least_end = payload_offset + (bth[1] >> 4 & 3) + kIcrcSize;
-
-  // Opcodes come in no order that a branch predictor could learn, so an absent header is read at offset 0 and masked.
-  const std::uint32_t headers_end = std::min(at.readable, at.end - kIcrcSize);
-  const std::uint32_t reth = after_bth + info.reth_offset;
-  const std::uint32_t aeth = after_bth + info.aeth_offset;
-  const std::uint32_t has_reth = info.has(header::kReth) & (reth + 16 <= headers_end);
-  const std::uint32_t has_aeth = info.has(header::kAeth) & (aeth + 4 <= headers_end);
-  packet.dma_length = load32(data + ((reth + 12) & -has_reth)) & -has_reth;
-  packet.syndrome = static_cast<std::uint8_t>(data[aeth & -has_aeth] & -has_aeth);
-
+  const std::uint32_t payload_offset = at.bth_offset + shape.payload_at;
+  const std::uint32_t least_end = payload_offset + pad_count_of(bth) + kIcrcSize;
   const bool congested = at.encap == Encap::kInfiniBand ? (bth[4] & 0x80) != 0 : packet.ecn() == Ecn::kCe;
-  packet.flags = flag_if(has_reth, Packet::kHasReth) | flag_if(has_aeth, Packet::kHasAeth) |
-                 flag_if(at.vlan_tags != 0, Packet::kHasVlan) | flag_if(bth[8] >> 7, Packet::kAckRequested) |
-                 flag_if(congested, Packet::kCongested) | flag_if(info.operation == Operation::kCnp, Packet::kCnp) |
-                 flag_if((opcode == kUdSendOnly) & (dest_qp <= 1), Packet::kMad) |
-                 flag_if(at.readable < at.end, Packet::kCut) | flag_if(at.end < least_end, Packet::kTooShort) | dc_flag;
+  packet.flags = shape.flags | flag_if(at.vlan_tags != 0, Packet::kHasVlan) | flag_if(congested, Packet::kCongested) |
+                 flag_if(bth[8] >> 7, Packet::kAckRequested) | flag_if(at.readable < at.end, Packet::kCut);
+  packet.payload_offset = static_cast<std::uint16_t>(payload_offset);
+  packet.payload_length = static_cast<std::uint16_t>(std::max(at.end, least_end) - least_end);
+  packet.dma_length = load32(bth + shape.dma_length_at) & shape.dma_length_mask;
+  packet.syndrome = bth[shape.syndrome_at] & shape.syndrome_mask;
   packet.kind = FrameKind::kPacket;
   packet.encap = at.encap;
-  packet.opcode = opcode;
-  packet.dest_qp = dest_qp;
+  packet.opcode = bth[0];
+  packet.dest_qp = load32(bth + 4) & kMaxQp;
   packet.psn = load32(bth + 8) & kPsnMask;
   packet.network_offset = static_cast<std::uint16_t>(at.network_offset);
   packet.bth_offset = static_cast<std::uint16_t>(at.bth_offset);
-  packet.payload_offset = static_cast<std::uint16_t>(payload_offset);
-  packet.payload_length = static_cast<std::uint16_t>(std::max(at.end, least_end) - least_end);
   packet.udp_source_port = at.encap == Encap::kRoceV2 ? load16(bth - kUdpSize) : 0;
   packet.vlan_tci = at.vlan_tci;
   packet.pause_priorities = 0;
@@ -74,7 +106,7 @@ void read_grh(const std::uint8_t* grh, Packet& packet) {
       options.local.direction(packet.src, packet.dst, at.link == Link::kEthernet ? data + at.link_offset : nullptr);
 
   packet.icrc = Icrc::kUnchecked;
-  if (at.readable == at.end && at.end >= after_bth + kIcrcSize && options.check_icrc &&
+  if (at.readable == at.end && at.end >= at.bth_offset + kBthSize + kIcrcSize && options.check_icrc &&
       (options.check_tx_icrc || packet.direction != Direction::kTx)) {
     const std::uint8_t* icrc = data + at.end - kIcrcSize;
     const std::uint32_t expected =
@@ -111,11 +143,11 @@ void read_pause(Bytes pause, Packet& packet) {
     packet.src = Address::from_lid(load16(network + 6));
     packet.dst = Address::from_lid(load16(network + 2));
   }
-  read_transport(frame.data, at, options, packet);
+  read_transport(frame.data, at, checked_shape(frame.data + at.bth_offset, at), options, packet);
 }
 
-// Nearly every frame is Ethernet, one VLAN tag or none, plain IP and UDP. With these offsets known to the compiler,
-// most of read_transport() folds away. Returns false for decode_any() to take over.
+// Nearly every frame is Ethernet, one VLAN tag or none, plain IP and UDP, with all its headers. With these offsets
+// known to the compiler, most of read_transport() folds away. Returns false for decode_any() to take over.
 template <std::uint8_t kVlanTags, std::uint16_t kEtherType>
 [[gnu::always_inline]] inline bool decode_plain(const Frame& frame, const DecodeOptions& options, Packet& packet) {
   constexpr bool kIpv4 = kEtherType == kEtherTypeIpv4;
@@ -131,7 +163,11 @@ template <std::uint8_t kVlanTags, std::uint16_t kEtherType>
       kIpv4 ? ip[0] == 0x45 && (load32(ip + 6) & 0x3fff00ff) == kProtocolUdp : ip[0] >> 4 == 6 && ip[6] == kProtocolUdp;
   const std::uint16_t port = load16(data + kUdp + 2);
   const std::uint32_t end = kIpv4 ? kIp + load16(ip + 2) : kUdp + load16(ip + 4);
-  if (!plain_udp || (port != kRoceV2Port && port != options.udp_port) || end < kBth + kBthSize) return false;
+  if (!plain_udp || (port != kRoceV2Port && port != options.udp_port)) return false;
+  const Shape& shape = kShapes[data[kBth]];
+  const std::uint32_t payload = kBth + shape.payload_at;
+  if (shape.needs_care || frame.captured < payload || end < payload + pad_count_of(data + kBth) + kIcrcSize)
+    return false;
 
   const Envelope at{.vlan_tags = kVlanTags,
                     .vlan_tci = kVlanTags != 0 ? load16(data + kEthernetSize) : std::uint16_t{0},
@@ -145,7 +181,7 @@ template <std::uint8_t kVlanTags, std::uint16_t kEtherType>
     read_grh(ip, packet);
     packet.ip_id = 0;
   }
-  read_transport(data, at, options, packet);
+  read_transport(data, at, shape, options, packet);
   return true;
 }
 

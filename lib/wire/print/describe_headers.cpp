@@ -9,8 +9,8 @@ namespace {
 void describe_link(const Frame& frame, const Envelope& at, FieldWriter& out) {
   if (at.link == Link::kEthernet) {
     out.group("eth", [&] {
-      out.hex_bytes("src", frame.bytes().subspan(at.link_offset + sizeof(Mac), sizeof(Mac)), ":");
-      out.hex_bytes("dst", frame.bytes().subspan(at.link_offset, sizeof(Mac)), ":");
+      out.hex_bytes("src", frame.bytes().subspan(at.link_offset + sizeof(Mac), sizeof(Mac)), /*with_colons=*/true);
+      out.hex_bytes("dst", frame.bytes().subspan(at.link_offset, sizeof(Mac)), /*with_colons=*/true);
     });
   }
   if (at.vlan_tags == 0) return;

@@ -51,14 +51,6 @@ void FieldWriter::hex(std::string_view name, std::uint64_t value, int bits) {
   if (bits > 53) key(name, "_hex") << '"' << digits << '"';
 }
 
-void FieldWriter::flag(std::string_view name, bool value) {
-  if (json_) {
-    key(name) << (value ? "true" : "false");
-  } else {
-    key(name) << (value ? '1' : '0');
-  }
-}
-
 void FieldWriter::coded(std::string_view name, std::uint64_t value, std::string_view meaning) {
   key(name) << value;
   if (meaning.empty()) return;
@@ -78,13 +70,14 @@ void FieldWriter::text(std::string_view name, std::string_view value) {
   out_ << '"';
 }
 
-void FieldWriter::hex_bytes(std::string_view name, Bytes bytes, std::string_view separator) {
-  key(name) << quote();
+void FieldWriter::hex_bytes(std::string_view name, Bytes bytes, bool with_colons) {
+  key(name);
+  quote();
   for (std::size_t i = 0; i < bytes.size(); ++i) {
-    if (i > 0) out_ << separator;
+    if (i > 0 && with_colons) out_ << ':';
     out_.hex_digits(bytes[i], 2);
   }
-  out_ << quote();
+  quote();
 }
 
 void FieldWriter::fields(std::span<const Field> fields, Bytes bytes) {

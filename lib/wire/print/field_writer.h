@@ -33,20 +33,30 @@ class FieldWriter {
     if (json_) out_ << ']';
   }
 
-  void number(std::string_view name, std::uint64_t value) { key(name) << value; }
+  [[gnu::always_inline]] void number(std::string_view name, std::uint64_t value) { key(name) << value; }
   // In JSON it is a number. One that may be too long for a double also comes as a string, in NAME_hex.
   void hex(std::string_view name, std::uint64_t value, int bits);
-  void flag(std::string_view name, bool value);
+  [[gnu::always_inline]] void flag(std::string_view name, bool value) {
+    if (!json_) return number(name, value ? 1 : 0);
+    TextBuffer& out = key(name);
+    if (value) {
+      out << "true";
+    } else {
+      out << "false";
+    }
+  }
   // The meaning, if there is one, stands in brackets or in NAME_name.
   void coded(std::string_view name, std::uint64_t value, std::string_view meaning);
   // Our own words, or an address.
   template <typename Value>
-  void word(std::string_view name, const Value& value) {
-    key(name) << quote() << value << quote();
+  [[gnu::always_inline]] void word(std::string_view name, const Value& value) {
+    key(name);
+    quote() << value;
+    quote();
   }
   // Text from a packet or a user.
   void text(std::string_view name, std::string_view value);
-  void hex_bytes(std::string_view name, Bytes bytes, std::string_view separator = {});
+  void hex_bytes(std::string_view name, Bytes bytes, bool with_colons = false);
   template <typename Numbers>
   void numbers(std::string_view name, const Numbers& values) {
     key(name) << '[';
@@ -57,14 +67,14 @@ class FieldWriter {
   void fields(std::span<const Field> fields, Bytes bytes);
 
  private:
-  TextBuffer& key(std::string_view name, std::string_view suffix = {}) {
+  [[gnu::always_inline]] TextBuffer& key(std::string_view name, std::string_view suffix = {}) {
     if (!json_) return text_key(name);
     if (!first_) out_ << ',';
     first_ = false;
     return out_ << '"' << name << suffix << "\":";
   }
   TextBuffer& text_key(std::string_view name);
-  std::string_view quote() const { return json_ ? "\"" : ""; }
+  TextBuffer& quote() { return json_ ? out_ << '"' : out_; }
   void open(std::string_view name);
   void close();
 

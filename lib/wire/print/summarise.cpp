@@ -45,6 +45,9 @@ void summarise_extensions(const ParsedHeaders& h, const Packet& packet, TextBuff
 
 void summarise_marks(const Frame& frame, const Packet& packet, TextBuffer& out) {
   if (packet.has(Packet::kHasVlan)) out << " vlan " << (packet.vlan_tci & 0x0fffU);
+  if (packet.encap == Encap::kInfiniBand && !packet.src.is_lid()) {
+    out << " lids " << load16(frame.data + 6) << '>' << load16(frame.data + 2);
+  }
   if (packet.has(Packet::kAckRequested)) out << " [ack-req]";
   if (packet.has(Packet::kDc)) out << " [DC]";
   if (packet.encap == Encap::kRoceV1) out << " [RoCEv1]";

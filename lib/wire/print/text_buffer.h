@@ -21,18 +21,22 @@ struct Hex {
 // Text that is appended to millions of times a second, so each piece costs one comparison and one copy.
 class TextBuffer {
  public:
-  TextBuffer& operator<<(std::string_view text) {
-    std::copy(text.begin(), text.end(), room(text.size()));
-    size_ += text.size();
-    return *this;
+  TextBuffer() = default;
+  TextBuffer(const TextBuffer&) = delete;
+  TextBuffer& operator=(const TextBuffer&) = delete;
+
+  // Inlined, so that a literal becomes a store or two.
+  [[gnu::always_inline]] TextBuffer& operator<<(std::string_view text) {
+    return ends_at(std::copy(text.begin(), text.end(), room(text.size())));
   }
-  TextBuffer& operator<<(char letter) {
-    *room(1) = letter;
-    ++size_;
-    return *this;
+  [[gnu::always_inline]] TextBuffer& operator<<(char letter) {
+    char* at = room(1);
+    *at = letter;
+    return ends_at(at + 1);
   }
   template <std::unsigned_integral Number>
   TextBuffer& operator<<(Number number) {
+    if (number < 10) return *this << static_cast<char>('0' + number);
     char* at = room(20);
     return ends_at(std::to_chars(at, at + 20, number).ptr);
   }
@@ -53,24 +57,31 @@ class TextBuffer {
     return ends_at(at + digits);
   }
 
-  std::string_view view() const { return {storage_.data(), size_}; }
-  std::size_t size() const { return size_; }
-  void clear() { size_ = 0; }
+  std::string_view view() const { return {storage_.data(), size()}; }
+  std::size_t size() const { return end_ - storage_.data(); }
+  void clear() { end_ = storage_.data(); }
 
  private:
-  char* room(std::size_t bytes) {
-    if (size_ + bytes > storage_.size()) [[unlikely]] {
-      storage_.resize(2 * (size_ + bytes));
+  [[gnu::always_inline]] char* room(std::size_t bytes) {
+    if (bytes > static_cast<std::size_t>(limit_ - end_)) [[unlikely]] {
+      grow(bytes);
     }
-    return storage_.data() + size_;
+    return end_;
   }
-  TextBuffer& ends_at(const char* end) {
-    size_ = end - storage_.data();
+  [[gnu::noinline]] void grow(std::size_t bytes) {
+    const std::size_t used = size();
+    storage_.resize(2 * (used + bytes));
+    end_ = storage_.data() + used;
+    limit_ = storage_.data() + storage_.size();
+  }
+  [[gnu::always_inline]] TextBuffer& ends_at(char* end) {
+    end_ = end;
     return *this;
   }
 
   std::string storage_;
-  std::size_t size_ = 0;
+  char* end_ = storage_.data();
+  char* limit_ = end_;
 };
 
 }  // namespace rocesniff::wire
