@@ -67,7 +67,8 @@ class Analysis {
   Report run() && {
     capture::Merge merge(report_.inputs,
                          {.warn = [this](const std::string& message) { warn(message); }, .listed = options_.listed});
-    for_each_batch(merge, options_.decode, [this](const capture::FileBatch& batch, Packets packets) {
+    for_each_batch(merge, options_.decode, [&](const capture::FileBatch& batch, Packets packets) {
+      if (merge.file_count() > 1) report_.frame_index.add(batch);
       track(batch, packets);
       observe(batch, packets);
     });

@@ -51,6 +51,11 @@ std::string to_json_text(const Report& report) {
   append_array(text, "findings", report.findings, [&report](const analysis::Finding& finding) {
     nlohmann::json item = to_json(finding);
     if (const std::optional<std::size_t> place = report.connection_of(finding)) item["connection"] = *place;
+    nlohmann::json& places = item["frames_in_files"] = nlohmann::json::array();
+    for (const std::uint64_t frame : finding.frames) {
+      if (const auto place = report.frame_index.find(frame))
+        places.push_back({{"file", place->file}, {"frame", place->frame}});
+    }
     return item;
   });
   append_array(text, "connections", report.connections,

@@ -25,7 +25,7 @@ function scaled(value, units, digits) {
   return `${Number((value / 1000 ** power).toPrecision(digits))} ${units[power]}`;
 }
 
-const duration = (nanoseconds) => (nanoseconds === 0 ? "0" : scaled(nanoseconds, ["ns", "µs", "ms", "s"], 10));
+const duration = (nanoseconds) => (nanoseconds === 0 ? "0" : scaled(nanoseconds, ["ns", "µs", "ms", "s"], 8));
 const bitRate = (bits) => scaled(bits, ["b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s"], 3);
 
 // Drag across a chart to see that stretch of time; click to see all of it again.
@@ -51,7 +51,7 @@ const dragToZoom = {
   },
 };
 
-function draw(id, type, datasets, { y, label, bounds }) {
+function draw(id, type, datasets, { y, label }) {
   const canvas = document.getElementById(id);
   Chart.getChart(canvas)?.destroy();
   new Chart(canvas, {
@@ -66,14 +66,13 @@ function draw(id, type, datasets, { y, label, bounds }) {
       scales: {
         x: {
           type: "linear",
-          bounds,
           title: { display: true, text: "Time since the first packet" },
           ticks: { callback: duration, maxTicksLimit: 10, maxRotation: 0, includeBounds: false },
         },
         y: { ...y, afterFit: (axis) => (axis.width = AXIS_WIDTH) },
       },
       plugins: {
-        legend: { display: id !== "throughput", align: "end", labels: { usePointStyle: true, boxWidth: 8 } },
+        legend: { display: id !== "throughput", align: "end", labels: { usePointStyle: true, boxWidth: 7, boxHeight: 7 } },
         tooltip: { callbacks: { title: ([item]) => duration(item.raw.x), label } },
       },
     },
@@ -92,13 +91,11 @@ function drawTimeline() {
   });
   const throughput = line("Throughput", "blue", ([bytes]) => (bytes * 8e9) / data.step);
   draw("throughput", "line", [{ ...throughput, fill: true, backgroundColor: `${colour("blue")}30` }], {
-    bounds: "data",
     y: { beginAtZero: true, ticks: { callback: bitRate, maxTicksLimit: 6 } },
     label: (item) => bitRate(item.raw.y),
   });
   const marks = [line("CE marks", "amber", ([, ce]) => ce), line("CNPs", "violet", ([, , cnp]) => cnp)];
   draw("congestion", "line", marks, {
-    bounds: "data",
     y: {
       beginAtZero: true,
       title: { display: true, text: `in ${duration(data.step)}` },
@@ -115,7 +112,6 @@ function drawPsns(id, points) {
     data: points.filter((point) => point[2] === kind).map(([x, y, , frame]) => ({ x, y, frame })),
   })).filter((dataset) => dataset.data.length > 0);
   draw(id, "scatter", datasets, {
-    bounds: "data",
     y: { title: { display: true, text: "PSN" }, grace: "3%", ticks: { precision: 0, callback: wrapped } },
     label: (item) => `${item.dataset.label}: PSN ${wrapped(item.raw.y)}, frame ${item.raw.frame}`,
   });

@@ -18,6 +18,20 @@ MarkKind kind_of_response(const wire::Packet& packet) {
   return wire::opcode_info(packet.opcode).operation == wire::Operation::kAck ? MarkKind::kAck : MarkKind::kResponse;
 }
 
+bool shows_trouble(const PsnPoint& point) {
+  return point.kind == MarkKind::kResent || point.kind == MarkKind::kNak || point.kind == MarkKind::kRnrNak;
+}
+
+// A long silence after the first sign of trouble would squeeze all the rest into a corner.
+std::vector<PsnPoint> until_silence(const std::deque<PsnPoint>& points) {
+  const auto long_gap = [start = points.front().time](const PsnPoint& a, const PsnPoint& b) {
+    return (b.time - a.time) / 4 > a.time - start;
+  };
+  const auto last =
+      std::adjacent_find(std::find_if(points.begin(), points.end(), shows_trouble), points.end(), long_gap);
+  return {points.begin(), last == points.end() ? last : std::next(last)};
+}
+
 }  // namespace
 
 std::optional<PsnMark> PsnMark::of(const wire::Frame& frame, const wire::Packet& packet, std::uint64_t frame_number) {
@@ -52,7 +66,7 @@ void PsnPlotter::Sequence::add(const PsnMark& mark) {
   }
   samples.at(static_cast<std::size_t>(point.kind)).add(point);
 
-  troubled |= point.kind == MarkKind::kResent || point.kind == MarkKind::kNak || point.kind == MarkKind::kRnrNak;
+  troubled |= shows_trouble(point);
   if (!troubled && close_up.size() == kCloseUpPoints / 4) close_up.pop_front();
   if (close_up.size() < kCloseUpPoints) close_up.push_back(point);
 }
@@ -63,7 +77,8 @@ PsnPlot PsnPlotter::Sequence::plot() const {
     plot.whole.insert(plot.whole.end(), sample.points.begin(), sample.points.end());
     if (sample.last) plot.whole.push_back(*sample.last);
   }
-  if (troubled && packets > 2 * kCloseUpPoints) plot.close_up.assign(close_up.begin(), close_up.end());
+  if (troubled) plot.close_up = until_silence(close_up);
+  if (plot.close_up.size() > packets / 2) plot.close_up.clear();
   return plot;
 }
 

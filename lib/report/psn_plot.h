@@ -45,7 +45,7 @@ struct PsnPlot {
   bool from_a = true;
   std::uint64_t packets = 0;
   std::vector<PsnPoint> whole;     // An even sample of each kind of mark, if there are too many.
-  std::vector<PsnPoint> close_up;  // Every packet around the first NAK or resend; empty if `whole` shows them all.
+  std::vector<PsnPoint> close_up;  // Every packet around the first NAK or resend; empty if it would add little.
 };
 
 // Draws a bounded number of points from any number of packets.
@@ -53,7 +53,7 @@ class PsnPlotter {
  public:
   static constexpr std::size_t kMostConnections = 12;
   static constexpr std::size_t kMostPointsOfAKind = 1024;
-  static constexpr std::size_t kCloseUpPoints = 400;
+  static constexpr std::size_t kCloseUpPoints = 160;
 
   // Plots the connections at these places in the list.
   PsnPlotter(std::span<const analysis::Connection> connections, std::span<const std::size_t> places);

@@ -9,6 +9,7 @@
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/settings.h"
 #include "rocesniff/analysis/totals.h"
+#include "rocesniff/report/frame_index.h"
 #include "rocesniff/report/psn_plot.h"
 #include "rocesniff/report/timeline.h"
 #include "rocesniff/wire/address_book.h"
@@ -36,6 +37,7 @@ struct Report {
   std::vector<std::string> warnings;  // About the files. They were logged too.
   bool thinned = false;               // Some file kept only notable packets.
   bool damaged = false;               // Some file could not be read to its end.
+  FrameIndex frame_index;             // Empty if there was only one file.
   Timeline timeline;
   std::vector<PsnPlot> psn_plots;
 

@@ -57,6 +57,20 @@ std::string what_was_counted(const analysis::Totals& totals) {
                      with_commas(totals.count(wire::Icrc::kUnchecked)));
 }
 
+// Among several files, those of the first file that has any, numbered as Wireshark numbers them there.
+std::string frames_text(const Report& report, const std::vector<std::uint64_t>& frames) {
+  constexpr std::size_t kMostShown = 8;
+  const std::optional<FrameIndex::Place> first = report.frame_index.find(frames.front());
+  std::vector<std::uint64_t> shown;
+  for (const std::uint64_t frame : frames) {
+    const std::optional<FrameIndex::Place> place = report.frame_index.find(frame);
+    if (shown.size() == kMostShown || (first && (!place || place->file != first->file))) break;
+    shown.push_back(first ? place->frame : frame);
+  }
+  return fmt::format("Frame{} {}{}{}.", shown.size() > 1 ? "s" : "", fmt::join(shown, ", "),
+                     first ? fmt::format(" of {}", first->file) : "", shown.size() < frames.size() ? " and more" : "");
+}
+
 std::string service_text(const Connection& connection) {
   if (!connection.service) return "";
   if (!connection.service->name.empty()) return std::string(connection.service->name);
@@ -160,25 +174,19 @@ std::vector<std::string> overview(const Report& report) {
 }
 
 std::string evidence(const Report& report, const analysis::Finding& finding) {
-  constexpr std::size_t kMostFramesShown = 8;
   std::vector<std::string> parts;
-  if (!finding.frames.empty()) {
-    const auto shown = std::span(finding.frames).first(std::min(finding.frames.size(), kMostFramesShown));
-    parts.push_back(fmt::format("Frame{} {}{}.", shown.size() > 1 ? "s" : "", fmt::join(shown, ", "),
-                                shown.size() < finding.frames.size() ? " and more" : ""));
-  }
+  if (!finding.frames.empty()) parts.push_back(frames_text(report, finding.frames));
   if (const std::optional<std::size_t> place = report.connection_of(finding)) {
     parts.push_back(
         fmt::format("Connection #{}{}.", *place + 1,
                     finding.connection_count > 1 ? " and " + with_commas(finding.connection_count - 1) + " more" : ""));
   }
-  if (finding.time_cost > 0) parts.push_back(fmt::format("Time lost: {}.", format_duration(finding.time_cost)));
   return fmt::format("{}", fmt::join(parts, " "));
 }
 
 std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoint) {
   std::string text = report.addresses.describe(endpoint.address);
-  if (endpoint.qp) text += " qp " + wire::format_qp(*endpoint.qp);
+  if (endpoint.qp) text += " QP " + wire::format_qp(*endpoint.qp);
   return text;
 }
 

@@ -26,7 +26,7 @@ std::string inputs_title(const Report& report);
 std::vector<std::string> overview(const Report& report);
 // "Frames 41, 44. Connection 1."
 std::string evidence(const Report& report, const analysis::Finding& finding);
-// "192.0.2.1 qp 0x000011", or "lid:14 (192.0.2.1) qp 0x000011".
+// "192.0.2.1 QP 0x000011", or "lid:14 (192.0.2.1) QP 0x000011".
 std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoint);
 // The first `most` connections, numbered from 1. Columns that would be empty are left out.
 Table connection_table(const Report& report, std::size_t most, bool detailed);

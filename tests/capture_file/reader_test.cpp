@@ -74,6 +74,14 @@ TEST_F(ReaderTest, PcapngSkipsHugeBlocksAndKeepsTheNumbersOfFramesOnOtherLinks) 
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("1 frame counted as not RDMA, since link type 189")));
 }
 
+TEST_F(ReaderTest, PcapngNeedsOneReadableInterfaceHoweverLate) {
+  const Section s;
+  const std::string usb = s.header() + s.interface(189) + s.packet(0, 1, "usb");
+  EXPECT_THROW(read(write(usb)), Error);
+  EXPECT_THAT(read(write(usb + s.interface(1) + s.packet(1, 2, "late"))),
+              ElementsAre(SeenFrame{2000, ""}, SeenFrame{2000, "late"}));
+}
+
 TEST_F(ReaderTest, ErfLosesItsHeadersAndPadding) {
   const auto erf = [](int type, const std::string& before, const std::string& frame) {
     return number(0, 8) + number(type, 1) + "\x04" + number(999, 2, true) + number(0, 2) +

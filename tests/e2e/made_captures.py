@@ -38,7 +38,7 @@ def conversation(number, count, lose=(), first_psn=None, client="192.0.2.1", **o
 
     def answer(i, syndrome=0x1F):
         aeth = struct.pack(">I", syndrome << 24 | i + 1)
-        return roce(server, client, 0x100 + number, first_psn + i, ACK, aeth, **options)
+        return roce(server, client, 0x100 + number, first_psn + i, ACK, **options | {"body": aeth})
 
     for i in range(count):
         if i in lose:

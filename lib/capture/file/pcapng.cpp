@@ -143,8 +143,15 @@ class Pcapng final : public Format {
       frame.captured = order_.u32(&body[12]);
       if (frame.captured > room) throw Error("a packet is longer than its pcapng block");
     }
-    const wire::Link link = interface.link_type.unwrap(frame, run.link);
-    if (!run.add(frame, link)) return false;
+    if (any_readable_) {
+      for (; held_back_ > 0; --held_back_) {
+        if (!run.add({.data = frame.data, .time = frame.time}, run.link)) return false;
+      }
+      const wire::Link link = interface.link_type.unwrap(frame, run.link);
+      if (!run.add(frame, link)) return false;
+    } else {
+      ++held_back_;
+    }
     last_time_ = frame.time;
     if (!interface.link_type.readable()) {
       unreadable_ = interface.link_type;
@@ -160,6 +167,7 @@ class Pcapng final : public Format {
   bool any_readable_ = false;
   std::optional<LinkType> unreadable_;
   std::uint64_t unreadable_frames_ = 0;
+  std::uint64_t held_back_ = 0;  // Until a readable interface turns up; a file with none gives only an error.
 };
 
 }  // namespace
