@@ -1,0 +1,112 @@
+#include "rocesniff/report/report.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "inputs.h"
+#include "rocesniff/base/error.h"
+#include "rocesniff/base/files.h"
+#include "rocesniff/base/text.h"
+
+namespace rocesniff::tool {
+namespace {
+
+struct ReportFlags {
+  Inputs inputs;
+  report::Options options;
+  wire::LocalIdentity local;
+  bool json = false;
+  bool all = false;
+  std::string html;
+};
+
+report::TextOptions suited_to_terminal(bool everything) {
+  report::TextOptions options{.everything = everything};
+  winsize size{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return options;
+  if (size.ws_col > 0) options.width = std::clamp<std::size_t>(size.ws_col, 40, 120);
+  options.colour = std::getenv("NO_COLOR") == nullptr;
+  return options;
+}
+
+void check_html_path(const ReportFlags& flags) {
+  if (flags.json && flags.html == "-") throw UsageError("--json and --html - would both write to standard output");
+  // As in `report --html *.pcap`.
+  const std::string extension = std::filesystem::path(flags.html).extension();
+  if (extension.starts_with(".pcap") || extension == ".cap") {
+    throw UsageError(fmt::format("--html would write over {}. Name the page first, as in --html report.html",
+                                 printable(flags.html)));
+  }
+}
+
+int run_report(ReportFlags& flags) {
+  check_html_path(flags);
+  flags.options.decode = flags.inputs.decode_options();
+  flags.options.decode.local = flags.local;
+  flags.options.plots = !flags.html.empty();
+  const report::Report result = report::analyse(flags.inputs.paths, flags.options);
+  if (!flags.html.empty()) write_file(flags.html, report::to_html(result));
+  if (flags.html != "-") {
+    write_file("-", flags.json ? report::to_json_text(result) : report::to_text(result, suited_to_terminal(flags.all)));
+  }
+  return result.damaged ? 1 : 0;
+}
+
+void add_local_networks(const std::string& list, wire::LocalIdentity& local) {
+  for (const std::string_view word : split(list, ',')) {
+    const std::optional<wire::Network> network = wire::Network::parse(trim(word));
+    if (!network)
+      throw UsageError(fmt::format("'{}' is not an address or a network, such as 192.0.2.0/24", printable(word)));
+    local.networks.push_back(*network);
+  }
+}
+
+std::string thresholds_help() {
+  std::string text = "Thresholds, with their defaults:\n";
+  for (const analysis::ThresholdInfo& threshold : analysis::threshold_table()) {
+    text += fmt::format("  {:<28} {}\n", fmt::format("{}={}", threshold.name, threshold.value_in({})), threshold.help);
+  }
+  return text;
+}
+
+}  // namespace
+
+void add_report(cli::Command root) {
+  const auto flags = std::make_shared<ReportFlags>();
+  analysis::Settings& settings = flags->options.settings;
+  cli::Command command = root.subcommand("report", "Say which connections in a capture are suffering, and why");
+  flags->inputs.add_flags(command);
+  command.flag("--json", flags->json, "Print one JSON object, with every connection and finding");
+  command.text("--html", "OUT", flags->html, "Also write a page with charts, which works offline");
+  command.flag("-a,--all", flags->all, "Print every finding and connection, not one screen");
+  command
+      .option(
+          "--local-net", "NETWORK",
+          [&local = flags->local](const std::string& list) { add_local_networks(list, local); },
+          "Addresses of the host that took the capture, which give packets a direction")
+      .repeatable();
+  command
+      .option(
+          "--threshold", "NAME=VALUE", [&settings](const std::string& word) { settings.set_threshold(word); },
+          "Change when a finding is raised; see below")
+      .repeatable();
+  command
+      .option(
+          "--mute", "KIND[@PEER]", [&settings](const std::string& word) { settings.mute(word); },
+          "Leave out the findings of a kind, of a peer, or of both")
+      .repeatable();
+  command.option(
+      "--expect-dscp", "LIST", [&settings](const std::string& word) { settings.expect_dscp(word); },
+      "The DSCP values that bulk data should have, such as 26");
+  command.count("--max-flows", flags->options.max_flows, "One-way flows tracked at once", 2, 1U << 24)
+      .shown_default(std::to_string(analysis::kDefaultMaxFlows));
+  command.footer(thresholds_help());
+  command.on_run([flags] { return run_report(*flags); });
+}
+
+}  // namespace rocesniff::tool
