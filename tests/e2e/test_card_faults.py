@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import wait_for
+from harness import PATIENCE, run, wait_for
 from made_captures import SECOND, read_pcap
 
 STEADY = ["--load", "--rate", "2k"]
@@ -216,3 +216,31 @@ def test_empty_wakeups_and_missing_counters_harm_nothing(start):
     more_packets(running)
     totals, card = stop_and_balance(running)
     assert totals["frames"] == card["delivered"] and card["attaches"] == 1
+
+
+STEPPED_CLOCK = """
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  int result = syscall(SYS_clock_gettime, clock, time);
+  if (clock == CLOCK_REALTIME && access("stepped", F_OK) == 0) time->tv_sec += STEP;
+  return result;
+}
+"""
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_written_times_follow_a_step_of_the_system_clock(daemon, tmp_path, step):
+    shim = tmp_path / "stepped.so"
+    run("cc", "-shared", "-fPIC", f"-DSTEP={step}", "-o", shim, "-x", "c", "-", input=STEPPED_CLOCK)
+    running = daemon(sim=STEADY, env={"LD_PRELOAD": str(shim)})
+    more_packets(running)
+    (running.folder / "stepped").touch()
+    metrics = more_packets(running, 1000)
+    totals = running.stop()
+    times = sorted(stamp for path in running.files() for stamp, _ in read_pcap(path.read_bytes()))
+    leaps = [later - earlier for earlier, later in zip(times, times[1:]) if later - earlier > SECOND]
+    assert len(times) == totals["packets"] and metrics.sum("rocesniff_findings_total") == 0
+    assert leaps == [pytest.approx(3600 * SECOND, abs=PATIENCE * SECOND)]
+    assert (times[-1] if step > 0 else times[0]) == pytest.approx(time.time_ns() + step * SECOND, abs=PATIENCE * SECOND)

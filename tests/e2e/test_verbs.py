@@ -134,7 +134,7 @@ def test_gaps_survive_the_cards_clock_and_its_wrap(daemon, tmp_path, profile, cy
     assert [stamp - stamps[0] for stamp in stamps] == pytest.approx([each - START for each in times], abs=cycle, rel=0)
 
 
-@pytest.mark.parametrize("fault", ["clock-step=-37s", "clock-step=1h", "clock-wrap", "clock-busy", "clock-drift=-500",
+@pytest.mark.parametrize("fault", ["clock-step=-37s", "clock-step=1h", "clock-wrap", "clock-busy", "clock-drift=500",
                                    "fail=query_rt_values:EOPNOTSUPP", "fail=get_clock_info:EOPNOTSUPP"])
 def test_written_times_are_system_time_whatever_the_cards_clock_does(daemon, fault):
     before = time.time_ns()
@@ -158,7 +158,7 @@ def test_a_jumbo_tcp_frame_does_not_break_the_queue(daemon, sim, frames, lost):
 
 @pytest.mark.sanitize
 def test_several_ports_each_count_their_own(daemon):
-    sim = ["--devices", "4", "--load", "--count", "1000", "--dev", "mlx5_1,count=2000", "--dev", "mlx5_3,profile=cx5-ib"]
+    sim = ["--devices", "4", "--load", "--count", "1000", "--dev", "mlx5_1,count=2000", "--dev", "mlx5_3,profile=vf"]
     running = daemon("--dev", "all", "--exclude", "sim2", "--mode", "headers", sim=sim)
     metrics = running.scrape_when("rocesniff_packets_total", 3000)
     assert {labels["device"]: value for labels, value in metrics.series("rocesniff_frames_total")} == {
