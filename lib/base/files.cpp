@@ -14,11 +14,14 @@ namespace rocesniff {
 
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return std::nullopt;
+  return file ? read_all(file.get(), limit) : std::nullopt;
+}
+
+std::optional<std::string> read_all(int fd, std::size_t limit) {
   std::string content;
   while (content.size() <= limit) {
     char chunk[4096];
-    const ssize_t length = read(file.get(), chunk, sizeof chunk);
+    const ssize_t length = read(fd, chunk, sizeof chunk);
     if (length == 0) return content;
     if (length < 0 && errno != EINTR) return std::nullopt;
     if (length > 0) content.append(chunk, length);

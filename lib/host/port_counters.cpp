@@ -131,6 +131,8 @@ PortCounters::~PortCounters() = default;
 void PortCounters::move_to(const PortLocation& location) { reader_->move_to(location); }
 CounterReading PortCounters::read() { return reader_->read(); }
 
+std::string CounterValue::kernel_name() const { return fmt::format(fmt::runtime(info->kernel_name), priority); }
+
 std::optional<std::uint64_t> CounterReading::find(std::string_view name, int priority) const {
   for (const CounterValue& value : values) {
     if (value.fresh && value.priority == priority && value.info->name() == name) return value.total;

@@ -26,6 +26,7 @@ struct CounterValue {
   std::uint64_t total = 0;  // Starts at the kernel's value, and never falls, unless it is a gauge.
   bool fresh = false;       // Otherwise this is the last value known: the counter is slow, or has gone.
 
+  std::string kernel_name() const;
   double exported_value() const { return static_cast<double>(total) * info->unit; }
 };
 

@@ -1,7 +1,5 @@
 #include "rocesniff/pipeline/port/incident_context.h"
 
-#include <fmt/core.h>
-
 #include <nlohmann/json.hpp>
 
 #include "rocesniff/report/json.h"
@@ -24,7 +22,7 @@ std::string incident_context(const host::Owner* owner, const host::CounterReadin
                           {"module", text(owner->module)}};
   }
   for (const host::CounterValue& value : counters.values) {
-    context["counters"][fmt::format(fmt::runtime(value.info->kernel_name), value.priority)] = value.total;
+    context["counters"][value.kernel_name()] = value.total;
   }
   return report::dump(context);
 }

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace rocesniff::tool {
+
+// Packs the files directly in `folder` into a new .tar.gz of mode 0600, under the folder name `top`. It records no
+// owner. Throws Error.
+void write_tarball(const std::string& folder, const std::string& top, const std::string& path);
+
+}  // namespace rocesniff::tool

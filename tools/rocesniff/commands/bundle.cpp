@@ -1,0 +1,181 @@
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "bundle/anonymizer.h"
+#include "bundle/tarball.h"
+#include "inputs.h"
+#include "rocesniff/base/files.h"
+#include "rocesniff/base/log.h"
+#include "rocesniff/base/text.h"
+#include "rocesniff/base/version.h"
+#include "rocesniff/capture/verbs/devices.h"
+#include "rocesniff/host/port_counters.h"
+#include "rocesniff/report/json.h"
+#include "rocesniff/report/report.h"
+#include "rocesniff/store/incident.h"
+
+namespace rocesniff::tool {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct BundleFlags {
+  std::string incident;
+  std::string dir;
+  std::string output;
+  std::string key_file;
+  Inputs inputs;
+  bool anonymize = false;
+};
+
+// A private folder beside the output, which goes with all that it holds.
+class Staging {
+ public:
+  explicit Staging(const std::string& output) : path_(fs::absolute(output).parent_path() / ".rocesniff-bundle-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) {
+      throw Error(fmt::format("cannot write {}: {}. Name another place with -w", output, errno_text(errno)));
+    }
+  }
+  Staging(const Staging&) = delete;
+  ~Staging() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  const std::string& path() const { return path_; }
+  std::string file(std::string_view name) const { return fmt::format("{}/{}", path_, name); }
+
+ private:
+  std::string path_;
+};
+
+std::string chosen_capture(const BundleFlags& flags) {
+  if (!flags.incident.empty()) {
+    const fs::path path = flags.incident;
+    const fs::path capture = path.extension() == ".json" ? fs::path(path).replace_extension(".pcap") : path;
+    if (fs::is_regular_file(capture)) return capture;
+    throw Error(fmt::format("{} is not a file. See rocesniff incidents", capture.string()));
+  }
+  const std::string dir = flags.dir.empty() ? store::default_dir() : flags.dir;
+  const std::vector<store::Incident> incidents = store::list_incidents(dir);
+  if (incidents.empty()) throw Error(fmt::format("{} holds no incident. rocesniff snapshot saves one now", dir));
+  log::info("taking the latest incident, {}", incidents.back().pcap_path);
+  return incidents.back().pcap_path;
+}
+
+nlohmann::json sysfs_text(const std::string& path) {
+  const std::optional<std::string> text = read_file(path);
+  return text ? nlohmann::json(trim(*text)) : nlohmann::json();
+}
+
+// Nothing here tells one host from another of the same build.
+nlohmann::json versions_and_counters() {
+  utsname system{};
+  uname(&system);
+  nlohmann::json host = {{"time", format_time(system_now())},
+                         {"rocesniff", version()},
+                         {"kernel", system.release},
+                         {"machine", system.machine},
+                         {"ports", nlohmann::json::array()}};
+  for (const capture::RdmaPort& port : capture::list_rdma_ports()) {
+    std::error_code absent;
+    const std::string driver = fs::read_symlink(port.sysfs_path + "/device/driver", absent).filename();
+    const nlohmann::json own_version = sysfs_text(port.sysfs_path + "/device/driver/module/version");
+    nlohmann::json& entry = host["ports"].emplace_back();
+    entry = {{"device", port.name.device},
+             {"port", port.name.port},
+             {"part", port.part},
+             {"board", sysfs_text(port.sysfs_path + "/board_id")},
+             {"firmware", port.firmware},
+             {"driver", driver},
+             {"driver_version", own_version.is_null() ? nlohmann::json(system.release) : own_version},
+             {"link_up", port.link_up},
+             {"rate", sysfs_text(fmt::format("{}/ports/{}/rate", port.sysfs_path, port.name.port))},
+             {"counters", nlohmann::json::object()}};
+    const host::CounterReading reading = host::PortCounters({port.sysfs_path, port.name.port, port.netdev}).read();
+    for (const host::CounterValue& value : reading.values) entry["counters"][value.kernel_name()] = value.total;
+  }
+  return host;
+}
+
+std::string bundle_readme(bool anonymized) {
+  return fmt::format(
+      "incident.pcap   the packets, which Wireshark opens\n"
+      "incident.json   what the sniffer found, and the card's counters at the time (for a saved incident)\n"
+      "report.*        an analysis of the packets, as text, HTML and JSON\n"
+      "host.json       firmware and driver versions, and the counters when this was made\n\n{}\n",
+      anonymized
+          ? "Addresses were replaced. Payload, keys, memory addresses, immediate and atomic data and CM private data\n"
+            "are zeros, and ICRCs were computed anew to give their original verdicts. Process names are left out."
+          : "Nothing was removed.");
+}
+
+void stage_incident(const BundleFlags& flags, const std::string& capture, const Staging& staging) {
+  constexpr std::size_t kLargestDescription = 16 * kMiB;
+  const std::optional<std::string> description =
+      read_file(fs::path(capture).replace_extension(".json"), kLargestDescription);
+  if (!flags.anonymize) {
+    fs::create_symlink(fs::absolute(capture), staging.file("incident.pcap"));
+    if (description) write_file(staging.file("incident.json"), *description);
+    return;
+  }
+  Anonymizer anonymizer;
+  anonymizer.copy_packets(capture, staging.file("incident.pcap"), flags.inputs.udp_port);
+  if (const auto original = nlohmann::json::parse(description.value_or(""), nullptr, false); original.is_object()) {
+    write_file(staging.file("incident.json"), report::dump(anonymizer.describe(original), 1) + "\n");
+  }
+  if (!flags.key_file.empty()) write_file(flags.key_file, anonymizer.key(), 0600);
+}
+
+int make_bundle(BundleFlags& flags) {
+  if (!flags.key_file.empty() && !flags.anonymize) throw UsageError("--key needs --anonymize");
+  const std::string capture = chosen_capture(flags);
+  std::string top = "rocesniff-bundle-" + format_time(system_now(), 0);
+  std::erase(top, ':');
+  if (flags.output.empty()) flags.output = top + ".tar.gz";
+  std::error_code absent;
+  if (flags.output == "-" || (fs::exists(fs::symlink_status(flags.output, absent)) && !flags.output.ends_with("gz"))) {
+    throw UsageError(fmt::format("-w {}: name a new file, such as ticket.tar.gz", flags.output));
+  }
+
+  const Staging staging(flags.output);
+  stage_incident(flags, capture, staging);
+  report::Report analysed =
+      report::analyse({staging.file("incident.pcap")}, {.decode = flags.inputs.decode_options(), .plots = true});
+  analysed.inputs = {"incident.pcap"};
+  write_file(staging.file("report.txt"), report::to_text(analysed, {.everything = true}));
+  write_file(staging.file("report.json"), report::to_json_text(analysed));
+  write_file(staging.file("report.html"), report::to_html(analysed));
+  write_file(staging.file("host.json"), report::dump(versions_and_counters(), 1) + "\n");
+  write_file(staging.file("README.txt"), bundle_readme(flags.anonymize));
+  write_tarball(staging.path(), top, staging.file(".archive"));
+  fs::rename(staging.file(".archive"), flags.output);
+
+  if (!flags.anonymize) log::warn("it holds real addresses, memory keys and process names. --anonymize removes them");
+  fmt::print("{}\n", printable(flags.output));
+  return 0;
+}
+
+}  // namespace
+
+void add_bundle(cli::Command root) {
+  const auto flags = std::make_shared<BundleFlags>();
+  cli::Command command =
+      root.subcommand("bundle", "One archive for a vendor's ticket: an incident, its report, versions and counters");
+  command.text("incident", "FILE", flags->incident, "An incident, or any capture. The default is the latest incident");
+  command.text("-o,--dir", "DIR", flags->dir,
+               "The daemon's folder. The default is ./captures, or else /var/lib/rocesniffd");
+  command.text("-w,--write", "FILE", flags->output, "The .tar.gz to write. The default is named after the time");
+  command.flag("--anonymize", flags->anonymize,
+               "Map addresses; remove payload, keys, memory addresses, private data and process names");
+  command.text("--key", "FILE", flags->key_file, "Also write which address became which, for you to keep");
+  flags->inputs.add_udp_port_flag(command);
+  command.on_run([flags] { return make_bundle(*flags); });
+}
+
+}  // namespace rocesniff::tool
