@@ -59,7 +59,7 @@ class PortCounters::Reader {
     link_state_.reset();
     for (Counter& counter : counters_) {
       const CounterInfo& info = *counter.value.info;
-      const std::string name = fmt::format(fmt::runtime(info.kernel_name), counter.value.priority);
+      const std::string name = counter.value.kernel_name();
       counter.place.reset();
       if (info.source == CounterSource::kEthtool) {
         if (location.netdev.empty()) continue;

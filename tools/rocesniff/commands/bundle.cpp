@@ -61,7 +61,7 @@ std::string chosen_capture(const BundleFlags& flags) {
     if (fs::is_regular_file(capture)) return capture;
     throw Error(fmt::format("{} is not a file. See rocesniff incidents", capture.string()));
   }
-  const std::string dir = flags.dir.empty() ? store::default_dir() : flags.dir;
+  const std::string dir = flags.dir.empty() ? store::usual_dir() : flags.dir;
   const std::vector<store::Incident> incidents = store::list_incidents(dir);
   if (incidents.empty()) throw Error(fmt::format("{} holds no incident. rocesniff snapshot saves one now", dir));
   log::info("taking the latest incident, {}", incidents.back().pcap_path);

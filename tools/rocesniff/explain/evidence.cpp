@@ -199,7 +199,7 @@ json explain(const Clues& clues, const std::string& control, const std::string& 
   try {
     const std::string folder = dir.empty() ? string_at(member(status, "disk"), "folder") : dir;
     if (!folder.empty() || status.is_null())
-      add_saved_findings(folder.empty() ? store::default_dir() : folder, findings);
+      add_saved_findings(folder.empty() ? store::usual_dir() : folder, findings);
   } catch (const Error& error) {
     if (status.is_null()) throw Error(no_daemon + "\n" + error.what());
     log::warn("saved incidents were not searched: {}", error.what());
