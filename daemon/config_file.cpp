@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <numeric>
+#include <utility>
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "settings.h"
+#include "setting.h"
 
 namespace rocesniff::service {
 

@@ -185,11 +185,4 @@ constexpr Setting kSettings[] = {
 
 std::span<const Setting> setting_table() { return kSettings; }
 
-const Setting* find_setting(std::string_view name) {
-  for (const Setting& setting : kSettings) {
-    if (setting.name == name) return &setting;
-  }
-  return nullptr;
-}
-
 }  // namespace rocesniff::service
