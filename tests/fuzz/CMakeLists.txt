@@ -8,6 +8,7 @@ foreach(source ${fuzz_sources})
   get_filename_component(target ${source} NAME_WE)
   add_executable(${target} ${source})
   target_compile_options(${target} PRIVATE -O1)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tools/rocesniff)
   target_link_options(${target} PRIVATE -fsanitize=fuzzer)
   # It links the libraries whose headers it includes.
   file(STRINGS ${source} libraries REGEX "^#include \"rocesniff/")

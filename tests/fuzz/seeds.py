@@ -58,7 +58,17 @@ def frames():
     yield from (b"\2" + ip, b"\3" + bytes(14) + b"\x08\0" + ip, b"\4\x08\0" + bytes(18) + ip)
 
 
-SEEDS = {"frame": frames, "mad": mads}
+def configs():
+    yield b'\xef\xbb\xbf# note\r\ndev = ["a", "b"]\r\ndir = "x" # y\nstay\n'
+    yield from ("dir = x".encode("utf-16"), b"1h30m", b"1.5 GiB", b"10Gb/s", b"2026-01-02T03:04:05.6+01:00")
+
+
+def error_lines():
+    yield b"a:1:2 NCCL peer 192.0.2.1<5> status=12 localGid ::ffff:192.0.2.2 remoteGidsfe80::1 hca mlx5_0"
+    yield b"[a:1:0:1] RC QP 0x101 [rqpn 0xa66 rlid 703] nvme addr 192.0.2.1:4420"
+
+
+SEEDS = {"config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
 
 if __name__ == "__main__":
     for target, seeds in SEEDS.items():
