@@ -78,6 +78,14 @@ std::string FileName::to_string() const {
                      thinned ? ".thinned" : "", open ? ".part" : "");
 }
 
+std::string usual_dir() {
+  for (const char* dir : {"captures", "/var/lib/rocesniffd"}) {
+    struct stat info {};
+    if (stat(dir, &info) == 0 && S_ISDIR(info.st_mode)) return dir;
+  }
+  throw Error("there is neither ./captures nor /var/lib/rocesniffd. Name the daemon's folder with --dir");
+}
+
 std::vector<ListedFile> list_files(const std::string& folder) {
   const std::unique_ptr<DIR, CloseFolder> listing(opendir(folder.c_str()));
   if (!listing && errno == ENOENT) return {};

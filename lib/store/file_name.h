@@ -34,6 +34,8 @@ struct ListedFile {
   Nanos modified = 0;
 };
 
+// ./captures, or else the packaged service's folder. Throws Error if there is neither.
+std::string usual_dir();
 // The regular files in `folder` that the daemon named, oldest first. None if there is no such folder; throws Error if
 // it cannot be read.
 std::vector<ListedFile> list_files(const std::string& folder);
