@@ -37,9 +37,9 @@ enum class Kind : std::uint8_t {
   kCeWithoutCnp,
   kCongestion,
   kWrongTrafficClass,
-  kQosMismatch,
   kHeadersRewritten,
   kCaptureGap,
+  kQosMismatch,
   kReordering,
   kSinglePath,
 };
@@ -73,9 +73,9 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kCeWithoutCnp, "ce_without_cnp", "CE marks arrive and no CNP goes back"},
     {Kind::kCongestion, "congestion", "sustained CE marks or CNPs slow some flows"},
     {Kind::kWrongTrafficClass, "wrong_traffic_class", "bulk data is outside the lossless class, or not ECN-capable"},
-    {Kind::kQosMismatch, "qos_mismatch", "bulk data uses one DSCP or priority one way and another back"},
     {Kind::kHeadersRewritten, "headers_rewritten", "ICRCs fail while the transfer goes on: the copy was altered"},
     {Kind::kCaptureGap, "capture_gap", "the capture missed packets that the network delivered"},
+    {Kind::kQosMismatch, "qos_mismatch", "bulk data uses one DSCP or priority one way and another back"},
     {Kind::kReordering, "reordering", "packets arrived out of order and none was lost"},
     {Kind::kSinglePath, "single_path", "many QPs to one peer share a UDP source port, so ECMP cannot spread them"},
 });

@@ -42,6 +42,8 @@ constexpr ThresholdInfo kThresholdTable[] = {
      "the share of marked packets that makes incast a warning, whatever the rates"},
     {"unanswered_marks", &Thresholds::unanswered_marks, Unit::kCount, "CE marks with no CNP that make ce_without_cnp"},
     {"bulk_bytes", &Thresholds::bulk_bytes, Unit::kSize, "the payload from which a flow counts as bulk data"},
+    {"mismatch_bytes", &Thresholds::mismatch_bytes, Unit::kSize,
+     "the payload each way that makes qos_mismatch a warning"},
     {"single_path_qps", &Thresholds::single_path_qps, Unit::kCount,
      "QPs to one peer, all on one UDP source port, that make single_path"},
     {"icrc_errors", &Thresholds::icrc_errors, Unit::kCount, "corrupted packets that make icrc_errors"},

@@ -35,6 +35,7 @@ struct Thresholds {
   double incast_share = 0.1;
   double unanswered_marks = 5;
   double bulk_bytes = 8 * 1024;
+  double mismatch_bytes = 32 * 1024;
   double single_path_qps = 4;
   double icrc_errors = 1;
   double least_coverage = 0.5;

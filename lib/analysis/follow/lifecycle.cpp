@@ -48,7 +48,7 @@ void meet_first_packet(Context& context, Slot slot, const wire::Frame& frame, co
   detail.direction = packet.direction;
   detail.traffic_class = packet.traffic_class;
   if (packet.has(wire::Packet::kHasVlan)) detail.vlan_tci = packet.vlan_tci;
-  detail.first_ip_id = context.flow(slot).ip_id = packet.ip_id;
+  context.flow(slot).request_ip_id = context.flow(slot).response_ip_id = packet.ip_id;
   detail.older_mark = detail.newer_mark = {context.now, 0};
   if (info.transport == wire::Transport::kUd) {
     const auto parsed = wire::parse_headers(wire::transport_bytes(frame, packet));
@@ -68,6 +68,7 @@ bool request_starts_anew(const Context& context, Slot slot, const wire::Packet& 
   const bool new_port = detail.udp_port != 0 && packet.udp_source_port != detail.udp_port;
   if (!flow.has(Flow::kRequests)) return new_port && flow.has(Flow::kResponded) && detail.way->ports_name_qps;
   if (ahead == 0 || (detail.reads && detail.reads->open && ahead > 0 && ahead < kPsnWindow)) return false;
+  if (ahead > 0 && ahead < 1024 && packet.psn != 0) return false;
   // A sender may change its port to try another path, but then it resends what is outstanding.
   const bool answers_seen = peer != nullptr && peer->has(Flow::kResponded);
   const bool may_be_resend = flow.outstanding().contains(packet.psn);
@@ -155,7 +156,7 @@ bool starts_new_connection(Context& context, Slot slot, const wire::Packet& pack
   if (silence < kLeastTurnover || flow.packets == 0 || !is_connected(info.transport)) return false;
   if (info.is_request()) return request_starts_anew(context, slot, packet, silence);
   // An answer that is not for the QP that it was paired with, and is for another.
-  return flow.paired() && find_requester(context, slot, packet).slot != kNoSlot;
+  return flow.paired() && !context.blind_since(flow.last_time) && find_requester(context, slot, packet).slot != kNoSlot;
 }
 
 }  // namespace rocesniff::analysis

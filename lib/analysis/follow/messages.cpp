@@ -56,9 +56,8 @@ void count_duplicate(Context& context, Slot slot) {
   ++context.totals.duplicates;
 }
 
-std::optional<bool> has_old_ip_id(const Context& context, Slot slot, const wire::Packet& packet) {
-  const std::uint16_t newest = context.flow(slot).ip_id;
-  const bool constant = packet.ip_id == newest && newest == context.detail(slot).first_ip_id;
+std::optional<bool> has_old_ip_id(const Flow& flow, std::uint16_t newest, const wire::Packet& packet) {
+  const bool constant = packet.ip_id == newest && !flow.has(Flow::kIpIdsVary);
   const bool from_psn = packet.ip_id == static_cast<std::uint16_t>(packet.psn);
   if (constant || from_psn) return std::nullopt;
   return static_cast<std::uint16_t>(newest - packet.ip_id) < 256;

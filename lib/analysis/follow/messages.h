@@ -62,7 +62,11 @@ void count_stray_data(Context& context, Slot slot, const wire::Packet& packet);
 void count_resent(Context& context, Slot slot);
 void count_duplicate(Context& context, Slot slot);
 
+inline void remember_ip_id(Flow& flow, std::uint16_t& newest, const wire::Packet& packet) {
+  flow.set(std::exchange(newest, packet.ip_id) != packet.ip_id ? Flow::kIpIdsVary : 0);
+}
+
 // Whether the IPv4 ID shows a packet to be a copy of one that was seen; nothing if this flow's IDs cannot tell.
-std::optional<bool> has_old_ip_id(const Context& context, Slot slot, const wire::Packet& packet);
+std::optional<bool> has_old_ip_id(const Flow& flow, std::uint16_t newest, const wire::Packet& packet);
 
 }  // namespace rocesniff::analysis

@@ -153,7 +153,9 @@ Match find_requester(const Context& context, Slot responder, const wire::Packet&
 
 void pair_by_response(Context& context, Slot responder, const wire::Packet& response) {
   Detail& detail = context.detail(responder);
-  if (detail.paired_by >= PairedBy::kHost) return;
+  const bool named = context.flow(responder).paired() && response.udp_source_port == detail.udp_port &&
+                     port_names_both(context, responder, context.flow(responder).peer);
+  if (named || detail.paired_by >= PairedBy::kHost) return;
   // QPs that advance in step may stay ambiguous for ever, so the search is not made for every packet.
   const std::uint32_t attempt = detail.pairing_attempts++;
   if (attempt >= 32 && attempt % 64 != 0) return;

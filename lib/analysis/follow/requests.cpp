@@ -82,21 +82,27 @@ bool is_copy(const Context& context, Slot slot, const wire::Packet& packet, std:
   const Detail& detail = context.detail(slot);
   const Recovery* recovery = detail.recovery.get();
   const PendingNak nak = nak_for(context, slot, packet.psn);
-  const bool off_course = recovery != nullptr && (recovery->resending || recovery->late_run > 0);
-  if (nak.psn == packet.psn || (off_course && packet.psn == recovery->cursor)) return false;
+  const bool resending = recovery != nullptr && recovery->resending;
+  if (nak.psn == packet.psn || (resending && packet.psn == recovery->cursor)) return false;
   if (detail.request_holes.find(packet.psn) != nullptr) return false;
-  const Nanos silence = elapsed(flow.request_time, context.now);
-  const bool at_once = static_cast<double>(silence) < context.limits().timeout_silence;
-  if (const std::optional<bool> old = has_old_ip_id(context, slot, packet)) {
-    // Merged captures of one packet lie as far apart as their clocks.
-    return *old &&
-           (at_once || (static_cast<double>(silence) < context.limits().nak_patience && detail.counts.timeouts == 0));
-  }
+  const auto silence = static_cast<double>(elapsed(flow.request_time, context.now));
+  const bool at_once = silence < context.limits().timeout_silence;
+  const bool off_course = resending || (recovery != nullptr && recovery->late_run > 0);
   const bool same_as_last = end == (off_course ? recovery->cursor : flow.next_psn);
+  const bool has_copies = detail.counts.duplicates > 0;
+  if (const std::optional<bool> old = has_old_ip_id(flow, flow.request_ip_id, packet)) {
+    // Resends may overtake each other too.
+    if (recovery != nullptr && elapsed(recovery->rewind_time, context.now) < kSecond && !has_copies) {
+      return at_once && same_as_last && packet.ip_id == flow.request_ip_id;
+    }
+    // Merged captures of one packet lie as far apart as their clocks.
+    return *old && (at_once || (silence < context.limits().nak_patience && detail.counts.timeouts == 0));
+  }
   const Flow* peer = context.peer(slot);
-  const bool asks_for_rest = is_read(packet) && !(detail.reads && detail.reads->last_start == packet.psn &&
-                                                  (peer == nullptr || peer->response_time <= flow.request_time));
-  return at_once && same_as_last && !asks_for_rest && (!nak || detail.counts.duplicates > 0);
+  const bool same_read = detail.reads && detail.reads->last_start == packet.psn &&
+                         (peer == nullptr || peer->response_time <= flow.request_time);
+  if (is_read(packet) && !same_read && !(has_copies && off_course)) return false;
+  return at_once && same_as_last && (!nak || has_copies);
 }
 
 // Takes the packet's PSNs out of the holes, and says whether they were in one.
@@ -152,7 +158,7 @@ void follow_old_psn(Context& context, Slot slot, const wire::Packet& packet) {
     count_resent(context, slot);
   }
   flow.request_time = context.now;
-  flow.ip_id = packet.ip_id;
+  if (!late || detail.recovery->late_run == 0) remember_ip_id(flow, flow.request_ip_id, packet);
   flow.clear(Flow::kInStep | Flow::kToldQuiet);
 }
 

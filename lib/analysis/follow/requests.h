@@ -14,7 +14,7 @@ inline std::uint32_t probe_clock(Nanos time) { return static_cast<std::uint32_t>
                                                   wire::OpcodeInfo info, std::uint32_t psns = 1) {
   flow.next_psn = wire::psn_add(packet.psn, psns);
   flow.request_time = context.now;
-  flow.ip_id = packet.ip_id;
+  remember_ip_id(flow, flow.request_ip_id, packet);
   const bool asks = packet.has(wire::Packet::kAckRequested);
   flow.clear(Flow::kToldQuiet | Flow::kAwaiting);
   if (asks || (info.ends_message() && !flow.has(Flow::kAsksForAcks))) {

@@ -29,7 +29,7 @@ bool is_response_copy(const Context& context, Slot slot, const wire::Packet& pac
   const bool at_once = static_cast<double>(elapsed(flow.response_time, context.now)) < context.limits().timeout_silence;
   const Flow* peer = context.peer(slot);
   const bool asked_since = peer != nullptr && peer->request_time > flow.response_time;
-  if (const std::optional<bool> old = has_old_ip_id(context, slot, packet)) {
+  if (const std::optional<bool> old = has_old_ip_id(flow, flow.response_ip_id, packet)) {
     return *old && (same_as_last ? at_once || !asked_since : !asked_again_lately(context, slot) && read);
   }
   // Each duplicate request may draw an ACK of its own, all alike.
@@ -45,10 +45,7 @@ void note_response_jump(Context& context, Slot slot, const wire::Packet& packet)
   bool certain = flow.has(Flow::kMidResponse) || !wire::opcode_info(packet.opcode).starts_message();
   const Reads* reads = flow.paired() ? context.detail(flow.peer).reads.get() : nullptr;
   if (reads != nullptr && !flow.has(Flow::kMidResponse) && reads->reach_back_to(missing.begin)) {
-    PsnRange unanswered{packet.psn, packet.psn};
-    for (const std::uint32_t start : reads->known()) {
-      if (missing.contains(start) && wire::psn_before(start, unanswered.begin)) unanswered.begin = start;
-    }
+    const PsnRange unanswered{reads->first_in(missing), packet.psn};
     if (unanswered.empty() && !certain) return;
     if (!unanswered.empty()) missing = unanswered;
     certain = true;
@@ -63,6 +60,16 @@ std::uint32_t first_response_due(const Context& context, Slot slot, std::uint32_
                               peer->has(Flow::kRequests) && context.detail(context.flow(slot).peer).reads &&
                               peer->outstanding().contains(psn);
   return from_the_start ? peer->unacked_psn : psn;
+}
+
+// A hole among the responses may span the PSNs of other operations, which the end of a response now shows.
+void trim_response_hole(Context& context, Slot slot, std::uint32_t psn) {
+  Holes& holes = context.detail(slot).response_holes;
+  const Hole* hole = holes.find(psn);
+  const Reads* reads = context.flow(slot).paired() ? context.detail(context.flow(slot).peer).reads.get() : nullptr;
+  if (hole == nullptr || reads == nullptr || !reads->reach_back_to(psn)) return;
+  const PsnRange others{psn, reads->first_in({psn, hole->psns.end})};
+  if (!others.empty()) holes.fill(others);
 }
 
 // False if it is a copy.
@@ -100,6 +107,8 @@ bool follow_read_response(Context& context, Slot slot, const wire::Packet& packe
   }
   if (detail.response_holes.fill({packet.psn, wire::psn_add(packet.psn, 1)})) {
     count_stray_data(context, slot, packet);
+    if (wire::opcode_info(packet.opcode).ends_message())
+      trim_response_hole(context, slot, wire::psn_add(packet.psn, 1));
     if (flow.paired() && !asked_again_lately(context, slot)) note_late_response(context, slot);
     return true;
   }

@@ -34,7 +34,7 @@ inline void remember_response(const Context& context, Flow& flow, const wire::Pa
   flow.response_time = context.now;
   flow.response_psn = packet.psn;
   flow.syndrome = packet.syndrome;
-  flow.ip_id = packet.ip_id;
+  remember_ip_id(flow, flow.response_ip_id, packet);
 }
 
 // A READ response with the highest PSN so far.

@@ -93,6 +93,7 @@ void FindingBook::record(const Subject& subject, const Sign& sign, Nanos now) {
 
   Case& record = found->second->second;
   Finding& finding = record.finding;
+  record.slight &= sign.slight;
   finding.count += sign.count;
   finding.time_cost += sign.cost;
   finding.first_time = std::min(finding.first_time, since);
@@ -122,7 +123,7 @@ void FindingBook::assess(Cases::iterator at) {
   Case& record = at->second;
   Finding& finding = record.finding;
   const std::optional<Severity> severity =
-      record.recovered() ? Severity::kInfo : severity_of(record.cause, finding.count);
+      record.recovered() || record.slight ? Severity::kInfo : severity_of(record.cause, finding.count);
   if (!severity) return;
   // The host at fault; but if that is this one, the far end, as long as there is only one.
   const bool about_source = record.host == record.from.address;

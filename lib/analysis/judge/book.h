@@ -38,6 +38,7 @@ struct Sign {
   std::array<std::uint64_t, 2> frames{};  // 0 is none.
   std::optional<Where> where;
   Nanos cost = 0;
+  bool slight = false;  // A finding with only such signs stays at info.
   Facts facts;
 };
 
@@ -61,6 +62,7 @@ struct Case {
   Endpoint to;
   wire::Address host;
   wire::Direction direction = wire::Direction::kUnknown;
+  bool slight = true;
   bool several_sources = false;
   bool several_destinations = false;
   std::uint64_t broken = 0;  // Connections that it has called dead, and those that came back.

@@ -209,7 +209,8 @@ constexpr auto make_causes() {
        "Nothing on the network. To check ICRCs, capture on a host, or on a mirror that leaves the headers as they "
        "are."},
       {Cause::kAcknowledgedGap, Kind::kCaptureGap, kInfo, "packet",
-       "The capture missed {count} {flow}. They were acknowledged, so the network delivered them.", kGapAdvice},
+       "The capture missed {count} {flow}. The transfer went on without resending them, so the network delivered them.",
+       kGapAdvice},
       {Cause::kUnrepairedGap, Kind::kCaptureGap, kInfo, "packet",
        "The capture missed {count} {flow}. Nothing asked for them again, so nothing blames the network.", kGapAdvice},
       {Cause::kUnreliableGap, Kind::kCaptureGap, kInfo, "packet",

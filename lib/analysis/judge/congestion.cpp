@@ -105,8 +105,7 @@ void note_cnp(Context& context, Slot slot, const wire::Packet& packet) {
   ++detail.counts.cnp;
   detail.way->cnp_time = context.now;
   const Slot slowed = flow.paired() ? flow.peer : slot;
-  if (context.now >= context.flow(slowed).review_at && context.flow(slowed).has(Flow::kCongested))
-    judge_congestion(context, slowed);
+  if (context.now >= context.flow(slowed).review_at) review(context, slowed);
   Congestion& congestion = note_signal(context, slowed, flow.key.dst, flow.key.src);
   ++context.detail(slowed).counts.cnp_charged;
   ++congestion.window.cnps;

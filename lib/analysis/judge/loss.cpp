@@ -1,5 +1,6 @@
 #include "rocesniff/analysis/judge/loss.h"
 
+#include "rocesniff/analysis/follow/messages.h"
 #include "rocesniff/analysis/judge/gaps.h"
 #include "rocesniff/analysis/judge/review.h"
 #include "rocesniff/analysis/judge/timeouts.h"
@@ -97,7 +98,7 @@ bool is_surely_resent(const Context& context, Slot slot, const wire::Packet& pac
   if (after_hole) return true;
   if (detail.transport == wire::Transport::kUc || detail.counts.duplicates > 0) return false;
   if (sees_answers(context, slot) && !flow.outstanding().contains(packet.psn)) return false;
-  if (packet.ip_id != flow.ip_id && packet.ip_id != static_cast<std::uint16_t>(packet.psn)) return true;
+  if (has_old_ip_id(flow, flow.request_ip_id, packet) == false) return true;
   return wire::psn_diff(flow.next_psn, packet.psn) >= 4 &&
          (!sees_answers(context, slot) || context.blind_since(flow.request_time - kMillisecond));
 }

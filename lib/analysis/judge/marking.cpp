@@ -9,7 +9,7 @@ namespace {
 
 // The fault lasts as long as the flow does. It is counted once for each flow, and after that only kept alive.
 void report_lasting(Context& context, Slot slot, Cause cause, std::uint64_t first, std::uint64_t second,
-                    std::uint64_t frame) {
+                    bool slight = false) {
   const Detail& detail = context.detail(slot);
   const Kind kind = cause_info(cause).kind;
   const bool counted = (detail.reported >> index(kind) & 1) != 0 && context.book.is_open(kind, context.sent_by(slot));
@@ -17,38 +17,49 @@ void report_lasting(Context& context, Slot slot, Cause cause, std::uint64_t firs
                         .count = counted ? 0U : 1U,
                         .since = counted ? std::nullopt : std::optional(detail.older_mark.time),
                         .until = context.flow(slot).last_time,
-                        .frames = {frame},
+                        .frames = {detail.bulk_frame},
+                        .slight = slight,
                         .facts = {.first = first, .second = second}});
 }
 
-void judge_symmetry(Context& context, Slot slot, Marking marking) {
+bool is_slight(const Context& context, const Flow& flow) {
+  return static_cast<double>(flow.payload_bytes) < context.limits().mismatch_bytes;
+}
+
+// Either direction shows a mismatch. It is charged to the one that comes from the lower address.
+void judge_symmetry(Context& context, Slot slot) {
+  const Flow* peer = context.peer(slot);
+  const bool both_ways = peer != nullptr && peer->marking != 0;
+  if (context.flow(slot).key.dst < context.flow(slot).key.src) {
+    if (both_ways) judge_symmetry(context, context.flow(slot).peer);
+    return;
+  }
   const Flow& flow = context.flow(slot);
   const Detail& detail = context.detail(slot);
-  const Marking back{flow.paired() ? context.flow(flow.peer).marking : std::uint16_t{0}};
-  // Either direction shows the mismatch; one of them reports it.
-  if (flow.key.dst < flow.key.src) return;
-  if (back.bits != 0) {
-    if (back.dscp() != marking.dscp()) {
-      report_lasting(context, slot, Cause::kDscpMismatch, marking.dscp(), back.dscp(), detail.bulk_frame);
-    } else if (back.tagged() && marking.tagged() && back.priority() != marking.priority()) {
-      report_lasting(context, slot, Cause::kPriorityMismatch, marking.priority(), back.priority(), detail.bulk_frame);
+  const Marking there{flow.marking};
+  if (both_ways) {
+    const Marking back{peer->marking};
+    const bool slight = is_slight(context, flow) || is_slight(context, *peer);
+    if (back.dscp() != there.dscp()) {
+      report_lasting(context, slot, Cause::kDscpMismatch, there.dscp(), back.dscp(), slight);
+    } else if (back.tagged() && there.tagged() && back.priority() != there.priority()) {
+      report_lasting(context, slot, Cause::kPriorityMismatch, there.priority(), back.priority(), slight);
     }
   } else if (detail.back->bulk_dscps != 0 && (detail.back->bulk_dscps & detail.way->bulk_dscps) == 0) {
     // Some libraries use a QP for each direction.
-    const auto other = static_cast<std::uint64_t>(std::countr_zero(detail.back->bulk_dscps));
-    report_lasting(context, slot, Cause::kDscpMismatch, marking.dscp(), other, detail.bulk_frame);
+    report_lasting(context, slot, Cause::kDscpMismatch, there.dscp(), std::countr_zero(detail.back->bulk_dscps),
+                   is_slight(context, flow));
   }
 }
 
-void judge_class(Context& context, Slot slot, Marking marking) {
-  const Detail& detail = context.detail(slot);
+void judge_class(Context& context, Slot slot) {
+  const Marking marking{context.flow(slot).marking};
   const std::uint64_t expected = context.settings.expected_dscps;
-  if (expected == 0 || detail.encap != wire::Encap::kRoceV2) return;
+  if (expected == 0 || context.detail(slot).encap != wire::Encap::kRoceV2) return;
   if ((expected >> marking.dscp() & 1) == 0) {
-    const auto first_expected = static_cast<std::uint64_t>(std::countr_zero(expected));
-    report_lasting(context, slot, Cause::kUnexpectedDscp, marking.dscp(), first_expected, detail.bulk_frame);
+    report_lasting(context, slot, Cause::kUnexpectedDscp, marking.dscp(), std::countr_zero(expected));
   } else if (!marking.ecn_capable()) {
-    report_lasting(context, slot, Cause::kNotEcnCapable, 0, 0, detail.bulk_frame);
+    report_lasting(context, slot, Cause::kNotEcnCapable, 0, 0);
   }
 }
 
@@ -67,14 +78,13 @@ void count_towards_spread(Context& context, Slot slot) {
 void judge_marking(Context& context, Slot slot) {
   const Detail& detail = context.detail(slot);
   const Way& way = *detail.way;
-  const Marking marking{context.flow(slot).marking};
-  if (marking.bits != 0 && detail.encap != wire::Encap::kInfiniBand) {
-    judge_symmetry(context, slot, marking);
-    judge_class(context, slot, marking);
+  if (context.flow(slot).marking != 0 && detail.encap != wire::Encap::kInfiniBand) {
+    judge_symmetry(context, slot);
+    judge_class(context, slot);
   }
   if (detail.port_counted && way.sending_qps >= context.limits().single_path_qps &&
       way.qps_on_first_port == way.sending_qps) {
-    report_lasting(context, slot, Cause::kSinglePath, way.sending_qps, way.first_port, detail.bulk_frame);
+    report_lasting(context, slot, Cause::kSinglePath, way.sending_qps, way.first_port);
   }
 }
 

@@ -42,7 +42,8 @@ void review(Context& context, Slot slot) {
   }
   flow.review_at = context.now + kLongReview;
   flow.set(Flow::kUnreviewed);
-  if (detail.series == Detail::kNoSeries) context.series.offer(slot, SeriesTable::Claim::kNone, context.now);
+  if (detail.series == Detail::kNoSeries && flow.packets > 0)
+    context.series.offer(slot, SeriesTable::Claim::kNone, context.now);
 }
 
 }  // namespace rocesniff::analysis

@@ -35,8 +35,7 @@ Cause why_stuck(const Context& context, Slot slot, const Retries& retries) {
   const Flow* peer = context.peer(slot);
   if (only_large_packets_fail(context, slot, retries)) return Cause::kLargePacketsVanish;
   if (only_short_packets_arrive(context, slot, retries)) return Cause::kOnlyShortPacketsArrive;
-  if (peer != nullptr && peer->response_time > retries.first_time && retries.answers + 1 >= retries.count)
-    return Cause::kRepliesNeverArrive;
+  if (retries.answered_rounds > 0 && retries.answered_rounds + 2 >= retries.count) return Cause::kRepliesNeverArrive;
   const bool answered_once =
       (peer != nullptr && peer->packets > 0) || detail.past_start || retries.psns.begin != detail.first_psn;
   return answered_once ? Cause::kPeerSilent : Cause::kNeverAnswered;
@@ -66,7 +65,10 @@ void judge_silence(Context& context, Slot slot, Retries& retries, Nanos cost, bo
   const Kind kind = cause_info(cause).kind;
   const bool first = !retries.declared;
   if (!first && (over || kind != retries.declared)) return;
-  if (kind != Kind::kPacketLoss && !context.answers_are_covered(detail.direction)) return;
+  // Heavy random loss may take the same reply several times running.
+  if (kind == Kind::kPacketLoss ? retries.count < 2 * context.limits().silent_retries
+                                : !context.answers_are_covered(detail.direction))
+    return;
   const bool receiver_side = cause == Cause::kOnlyShortPacketsArrive;
   const bool holes = !detail.request_holes.empty();
   Sign sign{.cause = cause,

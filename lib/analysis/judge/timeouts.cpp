@@ -36,13 +36,14 @@ Before what_went_before(const Context& context, Slot slot, bool read, std::uint3
 // Each resend that asks for an ACK draws one; with some stacks every duplicate does. Any more answer the originals.
 bool originals_were_answered(const Retries& retries, Nanos quickest) {
   const Nanos timer = elapsed(retries.since, retries.first_time);
+  if (retries.answered_rounds > 0) return false;
   if (retries.answers_to_last < 2) {
     return retries.answers == 1 && retries.first_answer_time != kNever && quickest != Flow{}.quickest_answer &&
            elapsed(retries.first_time, retries.first_answer_time) < quickest / 4;
   }
   const bool each_asked_for_twice = retries.answers == retries.acks_asked + retries.acks_asked / retries.count;
   return retries.answers > retries.resent || (each_asked_for_twice && retries.answers != retries.resent) ||
-         retries.first_answer_partial || elapsed(retries.first_answer_time, retries.last_answer_time) > timer / 2;
+         elapsed(retries.first_answer_time, retries.last_answer_time) > timer / 2;
 }
 
 std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest) {
@@ -144,6 +145,8 @@ void note_timeout(Context& context, Slot slot, const wire::Packet& packet, std::
                .chained = chained};
   }
   ++retries.count;
+  retries.answered_rounds += std::exchange(retries.answers, 0) > 0;
+  retries.answers_to_last = 0;
   retries.last_time = context.now;
   retries.recovery_time = kNever;
   const Nanos cost = charge_stall(context, slot, retries.since, context.now);

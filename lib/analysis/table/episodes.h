@@ -38,7 +38,8 @@ struct Retries {
   std::uint32_t count = 0;
   std::uint32_t resent = 0;
   std::uint32_t acks_asked = 0;
-  std::uint32_t answers = 0;
+  std::uint32_t answered_rounds = 0;  // Retries that were answered, and yet not the last.
+  std::uint32_t answers = 0;          // Since the last retry.
   std::uint32_t answers_to_last = 0;  // Those that name the highest PSN.
   std::uint16_t size = 0;             // Of the packet that is stuck.
   Before before = Before::kUnanswered;

@@ -57,6 +57,7 @@ struct alignas(64) Flow {
     kCongested = 1 << 11,   // Its rate is being measured, packet by packet.
     kUnreviewed = 1 << 12,  // Something may be waiting to be judged.
     kToldQuiet = 1 << 13,
+    kIpIdsVary = 1 << 14,
   };
   // In message_bytes: a packet of this message was not seen.
   static constexpr std::uint32_t kSizeUnknown = 0xffffffff;
@@ -91,7 +92,7 @@ struct alignas(64) Flow {
   std::uint32_t last_message_bytes = kSizeUnknown;
   std::uint16_t flags = 0;
   std::uint16_t marking = 0;  // Of its bulk data, once there has been enough.
-  std::uint16_t ip_id = 0;
+  std::uint16_t request_ip_id = 0;
   std::uint16_t largest_payload = 0;
 
   // The third: only responses, and messages of a new size, come here.
@@ -103,6 +104,7 @@ struct alignas(64) Flow {
   std::uint32_t response_bytes = 0;
   std::uint32_t smallest_message = kSizeUnknown;
   std::uint32_t largest_message = 0;
+  std::uint16_t response_ip_id = 0;
   std::uint8_t syndrome = 0;
 };
 static_assert(sizeof(Flow) == 192 && offsetof(Flow, last_time) == 64 && offsetof(Flow, response_time) == 128);
@@ -118,6 +120,13 @@ struct Reads {
 
   std::span<const std::uint32_t> known() const { return {starts.data(), std::min<std::size_t>(count, starts.size())}; }
   void add(std::uint32_t psn) { starts[count++ % starts.size()] = psn; }
+  // Where the first READ in the range starts; its end if there is none.
+  std::uint32_t first_in(PsnRange range) const {
+    for (const std::uint32_t start : known()) {
+      if (range.contains(start)) range.end = start;
+    }
+    return range.end;
+  }
   // No READ from `psn` on has been forgotten.
   bool reach_back_to(std::uint32_t psn) const {
     return count <= starts.size() || !wire::psn_before(psn, starts[count % starts.size()]);
@@ -207,7 +216,7 @@ struct Detail {
   std::uint16_t next_marking = 0;
   std::uint16_t mtu = 0;
   std::uint16_t udp_port = 0;
-  std::uint16_t first_ip_id = 0;
+
   std::optional<std::uint16_t> vlan_tci;
   std::uint8_t traffic_class = 0;
   wire::Transport transport = wire::Transport::kRc;
