@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import CAPTURES, needs_captures, rocesniff
+from harness import CAPTURES, needs_captures, rocesniff, run
 from made_captures import SECOND, START, conversation, roce, timed, write_pcap
 
 CLIENT = bytes([192, 0, 2, 1])
@@ -61,6 +61,18 @@ def test_names_exactly_the_dropped_packets(sender, receiver):
         assert result[forth]["lost"] == dropped == len(result[forth]["missing"])
         assert result[back]["sent"] == result[back]["arrived"] > 0
         assert not result["ends_guessed"]
+
+
+@needs_captures
+def test_a_read_asked_again_behind_a_loss_is_not_itself_lost(tmp_path):
+    sender = CAPTURES / "rxe" / "read-response-loss-after-tap.pcap"
+    receiver = CAPTURES / "rxe" / "read-response-loss-before-tap.pcap"
+    packets = [json.loads(line) for line in rocesniff("read", "--json", "--opcode", "read_response", receiver).stdout.splitlines()]
+    first_copy = next(packet["frame"] for packet in packets if packet["psn"] == 300088)
+    run("editcap", receiver, tmp_path / "b.pcap", first_copy, packets[0]["frame"] + 1)
+    forth = compare(sender, tmp_path / "b.pcap")["a_to_b"]
+    assert frames_with("lost", forth) == frames_only_in(sender, receiver)
+    assert (forth["undetermined"], forth["missed_by_receiver_capture"]) == (1, 1)
 
 
 @needs_captures

@@ -134,14 +134,15 @@ void Judge::answered(Sequence& requests, const wire::Packet& answer) {
 // A request that comes again says that its answer went missing.
 void Judge::asked(Flow& flow, const wire::Packet& request) {
   const auto previous = std::exchange(flow.previous_request_back, request.psn);
-  if (flow.responses.highest >= 0 && wire::opcode_info(request.opcode).operation == wire::Operation::kReadRequest) {
-    const std::int64_t psn = flow.responses.unwrap(request.psn);
-    if (auto named = flow.responses.suspects.extract(psn)) {
-      rule(named.mapped().sighting, Evidence::kAskedFor);
-      flow.responses.refused = psn;
-    }
+  const bool goes_back = previous && !wire::psn_before(*previous, request.psn);
+  const std::int64_t psn = flow.responses.unwrap(request.psn);
+  const bool was_asking_again = std::exchange(flow.asking_again, psn <= flow.responses.highest);
+  // Only the first of a round names a loss: the READs after it are all asked again.
+  if (flow.asking_again && (goes_back || !was_asking_again)) {
+    flow.responses.refused = psn;
+    if (auto named = flow.responses.suspects.extract(psn)) rule(named.mapped().sighting, Evidence::kAskedFor);
   }
-  if (!previous || wire::psn_before(*previous, request.psn)) return;
+  if (!goes_back) return;
   for (const Sighting& ack : std::exchange(flow.acks, {})) {
     rule(ack, wire::psn_before(ack.psn, request.psn) ? Evidence::kNone : Evidence::kResent);
   }

@@ -58,6 +58,7 @@ class Judge {
     Sequence responses;          // To READs and atomics.
     std::vector<Sighting> acks;  // Missing, with no later one arrived.
     std::optional<std::uint32_t> previous_request_back;
+    bool asking_again = false;  // That request had been answered before.
   };
 
   struct MadSuspect : Suspect {
