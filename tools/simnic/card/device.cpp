@@ -154,6 +154,7 @@ void Device::inject(const Fault& fault, Port& target) {
     case kFail: failures_[static_cast<std::size_t>(fault.call)] = {fault.error, fault.amount}; break;
     case kHeal:
       failures_ = {};
+      polls_are_stuck = false;
       target.faults = {};
       for (Counter& counter : target.counters.all()) counter.state = Counter::State::kPresent;
       break;
@@ -181,6 +182,7 @@ void Device::inject(const Fault& fault, Port& target) {
     case kBlind: target.faults.blind = true; break;
     case kClockBusy: target.faults.clock_busy = true; break;
     case kBurst: target.burst(amount); break;
+    case kStuckPoll: polls_are_stuck = true; [[fallthrough]];
     case kEmptyWakeup:
       for (const Qp* qp : target.sniffers()) {
         if (qp->completions().armed) qp->completions().fire();

@@ -47,6 +47,7 @@ class Device : public ibv_device {
   void note_if_drained();
 
   CardClock clock;
+  bool polls_are_stuck = false;
   std::deque<Port> ports;
   std::vector<Context*> contexts;
   std::uint64_t opens = 0;

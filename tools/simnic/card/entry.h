@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cerrno>
 #include <cstddef>
 
@@ -16,6 +18,12 @@ namespace rocesniff::simnic {
 inline std::nullptr_t null_with_errno(int error) {
   errno = error;
   return nullptr;
+}
+
+// The function of this name that the library stands in front of.
+template <typename Function>
+Function* next_definition(const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
 }
 
 // A verb at work on a context, with the device locked.

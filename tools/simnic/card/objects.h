@@ -185,8 +185,8 @@ struct Qp : ibv_qp {
   std::uint64_t tail = 0;
   Port* port = nullptr;
   int flows = 0;
-  pid_t creator = 0;
   std::uint32_t counter_id = 0;  // Not 0 once it has a drop counter of its own.
+  bool counter_waits = false;    // One that is bound after RESET counts only from RTS on.
   std::uint64_t own_drops = 0;
   std::uint64_t unacknowledged_events = 0;
   std::uint64_t locked_bytes = 0;

@@ -56,7 +56,7 @@ Port::Port(Device& device, const PortSettings& given)
   decoding_.check_icrc = false;
   decoding_.local = given.identity();
   start_ = counted_at_ = steady_now();
-  started_ = given.traffic.start_now && paced();
+  started_ = !given.traffic.start_delay && paced();
 }
 
 bool Port::hears(const Qp& qp) const {
@@ -203,7 +203,7 @@ void Port::offer(const std::uint8_t* frame, std::uint32_t length, Nanos time) {
 
 void Port::count_drops(Qp& qp, std::uint64_t count) {
   stats_.dropped += count;
-  if (qp.counter_id != 0) qp.own_drops += count;
+  if (qp.counter_id != 0 && !qp.counter_waits) qp.own_drops += count;
 }
 
 Nanos Port::arrival_time(const Cq& cq, std::uint64_t count, Nanos patience) const {
@@ -221,7 +221,10 @@ void Port::attach(Qp& qp) {
   ++stats_.attaches;
   std::vector<Port*>& feeders = qp.completions().ports;
   if (std::ranges::find(feeders, this) == feeders.end()) feeders.push_back(this);
-  if (!std::exchange(started_, true)) start_ = down_since_ = steady_now();
+  if (!std::exchange(started_, true)) {
+    down_since_ = steady_now();
+    start_ = down_since_ + (paced() ? settings.traffic.start_delay.value_or(0) : 0);
+  }
   inject_due_faults();
 }
 

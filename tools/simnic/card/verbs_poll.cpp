@@ -8,6 +8,16 @@ namespace {
 
 Cq& own(ibv_cq_ex* handle) { return *static_cast<Cq*>(handle); }
 
+Lock lock_for_poll(Device& device) {
+  Lock lock = device.lock();
+  while (device.polls_are_stuck) {
+    lock.unlock();
+    ::usleep(10'000);
+    lock.lock();
+  }
+  return lock;
+}
+
 // The device is locked in these two.
 void refill(Cq& cq) {
   for (Port* port : cq.ports) port->advance();
@@ -55,7 +65,7 @@ int start_poll(ibv_cq_ex* handle, ibv_poll_cq_attr* attributes) {
   Cq& cq = own(handle);
   enter_poll(cq);
   {
-    const Lock lock = cq.device->lock();
+    const Lock lock = lock_for_poll(*cq.device);
     if (cq.held() == 0) refill(cq);
     cq.cursor = cq.head;
     cq.visible_end = cq.tail;
@@ -137,7 +147,7 @@ int poll_plain(ibv_cq* handle, int most, ibv_wc* completions) {
   // On a CQ that locks, the device's mutex is all that a plain poll needs.
   const bool claims = cq.single_threaded || cq.poller.load(std::memory_order_relaxed) != pthread_t{};
   if (claims) enter_poll(cq);
-  Lock lock = cq.device->lock();
+  Lock lock = lock_for_poll(*cq.device);
   int count = 0;
   while (count < most) {
     if (cq.held() == 0) refill(cq);

@@ -136,7 +136,6 @@ SIMNIC_EXPORT ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* wanted) {
   qp->capacity = wanted->cap;
   qp->ring.resize(slots);
   qp->index_mask = slots - 1;
-  qp->creator = ::gettid();
   qp->locked_bytes = slots * kScatterEntryBytes * entries;
   ++static_cast<Pd*>(pd)->users;
   ++Cq::of(qp->send_cq).users;
@@ -160,6 +159,7 @@ SIMNIC_EXPORT int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* wanted, int mask) {
   if (next == IBV_QPS_RESET) qp.reset();
   if (next == IBV_QPS_ERR) qp.fail();
   qp.state = next;
+  if (next == IBV_QPS_RTS) qp.counter_waits = false;
   verb.device.reschedule();
   return 0;
 }

@@ -96,6 +96,7 @@ constexpr FaultSyntax kFaultSyntax[] = {
     {"zero-stamps", Fault::Kind::kZeroStamps},
     {"bad-tx-icrc", Fault::Kind::kBadTxIcrc},
     {"blind", Fault::Kind::kBlind},
+    {"stuck-poll", Fault::Kind::kStuckPoll},
     {"burst", Fault::Kind::kBurst, [](Fault& f, std::string_view v) { f.amount = parse_amount(v, 1, 1'000'000'000); }},
     {"empty-wakeup", Fault::Kind::kEmptyWakeup},
     {"clock-busy", Fault::Kind::kClockBusy},

@@ -65,6 +65,7 @@ struct Fault {
     kZeroStamps,
     kBadTxIcrc,
     kBlind,
+    kStuckPoll,
     kBurst,
     kEmptyWakeup,
     kClockBusy,

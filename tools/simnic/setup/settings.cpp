@@ -1,7 +1,6 @@
 #include "setup/settings.h"
 
 #include <fmt/core.h>
-#include <netinet/ether.h>
 
 #include <algorithm>
 #include <csignal>
@@ -55,14 +54,18 @@ void add_local(Draft& draft, Value text) {
 }
 
 void set_mac(Draft& draft, Value text) {
-  ether_addr mac{};
-  if (ether_aton_r(text.c_str(), &mac) == nullptr) throw UsageError("write it like 02:00:0a:00:00:01");
-  draft.port.mac = std::to_array(mac.ether_addr_octet);
+  draft.port.mac = wire::parse_mac(text);
+  if (!draft.port.mac) throw UsageError("write it like 02:00:0a:00:00:01");
 }
 
 void set_bond(Draft& draft, Value text) {
   draft.port.bond =
       one_of<BondView>(text, {{"rx", BondView::kReceived}, {"tx", BondView::kSent}, {"half", BondView::kEvenPorts}});
+}
+
+void set_start(Draft& draft, Value text) {
+  draft.port.traffic.start_delay =
+      text == "now" ? std::nullopt : std::optional(text == "attach" ? 0 : parse_duration(text));
 }
 
 void set_idle(Draft& draft, Value /*text*/) { draft.port.traffic = {.background = Background::kNone}; }
@@ -114,8 +117,7 @@ constexpr OptionRow kPortOptions[] = {
      [](Draft& d, Value v) { d.port.traffic.pace.burst = count32(v, 1, 1'000'000'000); }},
     {{"burst-gap", "TIME", "That pause"}, [](Draft& d, Value v) { d.port.traffic.pace.burst_gap = parse_duration(v); }},
     {{"count", "N", "End the traffic after N frames"}, [](Draft& d, Value v) { d.port.traffic.count = parse_count(v); }},
-    {{"start", "attach|now", "When paced traffic starts"},
-     [](Draft& d, Value v) { d.port.traffic.start_now = one_of<bool>(v, {{"attach", false}, {"now", true}}); }},
+    {{"start", "now|TIME", "Paced traffic starts with the card, or this long after a sniffer first attaches"}, set_start},
 };
 
 constexpr OptionRow kRunOptions[] = {
@@ -241,7 +243,7 @@ Settings make_settings(std::span<const Choice> choices, const std::string& folde
   for (DeviceSettings& device : draft.run.devices) {
     for (PortSettings& port : device.ports) complete_port(port, position++, folder);
   }
-  make_absolute(draft.run.stats_file, folder);
+  if (draft.run.stats_file != "-") make_absolute(draft.run.stats_file, folder);
   make_absolute(draft.run.link, folder);
   return draft.run;
 }

@@ -30,7 +30,7 @@ struct TrafficSettings {
   traffic::LoadOptions load;
   traffic::Pace pace;
   std::uint64_t count = traffic::kUnlimited;
-  bool start_now = false;
+  std::optional<Nanos> start_delay = 0;  // After the first sniffer attaches; none starts with the card.
 };
 
 struct PortSettings {

@@ -143,7 +143,7 @@ void DeviceFolder::write_port(const PortSettings& port, bool up) const {
     if (!profile.infiniband) put(fmt::format("{}/gid_attrs/ndevs/{}", folder, i), port.netdev());
   }
   const std::string netdev = netdev_path(port);
-  put(netdev + "/address", fmt::format("{:02x}", fmt::join(*port.mac, ":")));
+  put(netdev + "/address", wire::format_mac(*port.mac));
   put(netdev + "/mtu", std::to_string(port.mtu));
   put(netdev + "/operstate", up ? "up" : "down");
   put(netdev + "/carrier", up ? "1" : "0");
