@@ -28,6 +28,15 @@ struct ByteOrder {
   }
 };
 
+// Each record's place depends on the one before, so cache misses would come one after another. Most are of one size.
+inline void prefetch_records(std::span<const std::uint8_t> bytes, std::size_t next, std::size_t record_size) {
+  constexpr std::size_t kCacheLine = 64;
+  const std::size_t ahead = next + std::max(3 * record_size, 16 * kCacheLine);
+  if (ahead + kCacheLine >= bytes.size()) return;
+  __builtin_prefetch(bytes.data() + ahead);
+  __builtin_prefetch(bytes.data() + ahead + kCacheLine);
+}
+
 // A link type as files name it, and the way from its records to frames that wire::decode() reads.
 class LinkType {
  public:

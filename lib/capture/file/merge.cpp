@@ -82,6 +82,7 @@ void Merge::add(const std::string& path, bool listed) {
   auto input = std::make_unique<Input>(Input{.path = path});
   try {
     if (is_pipe(path)) {
+      has_pipe_ = true;
       input->reader = std::make_unique<Reader>(path, ReaderOptions{.stream = {.cancel_fd = options_.cancel_fd}});
     } else {
       input->time = open_by_any_name(path, {.buffer_size = kProbeBuffer})->peek_time().value_or(0);

@@ -40,6 +40,7 @@ class Merge {
   Nanos start_time();
 
   std::size_t file_count() const { return inputs_.size(); }
+  bool has_pipe() const { return has_pipe_; }
   // A file could not be read to its end: it was warned of, and results lack its later frames. Exit with status 1.
   bool damaged() const { return damaged_; }
 
@@ -59,6 +60,7 @@ class Merge {
   Input* current_ = nullptr;                    // Gave the last batch, and is out of the heap.
   std::uint64_t frames_given_ = 0;
   Nanos start_time_ = 0;
+  bool has_pipe_ = false;
   bool started_ = false;
   bool damaged_ = false;
 };

@@ -47,6 +47,7 @@ class Pcap final : public Format {
       }
       const std::size_t end = at + variant_.record_header_size + frame.captured;
       if (end > bytes.size()) break;
+      prefetch_records(bytes, end, end - at);
       const wire::Link link = link_type_.unwrap(frame, run.link);
       if (!run.add(frame, link)) break;
       at = end;

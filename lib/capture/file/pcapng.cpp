@@ -51,7 +51,10 @@ class Pcapng final : public Format {
   std::size_t parse(std::span<const std::uint8_t> bytes, FrameRun& run) override {
     std::size_t at = 0;
     try {
-      while (const std::size_t size = take_block(bytes.subspan(at), run)) at += size;
+      while (const std::size_t size = take_block(bytes.subspan(at), run)) {
+        at += size;
+        prefetch_records(bytes, at, size);
+      }
     } catch (const Error&) {
       if (run.count == 0) throw;
     }

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "rocesniff/base/units.h"
+#include "rocesniff/store/extract/batch_decoder.h"
 #include "rocesniff/store/extract/pairing.h"
 #include "rocesniff/wire/address_book.h"
 
@@ -15,7 +16,7 @@ class Chooser {
  public:
   Chooser(capture::Merge& merge, wire::DecodeOptions options, const Choice& choice,
           std::function<bool(const ChosenBatch&)> visit)
-      : merge_(merge), options_(std::move(options)), choice_(choice), visit_(std::move(visit)) {}
+      : decoder_(merge, std::move(options)), choice_(choice), visit_(std::move(visit)) {}
 
   void run() {
     if (choice_.selector.qps.empty()) {
@@ -37,7 +38,7 @@ class Chooser {
       const std::vector<wire::Frame>& frames = held_.back().frames;
       pairing.consume(frames, held_.back().packets);
       packets += frames.size();
-      bytes += static_cast<std::uint64_t>(frames.back().data - frames.front().data) + frames.back().captured;
+      bytes += held_.back().size();
       const bool stretch_ends = packets >= pairing.lead() || bytes >= kMostBytesInStretch;
       const bool watched = choice_.prompt && held_.back().file->pipe;
       if (stretch_ends || (watched && pairing.cheap_to_refresh())) pairing.refresh(chosen_until_);
@@ -57,19 +58,11 @@ class Chooser {
   }
 
   bool read_batch() {
-    std::optional<capture::FileBatch> next = stopped_ ? std::nullopt : merge_.next();
-    if (!next) return false;
-    choice_.filter.check(next->link);
     if (spare_.empty()) spare_.emplace_back();
-    ChosenBatch& batch = held_.emplace_back(std::move(spare_.back()));
+    if (stopped_ || !decoder_.exchange(spare_.back())) return false;
+    held_.push_back(std::move(spare_.back()));
     spare_.pop_back();
-    batch.frames.assign(next->frames.begin(), next->frames.end());
-    batch.packets.resize(batch.frames.size());
-    batch.link = options_.link = next->link;
-    batch.first_in_file = next->first_in_file;
-    batch.file = next->file;
-    batch.bytes = std::move(next->bytes);
-    wire::decode(batch.frames, options_, batch.packets);
+    choice_.filter.check(held_.back().link);
     return true;
   }
 
@@ -86,7 +79,6 @@ class Chooser {
     }
     stopped_ = stopped_ || !visit_(batch);
     chosen_until_ = batch.frames.back().time;
-    batch.bytes.reset();
     spare_.push_back(std::move(batch));
     held_.pop_front();
   }
@@ -118,14 +110,13 @@ class Chooser {
     return std::count(selector.qps.begin(), selector.qps.end(), packet.dest_qp) > 0;
   }
 
-  capture::Merge& merge_;
-  wire::DecodeOptions options_;
+  BatchDecoder decoder_;
   const Choice& choice_;
   std::function<bool(const ChosenBatch&)> visit_;
   std::optional<Pairing> pairing_;
   wire::AddressBook addresses_;
   std::deque<ChosenBatch> held_;
-  std::vector<ChosenBatch> spare_;  // For their vectors' storage.
+  std::vector<ChosenBatch> spare_;  // On their way back to the decoder, whose thread lets go of their bytes.
   Nanos chosen_until_ = std::numeric_limits<Nanos>::min();
   bool stopped_ = false;
 };

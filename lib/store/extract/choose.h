@@ -29,6 +29,11 @@ struct ChosenBatch {
   std::uint64_t first_in_file = 1;  // The number of frames[0].
   const capture::FileInfo* file = nullptr;
   std::shared_ptr<const void> bytes;  // Keeps the frames valid.
+
+  // Of its part of the file.
+  std::uint64_t size() const {
+    return static_cast<std::uint64_t>(frames.back().data - frames.front().data) + frames.back().captured;
+  }
 };
 
 // Reads and decodes everything once, and visits each batch in order until `visit` returns false. Logs a warning if a
