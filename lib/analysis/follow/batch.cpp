@@ -32,7 +32,7 @@ constexpr std::uint16_t kUnusualFlags =
   ++flow.packets;
   flow.bytes += frame.wire_length;
   flow.last_time = context.now;
-  flow.set(packet.icrc == wire::Icrc::kGood ? Flow::kGoodIcrc : 0);
+  if (!flow.has(Flow::kGoodIcrc) && packet.icrc == wire::Icrc::kGood) flow.set(Flow::kGoodIcrc);
 }
 
 // A SEND or WRITE in order, a READ response in order, or an ACK for something outstanding. False for all else.

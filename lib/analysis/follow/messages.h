@@ -63,7 +63,8 @@ void count_resent(Context& context, Slot slot);
 void count_duplicate(Context& context, Slot slot);
 
 inline void remember_ip_id(Flow& flow, std::uint16_t& newest, const wire::Packet& packet) {
-  flow.set(std::exchange(newest, packet.ip_id) != packet.ip_id ? Flow::kIpIdsVary : 0);
+  if (!flow.has(Flow::kIpIdsVary) && newest != packet.ip_id) flow.set(Flow::kIpIdsVary);
+  newest = packet.ip_id;
 }
 
 // Whether the IPv4 ID shows a packet to be a copy of one that was seen; nothing if this flow's IDs cannot tell.

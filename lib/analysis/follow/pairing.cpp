@@ -24,8 +24,12 @@ struct Candidates {
   Slot sole() const { return count == 1 ? last : kNoSlot; }
 };
 
+// Where a library gives every QP one port, some two QP numbers are bound to yield it by chance.
+bool port_is_fixed(const Way& way) { return way.sending_qps >= 8 && way.qps_on_first_port == way.sending_qps; }
+
 bool port_names_both(const Context& context, Slot flow, Slot other) {
-  return context.detail(flow).udp_port == udp_port_for(context.flow(flow).key.qp, context.flow(other).key.qp);
+  return !port_is_fixed(*context.detail(flow).way) && !port_is_fixed(*context.detail(flow).back) &&
+         context.detail(flow).udp_port == udp_port_for(context.flow(flow).key.qp, context.flow(other).key.qp);
 }
 
 // It may have sent this PSN, if only before the capture began or in one of its gaps.
@@ -95,9 +99,11 @@ void introduce(Context& context, Slot slot) {
   if (!context.flow(slot).paired()) {
     const Detail& detail = context.detail(slot);
     Candidates named;
-    context.unpaired.visit_port(detail.back, detail.udp_port, [&](Slot other) {
-      if (port_names_both(context, slot, other)) named.add(other);
-    });
+    if (!port_is_fixed(*detail.back)) {
+      context.unpaired.visit_port(detail.back, detail.udp_port, [&](Slot other) {
+        if (port_names_both(context, slot, other)) named.add(other);
+      });
+    }
     if (named.sole() == kNoSlot) return context.unpaired.add(slot);
     pair_flows(context, slot, named.sole(), PairedBy::kUdpPort);
   }
@@ -140,7 +146,7 @@ Match find_requester(const Context& context, Slot responder, const wire::Packet&
     return other != kNoSlot && other != responder && has_sent(context, other, response.psn) ? Match{other, by}
                                                                                             : Match{};
   };
-  if (named.count == 1) return {named.last, PairedBy::kUdpPort};
+  if (named.count == 1 && !port_is_fixed(*back)) return {named.last, PairedBy::kUdpPort};
   if (whole && fitting.count > 0)
     return if_sent(fitting.sole(), on_port == 1 && port != 0 ? PairedBy::kUdpPort : PairedBy::kAcks);
   // These hosts use one port both ways, so the requester has not been seen yet.

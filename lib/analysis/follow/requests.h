@@ -15,9 +15,10 @@ inline std::uint32_t probe_clock(Nanos time) { return static_cast<std::uint32_t>
   flow.next_psn = wire::psn_add(packet.psn, psns);
   flow.request_time = context.now;
   remember_ip_id(flow, flow.request_ip_id, packet);
-  const bool asks = packet.has(wire::Packet::kAckRequested);
   flow.clear(Flow::kToldQuiet | Flow::kAwaiting);
-  if (asks || (info.ends_message() && !flow.has(Flow::kAsksForAcks))) {
+  const bool asks = packet.has(wire::Packet::kAckRequested);
+  const bool needs_response = info.operation > wire::Operation::kWrite;
+  if (asks || needs_response || (info.ends_message() && !flow.has(Flow::kAsksForAcks))) {
     flow.set(Flow::kAwaiting | (asks ? Flow::kAsksForAcks : 0));
     // One request at a time is timed. A capture may show an ACK before its request, and then there is nothing to time.
     if (!flow.has(Flow::kProbing) && !wire::psn_before(packet.psn, flow.unacked_psn)) {

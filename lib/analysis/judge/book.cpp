@@ -111,7 +111,8 @@ void FindingBook::record(const Subject& subject, const Sign& sign, Nanos now) {
       return std::pair(severity_of(cause, finding.count), record.counts[static_cast<std::size_t>(cause)]);
     };
     ++record.counts[static_cast<std::size_t>(sign.cause)];
-    if (sign.cause == record.cause || weight(sign.cause) > weight(record.cause)) {
+    if (sign.cause == record.cause ? until >= record.facts_time : weight(sign.cause) > weight(record.cause)) {
+      record.facts_time = until;
       record.cause = sign.cause;
       record.facts = sign.facts;
     }

@@ -56,6 +56,7 @@ struct Case {
   Finding finding;  // Without words, and on the tracker's clock. Its id is 0 while it is below its threshold.
   Cause cause = Cause::kSequenceNak;  // The gravest, then the most frequent. The facts are its latest.
   Facts facts;
+  Nanos facts_time = kNever;
   std::array<std::uint32_t, kCauseCount> counts{};
   std::array<std::uint64_t, 3> places{};  // By Where.
   Endpoint from;

@@ -11,16 +11,22 @@ constexpr std::uint64_t kLeastPacketsForRate = 16;
 // Signals further apart belong to different spells of congestion.
 constexpr Nanos kSpellGap = kSecond;
 
-// A flow that is congested from its start has only its first packets to be compared with.
-void take_baseline(const Context& context, Slot slot, Congestion& congestion) {
+// The rate before the congestion, or for a flow that meets it at once, the rate of its first packets. A few packets
+// are a fair sample only if they are whole messages with the wait after each, so `until` is then the start of another.
+bool take_baseline(const Context& context, Slot slot, Nanos until, bool whole_messages) {
   const Flow& flow = context.flow(slot);
   const RateMark& mark = context.detail(slot).older_mark;
-  const Nanos span = elapsed(mark.time, flow.last_time);
-  if (flow.packets < kLeastPacketsForRate || span == 0 || flow.bytes == mark.bytes) return;
-  const double packet_bytes = static_cast<double>(flow.bytes) / static_cast<double>(flow.packets);
-  congestion.rate_before = static_cast<double>(flow.bytes - mark.bytes) / to_seconds(span);
-  congestion.usual_gap = static_cast<Nanos>(std::min(packet_bytes / congestion.rate_before, 1e3) * kSecond);
+  const Nanos span = elapsed(mark.time, until);
+  if (flow.bytes == mark.bytes || span == 0) return false;
+  const auto bytes = static_cast<double>(flow.bytes - mark.bytes);
+  const double packets = bytes / static_cast<double>(flow.bytes) * static_cast<double>(flow.packets);
+  if (packets < kLeastPacketsForRate * (whole_messages ? 1 : 4)) return false;
+  Congestion& congestion = *context.detail(slot).congestion;
+  congestion.rate_before = bytes / to_seconds(span);
+  congestion.surely_before = congestion.rate_before * packets / (packets + kLeastPacketsForRate / 2.0);
+  congestion.usual_gap = static_cast<Nanos>(static_cast<double>(span) / packets);
   congestion.window.all = congestion.window.to_last_signal = {};
+  return true;
 }
 
 Congestion& note_signal(Context& context, Slot slot, const wire::Address& sender, const wire::Address& receiver) {
@@ -30,7 +36,7 @@ Congestion& note_signal(Context& context, Slot slot, const wire::Address& sender
   if (elapsed(congestion.signal_time, context.now) > kSpellGap) {
     congestion.rate_before = congestion.lowest_rate = 0;
     congestion.unanswered_mark = kNever;
-    take_baseline(context, slot, congestion);
+    take_baseline(context, slot, flow.last_time, false);
   }
   const std::uint64_t signals = window.marks + window.cnps;
   if (signals == 0) {
@@ -120,12 +126,13 @@ void measure_rate(Context& context, Slot slot, const wire::Frame& frame, const w
   const Flow& flow = context.flow(slot);
   Congestion& congestion = *context.detail(slot).congestion;
   Throughput& all = congestion.window.all;
-  if (congestion.rate_before == 0 && flow.packets == kLeastPacketsForRate) take_baseline(context, slot, congestion);
+  const bool starts_message = wire::opcode_info(packet.opcode).starts_message();
   ++congestion.window.packets;
+  if (congestion.rate_before == 0 && take_baseline(context, slot, context.now, starts_message)) return;
   const Nanos gap = elapsed(flow.last_time, context.now);
   const Nanos usual = std::max(congestion.usual_gap, all.packets == 0 ? 0 : all.time / static_cast<Nanos>(all.packets));
   // A long wait between two messages is the application's, not the network's.
-  const bool idled = gap > 32 * usual && wire::opcode_info(packet.opcode).starts_message();
+  const bool idled = gap > 32 * usual && starts_message;
   if (flow.packets == 0 || idled) return;
   all.bytes += frame.wire_length;
   all.time += gap;
@@ -165,8 +172,8 @@ void judge_congestion(Context& context, Slot slot) {
   const double rate = about_way_back ? 0 : rate_in(window);
   if (rate > 0 && congestion.rate_before > 0)
     congestion.lowest_rate = congestion.lowest_rate == 0 ? rate : std::min(congestion.lowest_rate, rate);
-  const bool slowed =
-      !unanswered && signals >= 3 && rate > 0 && rate < (1 - limits.congestion_slowdown) * congestion.rate_before;
+  const bool slowed = !unanswered && signals >= 3 && rate > 0 && congestion.rate_before > 0 &&
+                      rate < (1 - limits.congestion_slowdown) * congestion.surely_before;
   const std::size_t senders =
       context.receivers.senders_around(about_way_back ? flow.key.src : flow.key.dst, window.first_time);
   Sign sign = sign_of(window, slowed ? Cause::kSlowedByCongestion : Cause::kCongestion, signals);

@@ -109,6 +109,7 @@ struct Congestion {
   Nanos unanswered_mark = kNever;
   Nanos usual_gap = 0;  // Between its packets, before.
   double rate_before = 0;
+  double surely_before = 0;  // Less a margin for the size of the sample.
   double lowest_rate = 0;
   Latency ce_to_cnp;
 };

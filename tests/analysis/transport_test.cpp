@@ -1,0 +1,275 @@
+#include "tap.h"
+
+namespace rocesniff::analysis {
+namespace {
+
+void lose_one(Tap& tap, const Qp& qp = {}, std::uint32_t psn = 10) {
+  tap.exchange(qp, psn - 2, 2);
+  tap.send(qp, psn + 1);
+  tap.ack(qp, psn, wire::kNakSequence);
+  tap.exchange(qp, psn, 2);
+}
+
+void fall_silent(Tap& tap, int retries, const Qp& qp = {}) {
+  tap.exchange(qp, 0, 5);
+  tap.send(qp, 5);
+  tap.retry(qp, 5, retries);
+}
+
+TEST(Transport, MeasuresMessagesAndLatency) {
+  Tap tap;
+  tap.show(Tap::request({}, op::kWriteFirst, 0xffffff, 2048));
+  tap.show(Tap::request({}, op::kWriteLast, 0, 5));
+  tap.ack({}, 0);
+  tap.exchange({}, 1, 1);
+  const Connection connection = tap.tracker.connections().at(0);
+  EXPECT_EQ(connection.mtu, 2048U);
+  EXPECT_EQ(connection.a_to_b.messages, 2U);
+  EXPECT_EQ(connection.a_to_b.smallest_message, 100U);
+  EXPECT_EQ(connection.a_to_b.largest_message, 2053U);
+  EXPECT_EQ(connection.a_to_b.ack_latency.samples, 2U);
+  EXPECT_EQ(connection.a_to_b.ack_latency.mean(), 10 * kMicrosecond);
+}
+
+TEST(Transport, AReadTakesManyPsnsBeforeTheMtuIsKnown) {
+  Tap tap;
+  tap.read({}, 0, 1024);
+  tap.send({}, 2);
+  tap.show(Tap::response({}, op::kReadResponseFirst, 0, 512));
+  tap.show(Tap::response({}, op::kReadResponseLast, 1, 512));
+  tap.ack({}, 2);
+  EXPECT_THAT(tap.finish(), IsEmpty());
+  EXPECT_EQ(tap.tracker.totals().payload_bytes, 1124U);
+}
+
+TEST(Transport, AnAckMayBeRecordedBeforeItsRequest) {
+  Tap tap;
+  tap.exchange({}, 0, 1);
+  tap.ack({}, 1);
+  tap.send({}, 1);
+  tap.now += 5 * kSecond;
+  tap.exchange({}, 2, 1);
+  EXPECT_THAT(tap.finish(), IsEmpty());
+  EXPECT_EQ(tap.tracker.connections().at(0).a_to_b.ack_latency.max, 10 * kMicrosecond);
+}
+
+TEST(Transport, AMirrorsCopiesAreNeitherResendsNorMoreNaks) {
+  Tap tap;
+  tap.copies = 2;
+  lose_one(tap);
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
+  const Totals totals = tap.tracker.totals();
+  EXPECT_EQ(totals.resent, 1U);
+  EXPECT_EQ(totals.seq_naks, 1U);
+  EXPECT_EQ(totals.payload_bytes, 400U);
+}
+
+TEST(Transport, OneDirectionShowsLossButNoSilence) {
+  Tap tap;
+  for (const std::uint32_t psn : {0, 1, 3, 4, 2, 3, 4, 5}) tap.send({}, psn);
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
+  EXPECT_EQ(tap.tracker.findings()[0].where, Where::kBeforeCapture);
+  EXPECT_EQ(tap.tracker.totals().resent, 2U);
+  EXPECT_EQ(tap.tracker.totals().timeouts, 0U);
+}
+
+TEST(Transport, ANakCountsThoughTheCaptureWasBlind) {
+  Tap tap;
+  tap.tracker.blind();
+  lose_one(tap);
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
+  EXPECT_THAT(tap.tracker.findings()[0].frames, ElementsAre(5, 6));
+}
+
+TEST(Transport, APauseOrThinningLeavesNoFinding) {
+  Tap paused;
+  paused.exchange({}, 1000, 5);
+  paused.tracker.restart();
+  paused.now = 0;
+  paused.exchange({}, 900, 5);
+  EXPECT_THAT(paused.finish(), IsEmpty());
+  EXPECT_EQ(paused.tracker.totals().resent, 0U);
+
+  Tap thinned;
+  thinned.tracker.set_thinned(true);
+  thinned.exchange({}, 0, 5);
+  thinned.exchange({}, 500, 5);
+  EXPECT_THAT(thinned.finish(), IsEmpty());
+}
+
+TEST(Transport, OneLongRnrWaitIsAWarningWithItsCost) {
+  Tap tap;
+  tap.send({}, 0);
+  EXPECT_TRUE(tap.ack({}, 0, wire::kRnrNak).has(Tag::kNotable));
+  tap.retry({}, 0, 1, 656 * kMillisecond);
+  tap.ack({}, 0);
+  EXPECT_THAT(tap.finish(), ElementsAre("receiver_not_ready warning"));
+  EXPECT_NEAR(to_seconds(tap.tracker.findings()[0].time_cost), 0.656, 0.001);
+  EXPECT_EQ(tap.tracker.totals().timeouts, 0U);
+}
+
+TEST(Silence, IsReportedAtTheThirdRetryAndEndsWithAnAnswer) {
+  Tap tap;
+  std::vector<Finding> taken;
+  fall_silent(tap, 2);
+  tap.tracker.take_findings(taken);
+  EXPECT_THAT(taken, IsEmpty());
+  tap.retry({}, 5, 1);
+  tap.tracker.take_findings(taken);
+  EXPECT_THAT(verdicts(taken), ElementsAre("peer_silent error"));
+  EXPECT_EQ(tap.snapshot().active_findings.at(0).peer, host(2));
+  tap.ack({}, 5);
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning", "peer_silent info"));
+}
+
+TEST(Silence, QuickRetriesThatRecoverAreOnlyLoss) {
+  Tap tap;
+  fall_silent(tap, 0);
+  for (const Nanos wait : {2, 4, 8, 16}) tap.retry({}, 5, 1, wait * kMillisecond);
+  tap.ack({}, 5);
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
+  EXPECT_EQ(tap.tracker.totals().timeouts, 4U);
+}
+
+TEST(Silence, ManyQpsTowardsOnePeerAreOneFinding) {
+  Tap tap;
+  for (std::uint32_t i = 0; i < 40; ++i) fall_silent(tap, 4, {100 + i, 200 + i});
+  EXPECT_THAT(tap.finish(), ElementsAre("peer_silent error", "single_path info"));
+  EXPECT_EQ(tap.tracker.findings()[0].connection_count, 40U);
+  EXPECT_EQ(tap.tracker.findings()[0].count, 160U);
+}
+
+TEST(Silence, ACancelledJobRaisesNothing) {
+  Tap killed;
+  fall_silent(killed, 2);
+  killed.tracker.tick(killed.now + kMinute);
+  EXPECT_THAT(killed.finish(), IsEmpty());
+
+  Tap disconnected;
+  disconnected.connect({}, 1);
+  fall_silent(disconnected, 0);
+  disconnected.cm(Qp{}.route.reversed(), {.kind = wire::CmKind::kDreq, .qp = Qp{}.own});
+  disconnected.retry({}, 5, 7);
+  EXPECT_THAT(disconnected.finish(), IsEmpty());
+}
+
+TEST(Silence, IsWithheldOnlyWhenAnswersAreLessCoveredThanRequests) {
+  for (const auto& [rx, tx, findings] :
+       {std::tuple(0.05, 1.0, 0U), std::tuple(0.1, 0.1, 1U), std::tuple(1.0, 0.1, 1U)}) {
+    Tap tap;
+    tap.tracker.set_coverage(rx, tx);
+    fall_silent(tap, 7);
+    EXPECT_EQ(tap.finish().size(), findings) << rx << " " << tx;
+  }
+}
+
+TEST(Silence, NamesOurOwnPort) {
+  Tap tap;
+  fall_silent(tap, 7);
+  tap.tracker.note_outage({PortOutage::Cause::kDown, tap.now - kHour, tap.now - kMinute});
+  tap.tracker.note_outage({PortOutage::Cause::kPaused, tap.now - kSecond, tap.now});
+  EXPECT_THAT(tap.tracker.findings().at(0).summary, HasSubstr("own port was paused"));
+}
+
+TEST(Silence, AQuietConnectionIsToldOnce) {
+  Tap tap;
+  std::vector<QuietConnection> quiet;
+  tap.tracker.take_quiet(quiet);
+  tap.exchange({0x31, 0x32}, 5000, 5);
+  fall_silent(tap, 0);
+  for (int i = 1; i <= 4; ++i) tap.tracker.tick(tap.now + i * kSecond);
+  tap.tracker.take_quiet(quiet);
+  ASSERT_EQ(quiet.size(), 1U);
+  EXPECT_EQ(quiet[0].connection.b.qp, 0x22U);
+}
+
+TEST(Integrity, OneDamagedPacketIsCorruptionAndNotLoss) {
+  Tap tap;
+  tap.exchange({}, 0, 5);
+  tap.show(Tap::request({}, op::kSendOnly, 5, 100), true);
+  tap.send({}, 6);
+  tap.ack({}, 5, wire::kNakSequence);
+  tap.exchange({}, 5, 2);
+  EXPECT_THAT(tap.finish(), ElementsAre("icrc_errors warning"));
+}
+
+TEST(Congestion, ACnpIsChargedToTheFlowThatItSlows) {
+  Tap tap;
+  Qp marked;
+  marked.route.traffic_class |= 3;
+  tap.exchange({}, 0, 5);
+  tap.send(marked, 5);
+  tap.show(wire::cnp_for(marked.route.reversed(), marked.own));
+  for (const FlowSeries& series : tap.snapshot().series)
+    EXPECT_EQ(series.counts.cnp, series.qp == marked.far ? 1U : 0U);
+  const Traffic data = tap.tracker.connections().at(0).a_to_b;
+  EXPECT_EQ(data.cnp, 1U);
+  EXPECT_EQ(data.ce_to_cnp.max, 10 * kMicrosecond);
+  EXPECT_THAT(tap.finish(), IsEmpty());
+}
+
+// Bursts of eight packets, every fourth of them marked and answered, with a wait after each burst.
+std::vector<std::string> congested_bursts(Nanos wait_before, Nanos wait_after) {
+  Tap tap;
+  Qp marked;
+  marked.route.traffic_class |= 3;
+  for (std::uint32_t psn = 0; psn < 400; ++psn) {
+    const std::uint8_t opcode = psn % 8 == 0 ? op::kWriteFirst : psn % 8 == 7 ? op::kWriteLast : op::kWriteMiddle;
+    tap.show(Tap::request(psn % 4 == 1 ? marked : Qp{}, opcode, psn, 256));
+    if (psn % 4 == 1) tap.show(wire::cnp_for(marked.route.reversed(), marked.own));
+    if (psn % 8 != 7) continue;
+    tap.ack({}, psn);
+    tap.now += psn < 100 ? wait_before : wait_after;
+  }
+  return tap.finish();
+}
+
+TEST(Congestion, IsAWarningOnlyWhenTheRateFalls) {
+  EXPECT_THAT(congested_bursts(200 * kMicrosecond, 200 * kMicrosecond), ElementsAre("congestion info"));
+  EXPECT_THAT(congested_bursts(0, 300 * kMicrosecond), ElementsAre("congestion warning"));
+  EXPECT_THAT(congested_bursts(0, 5 * kMillisecond), ElementsAre("congestion info")) << "the application idles";
+}
+
+TEST(Settings, ThresholdsAndMutesDecideWhatIsReported) {
+  const auto findings_with = [](void (Settings::*apply)(std::string_view), std::string_view text) {
+    Settings settings;
+    (settings.*apply)(text);
+    Tap tap(settings);
+    lose_one(tap);
+    return tap.finish().size();
+  };
+  EXPECT_EQ(findings_with(&Settings::set_threshold, "loss_events=2"), 0U);
+  EXPECT_EQ(findings_with(&Settings::mute, "packet_loss"), 0U);
+  EXPECT_EQ(findings_with(&Settings::mute, "192.0.2.2"), 0U);
+  EXPECT_EQ(findings_with(&Settings::mute, "packet_loss@192.0.2.3"), 1U);
+  EXPECT_EQ(findings_with(&Settings::mute, "incast@192.0.2.2"), 1U);
+  EXPECT_ANY_THROW(Settings{}.mute("packet_los"));
+  EXPECT_ANY_THROW(Settings{}.set_threshold("loss_events"));
+  EXPECT_ANY_THROW(Settings{}.expect_dscp("106"));
+  for (const ThresholdInfo& info : threshold_table()) {
+    Settings settings;
+    settings.set_threshold(std::string(info.name) + "=" + info.value_in({}));
+    EXPECT_EQ(settings.thresholds.*info.field, Thresholds{}.*info.field) << info.name;
+  }
+}
+
+TEST(Findings, OneThatStopsIsOverAndTheNextIsAnother) {
+  Tap tap;
+  std::vector<Finding> taken;
+  tap.tracker.set_system_offset(kHour);
+  lose_one(tap);
+  tap.tracker.take_findings(taken);
+  tap.tracker.tick(tap.now += 2 * kMinute);
+  tap.tracker.take_findings(taken);
+  lose_one(tap, {}, 14);
+  tap.tracker.take_findings(taken);
+  ASSERT_EQ(taken.size(), 3U);
+  EXPECT_NEAR(to_seconds(taken[0].first_time), 4600, 0.001);
+  EXPECT_EQ(taken[1].id, taken[0].id);
+  EXPECT_FALSE(taken[1].active);
+  EXPECT_NE(taken[2].id, taken[0].id);
+  EXPECT_EQ(tap.tracker.totals().findings[index(Kind::kPacketLoss)], 2U);
+}
+
+}  // namespace
+}  // namespace rocesniff::analysis
