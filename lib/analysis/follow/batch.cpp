@@ -97,7 +97,7 @@ void follow_transport(Context& context, Slot slot, const Packet& packet) {
   }
   if (flow.packets == 0) flow.set(Flow::kUnreviewed);
   const bool trusted = packet.icrc != wire::Icrc::kBad || note_bad_icrc(context, slot, packet);
-  if (packet.has(Packet::kCongested)) note_mark(context, slot);
+  if (packet.has(Packet::kCongested)) note_mark(context, slot, packet);
   if (flow.has(Flow::kCongested)) measure_rate(context, slot, frame, packet);
   // A damaged packet's PSN is believed only where it is the one expected.
   if (trusted || packet.has(Packet::kCnp) || (follows_on(context, slot, packet) && wire::is_ack(packet.syndrome))) {

@@ -93,13 +93,17 @@ Sign sign_of(const Congestion::Window& window, Cause cause, std::uint64_t count)
 
 }  // namespace
 
-void note_mark(Context& context, Slot slot) {
+void note_mark(Context& context, Slot slot, const wire::Packet& packet) {
   const FlowKey& key = context.flow(slot).key;
   Detail& detail = context.detail(slot);
-  Congestion& congestion = note_signal(context, slot, key.src, key.dst);
-  ++congestion.window.marks;
   ++detail.counts.ce;
   detail.way->mark_time = context.now;
+  // Nothing can slow these down, so their marks call for no answer.
+  if (packet.has(wire::Packet::kCnp | wire::Packet::kMad) ||
+      wire::opcode_info(packet.opcode).operation == wire::Operation::kAck)
+    return;
+  Congestion& congestion = note_signal(context, slot, key.src, key.dst);
+  ++congestion.window.marks;
   // A card answers a mark at once or not at all.
   if (elapsed(congestion.unanswered_mark, context.now) > kShortReview) congestion.unanswered_mark = context.now;
 }
@@ -126,8 +130,9 @@ void measure_rate(Context& context, Slot slot, const wire::Frame& frame, const w
   const Flow& flow = context.flow(slot);
   Congestion& congestion = *context.detail(slot).congestion;
   Throughput& all = congestion.window.all;
-  const bool starts_message = wire::opcode_info(packet.opcode).starts_message();
-  ++congestion.window.packets;
+  const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
+  const bool starts_message = info.starts_message();
+  congestion.window.packets += info.operation != wire::Operation::kAck && info.operation != wire::Operation::kCnp;
   if (congestion.rate_before == 0 && take_baseline(context, slot, context.now, starts_message)) return;
   const Nanos gap = elapsed(flow.last_time, context.now);
   const Nanos usual = std::max(congestion.usual_gap, all.packets == 0 ? 0 : all.time / static_cast<Nanos>(all.packets));

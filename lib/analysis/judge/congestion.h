@@ -5,7 +5,7 @@
 // CE marks and CNPs, and what they did to a flow's rate.
 namespace rocesniff::analysis {
 
-void note_mark(Context& context, Slot slot);
+void note_mark(Context& context, Slot slot, const wire::Packet& packet);
 // `slot` is the CNP's own flow.
 void note_cnp(Context& context, Slot slot, const wire::Packet& packet);
 // For each packet of a flow that is congested.

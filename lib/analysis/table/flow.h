@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "rocesniff/analysis/connection.h"
 #include "rocesniff/analysis/table/episodes.h"
@@ -113,13 +114,18 @@ static_assert(sizeof(Flow) == 192 && offsetof(Flow, last_time) == 64 && offsetof
 struct Reads {
   std::array<std::uint32_t, 16> starts{};
   std::uint64_t count = 0;
+  std::uint32_t forgotten = 0;   // The highest start that has made way.
   std::uint32_t last_start = 0;  // Of the one with the highest PSN.
   std::uint32_t last_end = 0;
   std::uint32_t last_length = 0;
   bool open = false;  // How many PSNs the last one took is not known yet.
 
   std::span<const std::uint32_t> known() const { return {starts.data(), std::min<std::size_t>(count, starts.size())}; }
-  void add(std::uint32_t psn) { starts[count++ % starts.size()] = psn; }
+  void add(std::uint32_t psn) {
+    const std::uint32_t dropped = std::exchange(starts[count++ % starts.size()], psn);
+    if (count > starts.size() && (count == starts.size() + 1 || wire::psn_before(forgotten, dropped)))
+      forgotten = dropped;
+  }
   // Where the first READ in the range starts; its end if there is none.
   std::uint32_t first_in(PsnRange range) const {
     for (const std::uint32_t start : known()) {
@@ -128,9 +134,7 @@ struct Reads {
     return range.end;
   }
   // No READ from `psn` on has been forgotten.
-  bool reach_back_to(std::uint32_t psn) const {
-    return count <= starts.size() || !wire::psn_before(psn, starts[count % starts.size()]);
-  }
+  bool reach_back_to(std::uint32_t psn) const { return count <= starts.size() || wire::psn_before(forgotten, psn); }
 };
 
 // Where a flow first sent a packet of some size.
