@@ -103,7 +103,9 @@ RC_GTEST_PROP(RandomMishaps, GoodputAndResendsAreExactInAWholeCapture, ()) {
   const std::vector<wire::Frame> frames = scenario.recording.frames();
   const Outcome outcome = play(frames);
   RC_ASSERT(outcome.totals.payload_bytes == scenario.totals.payload_bytes);
-  RC_ASSERT(outcome.totals.resent == payload_and_resent(frames).second);
+  // A resend that is overtaken at once has an old IP ID, just as a mirror's copy has.
+  RC_ASSERT(outcome.totals.resent + outcome.totals.duplicates == payload_and_resent(frames).second);
+  RC_ASSERT(outcome.totals.duplicates == 0U || mishaps.reordering > 0);
   RC_ASSERT(outcome.totals.seq_naks == scenario.totals.seq_naks);
   RC_ASSERT(scenario.totals.seq_naks == 0U || blames_network(outcome));
 }

@@ -42,6 +42,31 @@ TEST(Transport, AReadTakesManyPsnsBeforeTheMtuIsKnown) {
   EXPECT_EQ(tap.tracker.totals().payload_bytes, 1124U);
 }
 
+TEST(Transport, ARequestLostBehindAReadOfUnknownSpanIsNewWhenItComes) {
+  Tap tap;
+  tap.read({}, 0, 2048);
+  tap.send({}, 3);
+  tap.show(Tap::response({}, op::kReadResponseFirst, 0, 1024));
+  tap.show(Tap::response({}, op::kReadResponseLast, 1, 1024));
+  tap.ack({}, 2, wire::kNakSequence);
+  tap.exchange({}, 2, 2);
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
+  EXPECT_EQ(tap.tracker.findings()[0].where, Where::kBeforeCapture);
+  EXPECT_EQ(tap.tracker.totals().payload_bytes, 2248U);
+}
+
+TEST(Transport, TheFirstReadResponseMayBeTheOneThatIsLost) {
+  Tap tap;
+  tap.read({}, 0, 100);
+  tap.exchange({}, 1, 1);
+  for (const std::uint32_t psn : {2, 0}) {
+    tap.read({}, psn, 100);
+    tap.show(Tap::response({}, op::kReadResponseOnly, psn, 100));
+  }
+  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
+  EXPECT_EQ(tap.tracker.totals().payload_bytes, 300U);
+}
+
 TEST(Transport, AnAckMayBeRecordedBeforeItsRequest) {
   Tap tap;
   tap.exchange({}, 0, 1);

@@ -48,7 +48,9 @@ void start_requests(Context& context, Slot slot, const wire::Packet& packet) {
 }
 
 // Decides how many PSNs the last READ took, now that the next request has come.
-void settle_read(Flow& flow, Detail& detail, const wire::Packet& packet) {
+void settle_read(Context& context, Slot slot, const wire::Packet& packet) {
+  Flow& flow = context.flow(slot);
+  Detail& detail = context.detail(slot);
   Reads& reads = *detail.reads;
   const bool length_known = reads.last_length != Flow::kSizeUnknown;
   const std::uint32_t most =
@@ -60,7 +62,10 @@ void settle_read(Flow& flow, Detail& detail, const wire::Packet& packet) {
   } else if (wire::psn_before(packet.psn, flow.next_psn)) {
     return;
   } else {
-    flow.next_psn = wire::psn_before(furthest, packet.psn) ? furthest : packet.psn;
+    // With a larger MTU, some of these PSNs belong to requests that have yet to come.
+    const PsnRange doubtful{flow.next_psn, wire::psn_before(furthest, packet.psn) ? furthest : packet.psn};
+    if (!doubtful.empty()) open_request_hole(context, slot, doubtful, false);
+    flow.next_psn = doubtful.end;
   }
   reads.last_end = flow.next_psn;
   reads.open = false;
@@ -85,11 +90,12 @@ bool is_copy(const Context& context, Slot slot, const wire::Packet& packet, std:
   const bool resending = recovery != nullptr && recovery->resending;
   if (nak.psn == packet.psn || (resending && packet.psn == recovery->cursor)) return false;
   if (detail.request_holes.find(packet.psn) != nullptr) return false;
+  if (is_read(packet) && (!detail.reads || detail.reads->never_had(packet.psn))) return false;
   const auto silence = static_cast<double>(elapsed(flow.request_time, context.now));
   const bool at_once = silence < context.limits().timeout_silence;
   const bool off_course = resending || (recovery != nullptr && recovery->late_run > 0);
   const bool same_as_last = end == (off_course ? recovery->cursor : flow.next_psn);
-  const bool has_copies = detail.counts.duplicates > 0;
+  const bool has_copies = detail.counts.duplicates > 2;
   if (const std::optional<bool> old = has_old_ip_id(flow, flow.request_ip_id, packet)) {
     // Resends may overtake each other too.
     if (recovery != nullptr && elapsed(recovery->rewind_time, context.now) < kSecond && !has_copies) {
@@ -123,9 +129,8 @@ bool fill_request_hole(Context& context, Slot slot, PsnRange psns) {
 // A READ for the rest of an earlier one has a PSN that no request has had.
 bool is_new_read(Detail& detail, const wire::Packet& packet) {
   Reads& reads = on_demand(detail.reads);
-  const auto known = reads.known();
-  if (std::find(known.begin(), known.end(), packet.psn) != known.end() || !reads.reach_back_to(packet.psn))
-    return false;
+  if (!reads.never_had(packet.psn)) return false;
+  if (reads.count == 0) reads.last_start = reads.last_end = packet.psn;
   reads.add(packet.psn);
   return true;
 }
@@ -167,7 +172,7 @@ void follow_old_psn(Context& context, Slot slot, const wire::Packet& packet) {
 void follow_request(Context& context, Slot slot, const wire::Packet& packet) {
   Flow& flow = context.flow(slot);
   Detail& detail = context.detail(slot);
-  if (detail.reads && detail.reads->open) settle_read(flow, detail, packet);
+  if (detail.reads && detail.reads->open) settle_read(context, slot, packet);
   if (!flow.has(Flow::kRequests) || (packet.psn != flow.next_psn && lost_track(context, slot, packet))) {
     start_requests(context, slot, packet);
   }
@@ -175,7 +180,7 @@ void follow_request(Context& context, Slot slot, const wire::Packet& packet) {
 
   if (detail.recovery) note_caught_up(context, slot);
   if (packet.psn != flow.next_psn) {
-    open_request_hole(context, slot, {flow.next_psn, packet.psn});
+    open_request_hole(context, slot, {flow.next_psn, packet.psn}, true);
     flow.message_bytes = Flow::kSizeUnknown;
   }
   accept_request(context, slot, flow, packet, wire::opcode_info(packet.opcode), psns_taken(detail, packet));

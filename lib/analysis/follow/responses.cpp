@@ -53,13 +53,21 @@ void note_response_jump(Context& context, Slot slot, const wire::Packet& packet)
   open_response_hole(context, slot, missing, certain);
 }
 
-// The first response of all may be a middle one, or answer a later READ than the first.
-std::uint32_t first_response_due(const Context& context, Slot slot, std::uint32_t psn) {
-  const Flow* peer = context.peer(slot);
-  const bool from_the_start = peer != nullptr && !context.flow(slot).has(Flow::kReadResponses) &&
-                              peer->has(Flow::kRequests) && context.detail(context.flow(slot).peer).reads &&
-                              peer->outstanding().contains(psn);
-  return from_the_start ? peer->unacked_psn : psn;
+// The first response that is seen may be a middle one, or answer a later READ than the first.
+void start_responses(Context& context, Slot slot, std::uint32_t psn) {
+  Flow& flow = context.flow(slot);
+  Holes& holes = context.detail(slot).response_holes;
+  while (!holes.empty()) give_up_on_hole(context, slot, holes);
+  flow.next_response = psn;
+  if (!flow.has(Flow::kReadResponses)) {
+    const Reads* reads = flow.paired() ? context.detail(flow.peer).reads.get() : nullptr;
+    const PsnRange earlier{wire::psn_add(psn, -kPsnWindow / 4), psn};
+    if (reads != nullptr) flow.next_response = reads->first_in(earlier);
+    if (reads == nullptr) open_response_hole(context, slot, earlier, false);
+  }
+  flow.response_bytes = Flow::kSizeUnknown;
+  flow.clear(Flow::kMidResponse);
+  flow.set(Flow::kReadResponses);
 }
 
 // A hole among the responses may span the PSNs of other operations, which the end of a response now shows.
@@ -84,11 +92,7 @@ bool follow_read_response(Context& context, Slot slot, const wire::Packet& packe
                            !asked_again_lately(context, slot);
   if (!flow.has(Flow::kReadResponses) || std::abs(ahead) > 16 * kPsnWindow || newly_asked ||
       (ahead != 0 && flow.response_time <= context.restart_time)) {
-    while (!detail.response_holes.empty()) give_up_on_hole(context, slot, detail.response_holes);
-    flow.next_response = first_response_due(context, slot, packet.psn);
-    flow.response_bytes = Flow::kSizeUnknown;
-    flow.clear(Flow::kMidResponse);
-    flow.set(Flow::kReadResponses);
+    start_responses(context, slot, packet.psn);
   }
   if (!wire::psn_before(packet.psn, flow.next_response)) {
     if (packet.psn != flow.next_response) {

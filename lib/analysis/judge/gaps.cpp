@@ -43,8 +43,8 @@ std::uint64_t frame_of(const Context& context, const Hole& hole) {
   return context.frame() - (static_cast<std::uint32_t>(context.frame()) - hole.frame);
 }
 
-void open_request_hole(Context& context, Slot slot, PsnRange psns) {
-  open_hole(context, slot, context.detail(slot).request_holes, psns, true);
+void open_request_hole(Context& context, Slot slot, PsnRange psns, bool certain) {
+  open_hole(context, slot, context.detail(slot).request_holes, psns, certain);
   context.flow(slot).set(Flow::kWatched);
 }
 

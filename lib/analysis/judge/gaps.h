@@ -5,7 +5,7 @@
 // Missing PSNs by themselves are never the network's fault: only a NAK or a resend shows that.
 namespace rocesniff::analysis {
 
-void open_request_hole(Context& context, Slot slot, PsnRange psns);
+void open_request_hole(Context& context, Slot slot, PsnRange psns, bool certain);
 void open_response_hole(Context& context, Slot slot, PsnRange psns, bool certain);
 // Holes that the receiver has acknowledged were the capture's.
 void close_acknowledged_holes(Context& context, Slot slot);

@@ -34,8 +34,13 @@ struct FlowKey {
 inline FlowKey key_of(const wire::Packet& packet) { return {packet.src, packet.dst, packet.dest_qp}; }
 
 inline std::uint32_t hash_flow(const wire::Address& src, const wire::Address& dst, std::uint32_t qp) {
-  const std::uint64_t mixed = (src.hash() + std::rotl(dst.hash(), 23) + qp) * 0x9e3779b97f4a7c15;
-  return static_cast<std::uint32_t>((mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> 32);
+  const auto mix = [](std::uint64_t a, std::uint64_t b) {
+    const __uint128_t product = __uint128_t{a ^ 0x9e3779b97f4a7c15} * (b ^ 0xc2b2ae3d27d4eb4f);
+    return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+  };
+  const std::uint64_t ends = mix(src.back() + std::rotl(src.front(), 29), dst.back() + std::rotl(dst.front(), 29));
+  const std::uint64_t hash = mix(ends + qp, 0);
+  return static_cast<std::uint32_t>(hash ^ hash >> 32);
 }
 
 struct FlowKeyHash {
@@ -132,6 +137,9 @@ struct Reads {
       if (range.contains(start)) range.end = start;
     }
     return range.end;
+  }
+  bool never_had(std::uint32_t psn) const {
+    return reach_back_to(psn) && std::find(known().begin(), known().end(), psn) == known().end();
   }
   // No READ from `psn` on has been forgotten.
   bool reach_back_to(std::uint32_t psn) const { return count <= starts.size() || wire::psn_before(forgotten, psn); }
