@@ -31,18 +31,24 @@ const bitRate = (bits) => scaled(bits, ["b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s"], 
 // Drag across a chart to see that stretch of time; click to see all of it again.
 const dragToZoom = {
   id: "dragToZoom",
-  afterEvent(chart, args) {
-    const { type, x } = args.event;
-    if (type === "mousedown") chart.drag = { from: x, to: x };
-    if (!chart.drag) return;
-    chart.drag.to = x ?? chart.drag.to;
-    const ends = [chart.drag.from, chart.drag.to].sort((a, b) => a - b);
-    args.changed = true;
-    if (type === "mouseup" || type === "mouseout") chart.drag = null;
-    if (type !== "mouseup") return;
-    const [min, max] = ends[1] - ends[0] > 4 ? ends.map((pixel) => chart.scales.x.getValueForPixel(pixel)) : [];
-    Object.assign(chart.options.scales.x, { min, max });
-    setTimeout(() => chart.update());
+  afterInit(chart) {
+    const { canvas } = chart;
+    canvas.onpointerdown = ({ offsetX, offsetY }) => {
+      if (offsetY >= chart.chartArea.top) chart.drag = { from: offsetX, to: offsetX };
+    };
+    canvas.onpointermove = ({ offsetX }) => {
+      if (!chart.drag) return;
+      chart.drag.to = offsetX;
+      chart.draw();
+    };
+    canvas.onpointerup = canvas.onpointerleave = ({ offsetX }) => {
+      if (!chart.drag) return;
+      const ends = [chart.drag.from, offsetX].sort((a, b) => a - b);
+      const [min, max] = ends[1] - ends[0] > 4 ? ends.map((pixel) => chart.scales.x.getValueForPixel(pixel)) : [];
+      chart.drag = null;
+      Object.assign(chart.options.scales.x, { min, max });
+      chart.update();
+    };
   },
   afterDraw({ ctx, drag, chartArea }) {
     if (!drag) return;
@@ -61,7 +67,6 @@ function draw(id, type, datasets, { y, label }) {
     options: {
       animation: false,
       maintainAspectRatio: false,
-      events: ["mousedown", "mousemove", "mouseup", "mouseout", "click", "touchstart"],
       interaction: { mode: "nearest", intersect: false },
       scales: {
         x: {

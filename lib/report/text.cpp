@@ -14,8 +14,8 @@ namespace {
 
 constexpr std::size_t kScreenLines = 36;
 // Findings stop being given in full, and then stop altogether, where they would crowd out the connections.
-constexpr std::size_t kLastLineForFullFindings = 16;
-constexpr std::size_t kLastLineForFindings = 26;
+constexpr std::size_t kLastLineForFullFindings = 20;
+constexpr std::size_t kLastLineForFindings = 28;
 constexpr std::size_t kMostConnectionsOnScreen = 10;
 
 constexpr std::string_view kBold = "1";

@@ -21,8 +21,17 @@ for (const canvas of document.querySelectorAll("canvas")) {
   const series = Chart.getChart(canvas).data.datasets.map((set) => [set.label, set.data]);
   drawn[canvas.id] = { inked: pixels.some((value) => value > 0), series: Object.fromEntries(series) };
 }
+const plot = Chart.getChart("psn0");
+const box = plot.canvas.getBoundingClientRect();
+const drag = (from, to) => {
+  for (const [type, x] of [["pointerdown", from], ["pointerup", to]]) {
+    plot.canvas.dispatchEvent(new PointerEvent(type, { clientX: box.left + x, clientY: box.top + 100 }));
+  }
+  return plot.scales.x.max - plot.scales.x.min;
+};
+const spans = [plot.scales.x.max - plot.scales.x.min, drag(200, 250), drag(200, 200)];
 const heading = document.querySelector("header").textContent;
-document.body.textContent = JSON.stringify({ drawn, heading, images: document.images.length });
+document.body.textContent = JSON.stringify({ drawn, spans, heading, images: document.images.length });
 </script>"""
 
 
@@ -125,6 +134,8 @@ def test_the_page_draws_its_charts_in_chromium(tmp_path, lossy):
 
     assert "<img src=x>.pcap" in seen["heading"] and seen["images"] == 0
     assert {name for name, chart in seen["drawn"].items() if chart["inked"]} == {"throughput", "congestion", "psn0", "close0"}
+    whole, dragged, clicked = seen["spans"]
+    assert dragged < whole / 4 and clicked == whole
     steps = seen["drawn"]["throughput"]["series"]["Throughput"]
     assert sum(point["y"] for point in steps[:-1]) * steps[1]["x"] / 8e9 == pytest.approx(8406 * 62)
     psns = seen["drawn"]["psn0"]["series"]

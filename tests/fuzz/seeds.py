@@ -1,5 +1,6 @@
 """Writes starting inputs for the fuzz targets: seeds.py FOLDER. Each function in SEEDS gives those of one target."""
 
+import gzip
 import struct
 import sys
 from pathlib import Path
@@ -68,7 +69,32 @@ def error_lines():
     yield b"[a:1:0:1] RC QP 0x101 [rqpn 0xa66 rlid 703] nvme addr 192.0.2.1:4420"
 
 
-SEEDS = {"config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
+def capture_files():
+    frame = roce("192.0.2.1", "192.0.2.2", 0x12A, 7) + bytes(2)
+    erf = struct.pack(">8xBBHHH8x2x", 0x82, 4, 26 + len(frame), 0, len(frame)) + frame
+
+    def block(order, kind, body):
+        return struct.pack(order + "II", kind, len(body) + 12) + body + struct.pack(order + "I", len(body) + 12)
+
+    files = [erf * 2]
+    for order in "<>":
+        for link_type, record in ((1, frame), (197, erf), (0, bytes(4) + frame[14:])):
+            header = struct.pack(order + "IHH8xII", 0xA1B2C3D4, 2, 4, 65535, link_type)
+            files.append(header + (struct.pack(order + "4I", 1, 2, len(record), len(record)) + record) * 2)
+        blocks = (
+            (0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1)),
+            (1, struct.pack(order + "HxxI HHB3x HHq", 1, 0, 9, 1, 9, 14, 8, 5)),
+            (6, struct.pack(order + "5I", 0, 1, 2, len(frame), len(frame)) + frame),
+            (3, struct.pack(order + "I", len(frame)) + frame),
+            (5, bytes(12)),
+        )
+        files.append(b"".join(block(order, kind, body) for kind, body in blocks))
+    # One zstd frame with a single raw block.
+    zstd = bytes.fromhex("28b52ffd 0000") + (len(files[1]) << 3 | 1).to_bytes(3, "little") + files[1]
+    return [*files, gzip.compress(files[1], 0), zstd]
+
+
+SEEDS = {"capture_file": capture_files, "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
 
 if __name__ == "__main__":
     for target, seeds in SEEDS.items():
