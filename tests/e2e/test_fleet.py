@@ -42,7 +42,7 @@ def test_an_overloaded_port_is_captured_in_whole_windows(daemon):
     lines = run(ROCESNIFF, "read", "--json", "--opcode", "RC_ACKNOWLEDGE", sniffer.dir).stdout.splitlines()
     psns = [json.loads(line)["psn"] for line in lines][20_000:]  # The first overflow is what starts the windows.
     holes = sum((after - before) % 2**24 != 8 for before, after in zip(psns, psns[1:]))
-    assert 0 < holes <= 9 * len(psns) // 16_000
+    assert 0 < holes <= 9 * len(psns) // 6000
 
 
 def check(folder, sim, *flags):

@@ -57,7 +57,7 @@ CaptureRound::Pace CaptureRound::serve(Lane& lane, Nanos now) {
     followed = lane.follower.try_step(now);
   }
   feeder.take_back();
-  if (count >= kWorthAnotherPoll || followed || feeder.expects_frames()) return Pace::kBusy;
+  if (count >= kWorthAnotherPoll || followed) return Pace::kBusy;
   if (feeder.out_of_batches()) return Pace::kHeldUp;
   return count > 0 ? Pace::kLight : Pace::kIdle;
 }

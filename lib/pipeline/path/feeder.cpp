@@ -18,22 +18,17 @@ void Feeder::set_decode_options(const wire::DecodeOptions& options) {
 bool Feeder::adopt_source() {
   source_ = lent_.load(std::memory_order_acquire);
   if (source_ == nullptr) return false;
-  windows_ = {};
   ended_ = false;
   restart_pending_ = std::exchange(had_source_, true);
   return true;
 }
 
 Batch* Feeder::next(Nanos now) {
-  expects_frames_ = false;
   if ((source_ == nullptr && !adopt_source()) || ended_ || free_.empty()) return nullptr;
 
   Batch& batch = *free_.back();
   capture::Poll& poll = batch.poll = source_->poll(batch.frames);
   ended_ = poll.ended;
-  const bool was_refilled = windows_.refilled();
-  if (!ended_) windows_.observe(*source_, poll, now);
-  expects_frames_ = windows_.refilled() && !was_refilled;
   blind_pending_ |= poll.blind_before;
   if (poll.count == 0 && !ended_ && now - last_dealt_ < kTickInterval) return nullptr;
 

@@ -7,7 +7,6 @@
 #include "rocesniff/base/doorbell.h"
 #include "rocesniff/base/latest.h"
 #include "rocesniff/pipeline/path/batch.h"
-#include "rocesniff/pipeline/path/windows.h"
 
 namespace rocesniff::pipeline {
 
@@ -23,8 +22,6 @@ class Feeder {
 
   std::size_t batches_out() const { return rings_.batches().size() - free_.size(); }
   bool out_of_batches() const { return free_.empty(); }
-  // Whether to poll again at once, though the last poll was short.
-  bool expects_frames() const { return expects_frames_; }
   // How long the source's queue can be left alone.
   Nanos longest_nap() const { return longest_nap_.load(std::memory_order_relaxed); }
   // Null unless there are frames to wait for.
@@ -51,13 +48,11 @@ class Feeder {
   std::vector<Batch*> free_;  // A stack, so that the next batch is the one most likely to be in cache.
   std::shared_ptr<const wire::DecodeOptions> options_;
   capture::Source* source_ = nullptr;
-  Windows windows_;
   Nanos last_dealt_ = 0;
   bool ended_ = false;
   bool had_source_ = false;
   bool restart_pending_ = false;
   bool blind_pending_ = false;
-  bool expects_frames_ = false;
 };
 
 }  // namespace rocesniff::pipeline

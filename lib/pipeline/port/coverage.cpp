@@ -12,7 +12,9 @@ std::optional<double> rise(std::optional<std::uint64_t> from, std::optional<std:
 
 }  // namespace
 
-void CoverageMeter::add(const Reading& reading) {
+void CoverageMeter::add(Reading reading) {
+  // The port's counters lag a little, so they may not yet include the first packets that were seen.
+  if (readings_.empty()) reading.seen = {};
   if (!first_ && (reading.port_rx || reading.port_tx)) first_ = reading;
   readings_.push_back(reading);
   if (readings_.size() > kReadings) readings_.pop_front();

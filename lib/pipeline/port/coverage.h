@@ -18,7 +18,7 @@ class CoverageMeter {
     bool attached = false;
   };
 
-  void add(const Reading& reading);
+  void add(Reading reading);
   Coverage coverage() const;
   // Since the first reading that had the port's counters.
   Coverage overall() const;
