@@ -108,7 +108,10 @@ std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint6
 
 double parse_real(std::string_view text, double least, double most) {
   std::string_view rest = trim(text);
-  const std::optional<double> value = take_number(rest);
+  const bool negative = rest.starts_with('-');
+  if (negative) rest.remove_prefix(1);
+  std::optional<double> value = take_number(rest);
+  if (value && negative) value = -*value;
   if (value && rest.empty() && *value >= least && *value <= most) return *value;
   throw UsageError(fmt::format("'{}' is not a number from {} to {}", text, least, most));
 }

@@ -43,6 +43,11 @@ TEST(Units, Counts) {
   EXPECT_THROW(parse_count("9", 0, 8), UsageError);
 }
 
+TEST(Units, Reals) {
+  EXPECT_EQ(parse_real("-2.5", -10, 10), -2.5);
+  for (const char* bad : {"-1", "11", "1,5", "nan", ""}) EXPECT_THROW(parse_real(bad, 0, 10), UsageError) << bad;
+}
+
 TEST(Time, FormatsAndParses) {
   const Nanos time = 1'767'323'045'123'456'789;  // date -ud @1767323045
   EXPECT_EQ(format_time(time), "2026-01-02T03:04:05.123456789Z");

@@ -5,9 +5,10 @@ function(rocesniff_sources out)
 endfunction()
 
 function(rocesniff_optimise target)
-  if(ROCESNIFF_SANITIZE)
+  # Optimising under a sanitizer takes longer than the tests then save; only fuzzing gains by it.
+  if(ROCESNIFF_SANITIZE MATCHES "fuzzer")
     target_compile_options(${target} PRIVATE -O1)
-  elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  elseif(NOT ROCESNIFF_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     target_compile_options(${target} PRIVATE -O2)
   endif()
 endfunction()
