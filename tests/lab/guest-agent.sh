@@ -2,7 +2,7 @@
 # Runs in a guest: brings up rxe0, then runs each job whose name arrives on the serial port.
 set -e
 guest=$1 address=$2
-export PATH=/lab/bin:/usr/sbin:/usr/bin
+export PATH=/usr/sbin:/usr/bin
 
 echo "guest-$guest" >/proc/sys/kernel/hostname
 modprobe -a crc32_generic rdma_rxe rdma_ucm
