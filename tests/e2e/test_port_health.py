@@ -95,10 +95,7 @@ def test_other_qps_drops_count_only_without_a_counter_of_its_own(daemon, faults,
 
 
 def test_flows_are_named_after_their_process_or_module(daemon):
-    sniffer = start(daemon)
-    inbound = lambda: sniffer.scrape().series("rocesniff_qp_packets_total", dst="10.0.0.1")
-    local_qps = wait_for(lambda: len(qps := sorted({int(flow["qp"], 16) for flow, _ in inbound()} - {1})) > 1 and qps)
-    inject(sniffer, f"add-owner={local_qps[0]}:0:{os.getpid()}", f"add-owner={local_qps[1]}:0:nvme_rdma")
+    sniffer = start(daemon, sim=["--owner", f"0x100:0x1100:{os.getpid()}", "--owner", "0x101:0x1101:nvme_rdma"])
     sniffer.scrape_when("rocesniff_qp_owner_info", 1, module="nvme_rdma")
     with open("/proc/self/comm") as comm:
-        sniffer.scrape_when("rocesniff_qp_owner_info", 1, pid=str(os.getpid()), command=comm.read().strip())
+        sniffer.scrape_when("rocesniff_qp_owner_info", 1, pid=str(os.getpid()), command=comm.read().strip(), qp="0x000100")

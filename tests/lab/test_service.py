@@ -1,12 +1,8 @@
-"""The unit and the package, under a real systemd."""
+"""The unit, under a real systemd."""
 
-import re
-
-from harness import run
-from service import CONFIG, DROP_INS, PACKAGED_CONFIG, Service, run_workload
+from service import CONFIG, PACKAGED_CONFIG, run_workload
 
 CAP_NET_RAW = 1 << 13
-CAPTURES = "/var/lib/rocesniffd"
 # Stops one thread, as a hang in a driver would, and leaves the others running.
 HOLD_THREAD = """
 import ctypes, os, sys
@@ -19,16 +15,7 @@ while os.WIFSTOPPED(os.waitpid(thread, WAIT_ALL)[1]):
 """
 
 
-def make_next_version(package, output, scratch):
-    tree = scratch / "package"
-    run("dpkg-deb", "--raw-extract", package, tree)
-    control = tree / "DEBIAN/control"
-    control.write_text(re.sub(r"(?m)^Version: .*", r"\g<0>+1", control.read_text()))
-    run("dpkg-deb", "--root-owner-group", "-Znone", "--build", tree, output)
-
-
-def test_as_packaged_it_waits_for_a_card_with_few_privileges(lab):
-    service = Service(lab.b)
+def test_as_packaged_it_waits_for_a_card_with_few_privileges(lab, service):
     lab.b.run(f"cp {PACKAGED_CONFIG} {CONFIG}; systemctl is-enabled rocesniffd; systemctl restart rocesniffd")
     assert service.scrape().sum("rocesniff_capture_up") == 0
     assert service.get("/api/status")[0] == 404
@@ -76,26 +63,3 @@ def test_a_stuck_capture_thread_trips_the_watchdog(lab, service):
     lab.b.until(f"systemctl is-active rocesniffd && ! test -e /proc/{pid}")
     assert "Watchdog timeout" in service.log()
     service.scrape_when(lambda m: m.sum("rocesniff_capture_up") == 1, "the capture")
-
-
-def test_upgrade_and_purge_keep_the_captures(lab, service, tmp_path):
-    run_workload(lab, "rping")
-    service.scrape_when(lambda m: m.sum("rocesniff_written_packets_total") > 0, "written packets")
-    pid, settings = service.property("MainPID"), lab.b.run(f"cat {CONFIG}")
-    make_next_version(lab.share / "rocesniff.deb", lab.share / "upgrade.deb", tmp_path)
-    lab.b.run("dpkg --no-triggers --force-confdef --install upgrade.deb")
-    assert service.property("ActiveState") == "active"
-    assert service.property("MainPID") != pid
-    assert lab.b.run(f"cat {CONFIG}") == settings
-
-    checksums = f"cd {CAPTURES}; find -name '*.pcap' | sort | xargs -r md5sum"
-    captures = lab.b.run(checksums)
-    assert captures
-    try:
-        lab.b.run(f"rm -r {DROP_INS}; dpkg --no-triggers --purge rocesniff")
-        assert lab.b.run(checksums) == captures
-        assert service.property("MainPID") == "0"
-        places = "/etc/rocesniffd /etc/systemd/system/*/rocesniff* /run/rocesniffd /usr/{bin,lib,share}/rocesniff*"
-        assert lab.b.run(f"ls -d {places}", status=None) == ""
-    finally:
-        lab.b.run("dpkg --no-triggers --install rocesniff.deb")

@@ -10,7 +10,7 @@ Summary: Always-on sniffer for RDMA networks
 License: Unspecified
 # By library and not by package, so that a vendor's RDMA stack will do.
 AutoReqProv: no
-Requires: libc.so.6(GLIBC_2.34)(64bit) libibverbs.so.1()(64bit) libmlx5.so.1()(64bit) libibumad.so.3()(64bit)
+Requires: libc.so.6(GLIBC_2.34)(64bit) libibverbs.so.1()(64bit) libmlx5.so.1()(64bit)
 Requires(post): systemd
 
 %description
