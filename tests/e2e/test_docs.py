@@ -11,7 +11,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_the_flag_reference_matches_the_help():
     help_text = re.sub(r"\n {10,}", "  ", run(ROCESNIFFD, "--help").stdout.partition("\nSources:")[2])
-    flags = re.findall(r"^  (?:-\w,)?(--[\w-]+)(?: ([^\s=]+)(?:=(\S+))?)?  +(.*)$", help_text, re.MULTILINE)
+    flags = re.findall(r"^  (?:-\w,)?(--[\w-]+)(?: (NAME=VALUE|[^\s=]+)(?:=(\S+))?)?  +(.*)$", help_text, re.MULTILINE)
     rows = re.findall(r"^\| `(?:-\w, )?(--[\w-]+)[^`]*`(?: ↻)? \| (.*?) \| `?(.*?)`? ?\|$", (ROOT / "docs/daemon.md").read_text(), re.MULTILINE)
     assert len(flags) == help_text.count("\n  -")
     assert rows == [(flag, meaning, default) for flag, _, default, meaning in flags]
