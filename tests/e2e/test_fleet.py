@@ -5,14 +5,19 @@ import time
 
 import pytest
 from harness import ROCESNIFF, SIMNIC, report, run, wait_for
+from made_captures import SECOND, conversation, roce, timed, write_pcap
 
 
 def card_ports(sniffer):
     return json.loads(run(SIMNIC, "ctl", sniffer.process.pid).stdout)["ports"]
 
 
-def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon):
-    trouble = ["--dev", "mlx5_5,load,scenario=peer_silent,after=3s"]
+def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon, tmp_path):
+    healthy = timed(conversation(1, 10_000, client="10.0.5.1"), step=SECOND // 5000)
+    retry = roce("10.0.5.1", "192.0.2.11", 0x201, 110_000, source_port=50001)
+    retries = [(healthy[-1][0] + i * SECOND // 3, retry) for i in range(1, 150)]
+    source = write_pcap(tmp_path / "silent.pcap", healthy + retries)
+    trouble = ["--dev", f"mlx5_5,replay={source},after=0s", "--fault", "mlx5_5/ramp=local_ack_timeout_err:3@4s"]
     sniffer = daemon(
         "--dev", "all", "--cpu-budget", "1", "--write-budget", "1M",
         sim=["--devices", "8", "--load", "--rate", "15M", *trouble],
@@ -24,6 +29,8 @@ def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon
 
     raised = {(labels["device"], labels["kind"]) for labels, count in metrics.series("rocesniff_findings_total") if count}
     assert {found for found in raised if found[1] != "capture_gap"} == {("mlx5_5", "peer_silent")}
+    favoured, other = (metrics.sum("rocesniff_packets_total", device=name) for name in ("mlx5_5", "mlx5_4"))
+    assert favoured > other
     assert all(0 < share < 0.95 for _, share in metrics.series("rocesniff_capture_coverage_ratio"))
     assert report(incident)["findings"][0]["kind"] == "peer_silent"
 

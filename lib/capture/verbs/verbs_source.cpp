@@ -20,6 +20,8 @@ constexpr Nanos kSlowChecksEvery = 500 * kMillisecond;
 // While frames come faster than they are taken, the queue is refilled a quarter at a time. What is lost then lies
 // between long unbroken runs, which can still be diagnosed.
 constexpr std::uint32_t kWindowsInQueue = 4;
+// A consumer that has been behind for this long gets slices whatever the copy budget: it then sees far more frames.
+constexpr Nanos kOverloadedAfter = kSecond;
 constexpr int kMostEventsAtOnce = 256;
 
 std::string describe_fault(QueueFault fault) {
@@ -79,7 +81,10 @@ class VerbsSource final : public Source {
     if (readings_.refresh()) clock_.observe(readings_.current(), steady);
     clock_.stamp(frames.first(harvest.count), steady);
     budget_.charge(harvest.copied_bytes, steady);
-    refill(harvest.caught_up && !ring_.starved());
+    const bool keeping_up = harvest.caught_up && !ring_.starved();
+    if (keeping_up) kept_up_at_ = steady;
+    overloaded_ = steady - kept_up_at_ > kOverloadedAfter;
+    refill(keeping_up);
 
     oversized_.store(ring_.oversized(), std::memory_order_relaxed);
     hardware_clock_.store(clock_.uses_hardware(), std::memory_order_relaxed);
@@ -159,7 +164,7 @@ class VerbsSource final : public Source {
 
   void refill(bool keeping_up) {
     if (!intake_open_ || stopping_.load(std::memory_order_relaxed) || (windowed_ && !budget_.lasts())) return;
-    if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue) ring_.refill(budget_.lasts());
+    if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue) ring_.refill(budget_.lasts() && !overloaded_);
   }
 
   void stop(QueueFault fault) {
@@ -239,6 +244,8 @@ class VerbsSource final : public Source {
   CopyBudget budget_;
   PortClock clock_;
   SystemOffset system_offset_;
+  Nanos kept_up_at_ = steady_now();
+  bool overloaded_ = false;
   bool intake_open_ = true;
 
   // Supervising thread.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "card/device.h"
 
@@ -13,7 +14,7 @@ constexpr std::size_t kLongestFrame = 1 << 18;  // libpcap's limit.
 
 bool bond_shows(BondView view, const wire::Packet& packet) {
   const bool sent = packet.kind == wire::FrameKind::kPacket && packet.direction == wire::Direction::kTx;
-  const bool odd = packet.kind == wire::FrameKind::kPacket && packet.udp_source_port % 2 == 1;
+  const bool odd = packet.kind == wire::FrameKind::kPacket && std::popcount(packet.udp_source_port) % 2 == 1;
   switch (view) {
     case BondView::kReceived: return !sent;
     case BondView::kSent: return sent;
