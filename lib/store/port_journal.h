@@ -51,7 +51,8 @@ class PortJournal {
   // Call it after Tracker::consume(), with the same batch. Frames that are not RDMA packets are left out.
   void append(wire::Link link, std::span<const wire::Frame> frames, std::span<const wire::Packet> packets,
               std::span<const analysis::Tag> tags, Nanos system_offset);
-  // Ten times a second or more, also while the port is closed. `system_time` is the source's clock plus its offset.
+  // Ten times a second or more, also while the port is closed, or other ports run short of blocks. `system_time` is the
+  // source's clock plus its offset.
   void tick(Nanos system_time);
 
   // Give it all that Tracker::take_findings() gives, as soon after the batch as can be: at line rate the journal holds

@@ -35,6 +35,7 @@ bool Appender::has_room() const {
 
 void Appender::append(const Batch& batch) {
   const bool erf = batch.link == wire::Link::kInfiniBand;
+  release_old_blocks();
   if (open_ && open_->link != batch.link && !batch.frames.empty()) close_block();
   for (std::size_t next = 0; next < batch.frames.size();) {
     if (!open_ && !open_block(batch.link)) {

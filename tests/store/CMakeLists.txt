@@ -1,0 +1,1 @@
+rocesniff_test(store rocesniff::store rocesniff::traffic PkgConfig::PCAP)
