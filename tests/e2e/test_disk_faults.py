@@ -79,6 +79,14 @@ def test_on_a_disk_smaller_than_the_budget_old_files_make_way(daemon, small_disk
     assert totals["written"] == 20_000 and not old.exists()
 
 
+@needs_root
+def test_a_large_file_on_tmpfs_is_whole_and_takes_no_more_than_its_size(daemon, small_disk):
+    daemon("--dir", small_disk, sim=["--load", "--count", "100k", "--then", "TERM"]).wait()
+    (file,) = small_disk.glob("*.pcap")
+    assert packets_in(small_disk) == 100_000
+    assert file.stat().st_blocks * 512 < file.stat().st_size + (64 << 10)
+
+
 @pytest.mark.parametrize("state", ["slow", "failing"])
 def test_a_bad_disk_costs_counted_packets_and_nothing_else(daemon, tmp_path, bad_disk, state):
     sniffer = daemon("--journal-size", "1M", sim=LOAD, env={"LD_PRELOAD": str(bad_disk), "BAD_DISK": str(tmp_path)})

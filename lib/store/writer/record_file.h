@@ -6,6 +6,7 @@
 
 #include "rocesniff/base/fd.h"
 #include "rocesniff/store/record.h"
+#include "rocesniff/store/writer/huge_pages.h"
 
 namespace rocesniff::store {
 
@@ -35,11 +36,15 @@ class RecordFile {
   std::optional<wire::Link> link() const { return link_; }
 
  private:
+  // These two go on from `done`, and move it on.
   int write_out(Bytes bytes, std::size_t& done);
+  int enter_huge_pages(Bytes bytes, std::size_t& done);
+  void cut_off(std::size_t last_bytes);
 
   Fd fd_;
   KeepWaiting keep_waiting_;
   std::optional<wire::Link> link_;
+  std::optional<HugePages> huge_pages_;  // Once the file is large.
   std::uint64_t size_ = 0;
   std::uint64_t written_back_ = 0;
 };
