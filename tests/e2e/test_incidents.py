@@ -11,7 +11,7 @@ from made_captures import START, conversation, read_pcap, roce, timed, write_pca
 
 RECORDER = ("--no-files", "--incidents", "on", "--journal-size", "2M")
 TEN_TURNOVERS = 10 * (2 << 20) // 70  # No record is shorter than 70 bytes.
-FAULTY = re.compile("loss|silent|black-hole|rnr|error|connect-")
+FAULTY = re.compile("loss|silent|black-hole|rnr|error|connect-|ecn-ce")
 
 
 def listed(folder, *flags):
@@ -74,7 +74,7 @@ def test_an_incident_has_its_handshake_however_old(daemon, tmp_path, recording):
 @pytest.mark.sanitize
 def test_a_live_finding_names_its_file_which_has_the_process_and_counters_and_no_payload(daemon, tmp_path):
     source = write_pcap(tmp_path / "in.pcap", timed(conversation(0, 50, lose=[20]), conversation(1, 50)))
-    sniffer = daemon(sim=["--replay", source, "--local", "192.0.2.1", "--owner", "256:512:self"])
+    sniffer = daemon(sim=["--replay", source, "--load", "--rate", "100", "--after", "2s", "--local", "192.0.2.1", "--owner", "256:512:self"])
     (incident,) = wait_for(lambda: [each for each in listed(sniffer.dir) if each.get("process")], "an incident")
     path = Path(incident["path"])
     assert incident["version"] == 1 and incident["finding"]["kind"] == "packet_loss"

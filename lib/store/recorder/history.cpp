@@ -16,6 +16,8 @@ constexpr unsigned kPreciousGrace = 11;
 constexpr unsigned kMostPressure = kPreciousGrace + 11;
 static_assert((History::kDepth >> (kMostPressure - kPreciousGrace)) == 0);
 
+constexpr std::uint32_t kCostOfTaking = 3;  // A cell that must first be taken from another connection.
+constexpr std::size_t kPrefetchedEntries = 128;
 constexpr Nanos kPreciousTime = 5 * kMinute;
 constexpr std::size_t kFirstSlots = 1 << 16;
 
@@ -36,6 +38,7 @@ History::History()
       credit_(kCellsPerSecond, kMostCredit) {}
 
 bool History::note(const Batch& batch) {
+  constexpr std::uint16_t kCongestion = wire::Packet::kCongested | wire::Packet::kCnp;
   const auto packets = batch.packets;
   const auto tags = batch.tags;
   Trail* const trails = trails_;
@@ -45,8 +48,16 @@ bool History::note(const Batch& batch) {
     handshake |= tag.has(analysis::Tag::kHandshake);
     if (tag.slot >= kMostSlots || packets[i].kind != wire::FrameKind::kPacket) continue;
     Trail& trail = trails[tag.slot];
-    if (packets[i].has(wire::Packet::kHasAeth) && !trail.troubled()) trail.anchor = trail.count;
+    if (tag.flags == 0 && !packets[i].has(wire::Packet::kHasAeth | kCongestion)) {
+      ++trail.count;
+      continue;
+    }
+    if (packets[i].has(wire::Packet::kHasAeth)) {
+      trail.answered = trail.count;
+      if (!trail.troubled() && !trail.congested()) trail.anchor = trail.count;
+    }
     ++trail.count;
+    if (packets[i].has(kCongestion)) trail.clear_at = trail.count + Trail::kCalm;
     if (tag.flags != 0) note_flagged(packets[i], tag);
   }
   return handshake;
@@ -55,12 +66,13 @@ bool History::note(const Batch& batch) {
 void History::note_flagged(const wire::Packet& packet, analysis::Tag tag) {
   Trail& trail = trails_[tag.slot];
   if (tag.has(analysis::Tag::kFirst)) {
-    trail.anchor = trail.count - 1;
-    trail.calm_at = trail.count;
+    trail.answered = trail.anchor = trail.count - 1;
+    trail.calm_at = trail.clear_at = trail.count;
     const std::uint64_t hash = destination_hash(packet.dst, packet.dest_qp);
     first_slots_[hash % kFirstSlots] = {static_cast<std::uint32_t>(hash >> 32), tag.slot};
   }
   if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent) && !packet.has(wire::Packet::kMad)) {
+    if (!trail.troubled()) trail.anchor = trail.answered;
     trail.calm_at = trail.count + Trail::kCalm;
   }
 }
@@ -85,11 +97,14 @@ void History::leaving(const Block& block) {
   const Worth least_worth = pressure_ == 0 ? Worth::kCnp : Worth::kNotable;
   Trail* const trails = trails_;
   std::uint32_t cost = 0;
+  const IndexEntry* next = block.index_end;
   for (std::uint32_t i = 0; i < records; ++i) {
-    const IndexEntry entry = block.entry(i);
+    const IndexEntry entry = *--next;
+    __builtin_prefetch(next - kPrefetchedEntries);  // The block is the oldest, so it has long left the cache.
     if (entry.slot >= kMostSlots) continue;
     Trail& trail = trails[entry.slot];
     const std::uint32_t ordinal = trail.released++;
+    if (entry.worth() == Worth::kOrdinary && !trail.telling(ordinal, kDepth)) continue;
     const std::uint32_t depth = trail.precious() ? precious_depth : usual_depth;
     if (trail.telling(ordinal, depth) || (entry.worth() >= least_worth && depth > 0)) cost += rescue(block, i, ordinal);
   }
@@ -115,12 +130,13 @@ std::uint32_t History::rescue(const Block& block, std::uint32_t record, std::uin
   Kept& kept = kept_[entry.slot];
   kept.touched = now_;
   if (kept.recent.records >= kDepth) retire_oldest_recent(entry.slot);
+  const std::uint32_t cost = cells_.free_count() < cells ? kCostOfTaking * cells : cells;
   if (make_room(entry.slot, cells)) {
     const Cells::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), entry.slot, ordinal};
     cells_.push(kept.recent, label, bytes);
     slots_kept_ = std::max(slots_kept_, entry.slot + 1);
   }
-  return cells;
+  return cost;
 }
 
 void History::retire_oldest_recent(std::uint32_t slot) {

@@ -18,11 +18,14 @@ struct Trail {
 
   std::uint32_t count;     // Appended to the journal.
   std::uint32_t released;  // No longer in the journal.
-  std::uint32_t anchor;    // The last answer before the trouble began; with no trouble, the last answer.
+  std::uint32_t answered;  // The last answer.
+  std::uint32_t anchor;    // The last answer before the trouble began, or else before congestion did, or else of all.
+  std::uint32_t clear_at;  // The count at which the congestion is over.
   std::uint32_t calm_at;   // The count at which the trouble is over.
   std::uint32_t quiet_at;  // The count when it fell silent with a request unanswered.
 
   bool troubled() const { return calm_at - count - 1 < kCalm; }
+  bool congested() const { return clear_at - count - 1 < kCalm; }
   bool precious() const { return troubled() || quiet_at == count; }
   bool near_anchor(std::uint32_t ordinal, std::uint32_t depth) const { return ordinal - anchor + depth / 2 < depth; }
   // The packets that tell its story: the last ones, and those around the start of the trouble.

@@ -52,8 +52,15 @@ bool OpenIncident::adopt(const analysis::ConnectionRef& connection) {
   }
   if (own.size() == kMostConnections) return false;
   own.push_back(connection);
-  past_->handshakes.copy(connection, dossier_->packets);
+  copy_handshake(connection);
   return true;
+}
+
+void OpenIncident::copy_handshake(analysis::ConnectionRef connection) {
+  // A loop is made of all the attempts between the two hosts, and the finding names only those after it was noticed.
+  const auto is_loop = [](const analysis::Finding& finding) { return finding.kind == analysis::Kind::kConnectLoop; };
+  if (std::any_of(dossier_->findings.begin(), dossier_->findings.end(), is_loop)) connection.id = 0;
+  past_->handshakes.copy(connection, dossier_->packets);
 }
 
 void OpenIncident::collect(const std::vector<std::uint32_t>& slots) {
@@ -131,7 +138,7 @@ bool OpenIncident::due(Nanos now) const {
 
 std::shared_ptr<Dossier> OpenIncident::finish() {
   while (search()) continue;
-  for (const analysis::ConnectionRef& each : dossier_->connections) past_->handshakes.copy(each, dossier_->packets);
+  for (const analysis::ConnectionRef& each : dossier_->connections) copy_handshake(each);
   return std::move(dossier_);
 }
 

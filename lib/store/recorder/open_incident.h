@@ -60,6 +60,7 @@ class OpenIncident {
   };
 
   bool adopt(const analysis::ConnectionRef& connection);
+  void copy_handshake(analysis::ConnectionRef connection);
   void collect(const std::vector<std::uint32_t>& slots);
   void search_block(const Block& block);
 
