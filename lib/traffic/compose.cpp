@@ -178,6 +178,17 @@ class Padded : public Wrapper {
     return filled;
   }
 
+  std::uint64_t skip(std::uint64_t most, Nanos until) override {
+    std::uint64_t skipped = 0;
+    while (skipped < most && !ended() && next_time() <= until) {
+      std::uint64_t count = std::min(most - skipped, per_gap_ - position_);
+      while (count > 1 && filler_time(position_ + count - 1) > until) count /= 2;
+      position_ += count;
+      skipped += count > 0 ? filler_->skip(count, kNever) : Stream::skip(1, until);
+    }
+    return skipped;
+  }
+
  private:
   Nanos filler_time(std::uint64_t position) const {
     return gap_start_ + static_cast<Nanos>(static_cast<double>(position + 1) * spacing_);

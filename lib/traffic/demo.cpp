@@ -10,13 +10,15 @@ namespace {
 
 class Demo : public Stream {
  public:
-  Demo(std::uint64_t seed, const Site& site)
+  Demo(std::uint64_t seed, const Site& site, double loss)
       : network_(site, seed, [this](const model::Transit& transit, const model::Fate& fate, wire::Bytes bytes) {
           keep(transit, fate, bytes);
         }) {
-    network_.fate = [this](const model::Transit& packet) {
+    network_.fate = [this, loss](const model::Transit& packet) {
       const bool busy_path = std::max(packet.from, packet.to) < kFirstGpuPeer + 2;
-      return model::Fate{.marked = busy_path && packet.is_data() && network_.chance(kMarkShare)};
+      const bool lossy_path = packet.connection == 0 && packet.is_sent();
+      return model::Fate{.lost = lossy_path && packet.is_data() && network_.chance(loss),
+                         .marked = busy_path && packet.is_data() && network_.chance(kMarkShare)};
     };
     for (int qp = 0; qp < 8; ++qp) start_collective(static_cast<std::uint8_t>(kFirstGpuPeer + qp / 2));
     for (int queue = 0; queue < 2; ++queue) start_storage();
@@ -134,6 +136,8 @@ class Demo : public Stream {
 
 }  // namespace
 
-StreamPtr make_demo(std::uint64_t seed, const Site& site) { return std::make_unique<Demo>(seed + site.subnet, site); }
+StreamPtr make_demo(std::uint64_t seed, const Site& site, double loss) {
+  return std::make_unique<Demo>(seed + site.subnet, site, loss);
+}
 
 }  // namespace rocesniff::traffic

@@ -1,6 +1,9 @@
 #include "rocesniff/traffic/load.h"
 
 #include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/traffic/stencil.h"
@@ -23,6 +26,13 @@ constexpr std::uint32_t kGoldenStep = 0x9e3779b9;
 std::uint64_t fixed_point(double share) { return static_cast<std::uint64_t>(share * 0x1p32); }
 std::uint64_t scaled(std::uint64_t count, std::uint64_t share) {
   return (count >> 32) * share + ((count & 0xffffffff) * share >> 32);
+}
+
+// All that answer a mark, and about half of the others.
+double share_of_cnps_sent(const LoadOptions& options) {
+  const double receiving = std::floor(options.qps / 2.0) / options.qps;
+  const double answering = options.cnp_share > 0 ? std::min(1.0, options.ce_share * receiving / options.cnp_share) : 0;
+  return answering + (1 - answering) * receiving;
 }
 
 // A variant for each path and each of the classes. `forward` is the way that the data goes.
@@ -62,7 +72,8 @@ class Load : public Stream {
         turns_per_life_((options.churn + kPacketsPerAck - 1) / kPacketsPerAck),
         mark_share_(fixed_point(options.ce_share)),
         cnp_share_(fixed_point(options.cnp_share * kPacketsPerAck /
-                               (options.cnp_share * kPacketsPerAck + kPacketsPerAck + 1))) {}
+                               (options.cnp_share * kPacketsPerAck + kPacketsPerAck + 1))),
+        sent_cnp_share_(fixed_point(share_of_cnps_sent(options))) {}
 
   Nanos next_time() const override { return 0; }
 
@@ -83,7 +94,10 @@ class Load : public Stream {
   }
 
   std::uint64_t skip(std::uint64_t most, Nanos /*until*/) override {
+    const auto average_cnps_sent = [this] { return scaled(scaled(frames_, cnp_share_), sent_cnp_share_); };
+    cnps_sent_ -= average_cnps_sent();
     frames_ += most;
+    cnps_sent_ += average_cnps_sent();
     const std::uint64_t position = frames_ - scaled(frames_, cnp_share_);
     const std::uint64_t visit = position / block_frames() * width_;
     const auto within = static_cast<std::uint32_t>(position % block_frames());
@@ -109,7 +123,7 @@ class Load : public Stream {
     };
     const std::uint64_t data_sent = scaled(data, sending);
     const std::uint64_t acks_received = scaled(acks, sending);
-    const std::uint64_t cnps_received = scaled(cnps, sending);
+    const std::uint64_t cnps_received = cnps - std::min(cnps, cnps_sent_);
     Tally tally{way(data - data_sent, acks_received, cnps_received),
                 way(data_sent, acks - acks_received, cnps - cnps_received)};
     tally.received.marked = scaled(data - data_sent, mark_share_);
@@ -117,6 +131,15 @@ class Load : public Stream {
   }
 
  private:
+  struct Link {
+    std::uint32_t path;
+    std::uint32_t sender_qp;
+    std::uint32_t receiver_qp;
+    std::uint16_t udp_port;
+    std::uint32_t sent_before;  // Packets, before this block.
+    std::uint32_t first_psn;
+  };
+
   struct Place {
     std::uint64_t turn = 0;   // How many blocks the block's first connection has been in.
     std::uint32_t first = 0;  // That connection.
@@ -126,15 +149,6 @@ class Load : public Stream {
     std::uint32_t cnp_phase = 0;
     std::uint32_t mark_phase = 0;
     std::uint32_t victim_phase = 0;
-  };
-
-  struct Link {
-    std::uint32_t path;
-    std::uint32_t sender_qp;
-    std::uint32_t receiver_qp;
-    std::uint16_t udp_port;
-    std::uint32_t sent_before;  // Packets, before this block.
-    std::uint32_t first_psn;
   };
 
   std::uint64_t block_frames() const { return std::uint64_t{kPacketsPerAck + 1} * width_; }
@@ -159,7 +173,7 @@ class Load : public Stream {
             number * kGoldenStep >> 8};
   }
 
-  [[gnu::always_inline]] void stamp_next(Place& place, Slot& slot) const {
+  [[gnu::always_inline]] void stamp_next(Place& place, Slot& slot) {
     const Link link = link_in(place, place.lane);
     const std::uint32_t psn = (link.first_psn + link.sent_before + place.round) & wire::kPsnMask;
     if (place.ack_is_next) {
@@ -169,6 +183,7 @@ class Load : public Stream {
     } else {
       place.ack_is_next = place.round == kPacketsPerAck - 1;
       const bool marked = mark_share_ != 0 && link.path % 2 == 1 && (place.mark_phase += kGoldenStep) < mark_share_;
+      if (marked) unanswered_mark_ = link;
       data_.stamp(link.path + (marked ? kLoadPaths : 0),
                   {link.udp_port, link.receiver_qp, psn | (place.ack_is_next ? 1U << 31 : 0), 0}, slot);
       if (place.ack_is_next) return;
@@ -182,8 +197,11 @@ class Load : public Stream {
     ++place.turn;
   }
 
-  void stamp_cnp(Place& place, Slot& slot) const {
-    const Link link = link_in(place, static_cast<std::uint32_t>(scaled(width_, place.victim_phase += kGoldenStep)));
+  // It answers the last mark, if that has had no answer. Otherwise it goes to any connection that is sending.
+  [[gnu::always_inline]] void stamp_cnp(Place& place, Slot& slot) {
+    const auto lane = static_cast<std::uint32_t>(scaled(width_, place.victim_phase += kGoldenStep));
+    const Link link = std::exchange(unanswered_mark_, std::nullopt).value_or(link_in(place, lane));
+    cnps_sent_ += link.path % 2;
     cnp_.stamp(link.path, {link.udp_port, link.sender_qp, 0, 0}, slot);
   }
 
@@ -195,8 +213,11 @@ class Load : public Stream {
   std::uint64_t turns_per_life_;  // 0 without churn.
   std::uint64_t mark_share_;      // Shares are of 2^32.
   std::uint64_t cnp_share_;       // Of all frames.
+  std::uint64_t sent_cnp_share_;  // Of the CNPs.
   std::uint64_t frames_ = 0;
+  std::uint64_t cnps_sent_ = 0;
   Place place_;
+  std::optional<Link> unanswered_mark_;
 };
 
 }  // namespace

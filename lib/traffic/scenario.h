@@ -18,7 +18,7 @@ struct TrueCounts {
   std::uint64_t icrc_bad = 0;
   std::uint64_t cnp = 0;
   std::uint64_t ce = 0;
-  std::uint64_t payload_bytes = 0;  // A corrupted packet counts neither here nor as a first sighting for `resent`.
+  std::uint64_t payload_bytes = 0;
   std::uint64_t resent = 0;
   std::uint64_t seq_naks = 0;
   std::uint64_t rnr_naks = 0;

@@ -35,7 +35,7 @@ Stencil::Stencil(const std::vector<wire::PacketSpec>& variants)
   }
 }
 
-void Stencil::stamp_short(std::size_t variant, const Fields& fields, Slot& slot) const {
+void Stencil::stamp_short(std::size_t variant, Fields fields, Slot& slot) const {
   std::array<std::uint8_t, kHeadSize> head{};
   Slot roomy{head.data(), kHeadSize, 0, 0};
   stamp(variant, fields, roomy);

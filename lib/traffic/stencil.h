@@ -27,7 +27,7 @@ class Stencil {
 
   std::uint32_t length() const { return length_; }
 
-  void stamp(std::size_t variant, const Fields& fields, Slot& slot) const {
+  [[gnu::always_inline]] void stamp(std::size_t variant, const Fields& fields, Slot& slot) const {
     slot.length = length_;
     if (slot.room < std::min(length_, kHeadSize)) [[unlikely]]
       return stamp_short(variant, fields, slot);
@@ -36,7 +36,7 @@ class Stencil {
     const Variant& chosen = variants_[variant];
     if (length_ > kHeadSize) {
       std::memcpy(out, chosen.head.data(), kHeadSize);
-      std::memcpy(out + kHeadSize, frame_.data() + kHeadSize, std::min(room, length_) - kHeadSize);
+      copy_body(out, std::min(room, length_));
     } else {
       std::memcpy(out, chosen.head.data(), kShortestFrame - wire::kIcrcSize);
     }
@@ -79,7 +79,18 @@ class Stencil {
     std::uint32_t icrc;
   };
 
-  void stamp_short(std::size_t variant, const Fields& fields, Slot& slot) const;
+  void copy_body(std::uint8_t* out, std::uint32_t end) const {
+    constexpr std::uint32_t kPiece = 64;
+    const std::uint8_t* const frame = frame_.data();
+    if (end < kHeadSize + kPiece || end > kHeadSize + 2 * kPiece) {
+      std::memcpy(out + kHeadSize, frame + kHeadSize, end - kHeadSize);
+      return;
+    }
+    // A slice, or a small frame: two moves of a known size cost less than a call.
+    std::memcpy(out + kHeadSize, frame + kHeadSize, kPiece);
+    std::memcpy(out + end - kPiece, frame + end - kPiece, kPiece);
+  }
+  void stamp_short(std::size_t variant, Fields fields, Slot& slot) const;
 
   std::vector<std::uint8_t> frame_;
   std::uint32_t length_;

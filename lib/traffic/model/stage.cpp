@@ -43,7 +43,7 @@ void Stage::record(const Transit& transit, const Fate& fate, wire::Bytes bytes) 
   count_if(&TrueCounts::icrc_bad, corrupted || fate.rewritten_by_tap);
   count_if(&TrueCounts::cnp, info.operation == wire::Operation::kCnp);
   count_if(&TrueCounts::ce, (transit.spec.route.traffic_class & 3) == 3 || headers.bth.fecn);
-  if (corrupted || transit.connection < 0) return;
+  if (transit.connection < 0) return;
   if (info.operation == wire::Operation::kAck) {
     count_if(&TrueCounts::seq_naks, wire::is_sequence_nak(headers.aeth.syndrome));
     count_if(&TrueCounts::rnr_naks, wire::is_rnr_nak(headers.aeth.syndrome));

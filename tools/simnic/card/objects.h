@@ -89,8 +89,8 @@ struct Completion {
   std::uint64_t wr_id;
   std::uint64_t stamp;
   std::uint32_t length;
-  std::uint32_t qp_number : 24;
-  ibv_wc_status status : 8;
+  std::uint32_t qp_number;
+  ibv_wc_status status;
 };
 
 struct Cq : ibv_cq_ex {
@@ -150,9 +150,11 @@ struct Receive {
   std::uint8_t* data;
   std::uint64_t* posted_word;  // In Mr::posted, or null.
   std::uint32_t room;          // At `data`.
-  std::uint32_t capacity : 24;
-  std::uint32_t posted_bit : 6;
-  Kind kind : 2;
+  std::uint16_t further_room;  // In the other entries, up to what any frame needs.
+  std::uint8_t posted_bit;
+  Kind kind;
+
+  bool fits(std::uint32_t length) const { return length <= std::uint64_t{room} + further_room; }
 };
 
 struct Qp : ibv_qp {

@@ -10,6 +10,7 @@ namespace rocesniff::simnic {
 namespace {
 
 constexpr std::size_t kFramesAtOnce = 64;
+constexpr std::uint32_t kPrefetchedBytes = 192;
 constexpr std::size_t kLongestFrame = 1 << 18;  // libpcap's limit.
 
 bool bond_shows(BondView view, const wire::Packet& packet) {
@@ -69,8 +70,6 @@ Qp* Port::first_listener() const {
   return found == sniffers_.end() ? nullptr : *found;
 }
 
-bool Port::needs_close_look() const { return sniffers_.size() > 1 || settings.bond != BondView::kAll; }
-
 void Port::advance() {
   if (!started_ || frames_->next_time() == traffic::kNever) return;
   const Qp* qp = first_listener();
@@ -109,15 +108,26 @@ std::uint64_t Port::step(std::uint64_t most, const Move& move) {
     stats_.unseen += missed;
     return missed;
   }
-  if (needs_close_look()) return copy_one(move);
-  if (qp->posted() == 0) {
-    const std::uint64_t dropped = frames_->skip(most, move.until);
-    count_drops(*qp, dropped);
-    return dropped;
-  }
+  if (sniffers_.size() == 1 && qp->posted() == 0) return drop(*qp, most, move);
+  if (sniffers_.size() > 1 || settings.bond != BondView::kAll) return copy_one(move);
   const bool plain = !faults.slicing_fails && !faults.zero_stamps && !faults.bad_tx_icrc &&
                      qp->at(qp->head).kind <= Receive::kSliced && qp->completions().room() > 0;
   return plain ? copy_straight(*qp, most, move) : copy_one(move);
+}
+
+// Costs the same for any number of frames. So of a bond's, it knows only the share that the sniffer would have seen.
+std::uint64_t Port::drop(Qp& qp, std::uint64_t most, const Move& move) {
+  const bool by_direction = settings.bond == BondView::kSent || settings.bond == BondView::kReceived;
+  const std::uint64_t sent_before = by_direction ? frames_->tally().sent.packets : 0;
+  const std::uint64_t count = frames_->skip(most, move.until);
+  std::uint64_t shown = settings.bond == BondView::kAll ? count : (count + (stats_.unseen + stats_.dropped) % 2) / 2;
+  if (by_direction) {
+    const std::uint64_t sent = std::min(count, frames_->tally().sent.packets - sent_before);
+    shown = settings.bond == BondView::kSent ? sent : count - sent;
+  }
+  count_drops(qp, shown);
+  stats_.unseen += count - shown;
+  return count;
 }
 
 // The fast path: the stream writes a run of frames straight into their buffers.
@@ -134,7 +144,8 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
   for (; ready < most; ++ready) {
     const Receive& buffer = qp.at(qp.head + ready);
     if (buffer.kind > Receive::kSliced) break;
-    __builtin_prefetch(buffer.data, 1);
+    // Buffers are cold, and the processor does not look ahead from one to the next.
+    for (std::uint32_t line = 0; line < kPrefetchedBytes; line += 64) __builtin_prefetch(buffer.data + line, 1);
     slots[ready].data = buffer.data;
     slots[ready].room = buffer.room;
   }
@@ -150,7 +161,7 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
     const traffic::Slot& slot = slots[i];
     const Receive& buffer = qp.take();
     Completion& completion = cq.at(cq.tail + i);
-    if (slot.length > buffer.capacity) [[unlikely]] {
+    if (!buffer.fits(slot.length)) [[unlikely]] {
       completion = {buffer.wr_id, 0, 0, qp_number, IBV_WC_LOC_LEN_ERR};
       ++oversized;
       continue;

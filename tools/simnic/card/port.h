@@ -80,9 +80,9 @@ class Port {
 
   bool hears(const Qp& qp) const;
   Qp* first_listener() const;
-  bool needs_close_look() const;
   void transfer(std::uint64_t most, const Move& move);
   std::uint64_t step(std::uint64_t most, const Move& move);
+  std::uint64_t drop(Qp& qp, std::uint64_t most, const Move& move);
   std::uint64_t copy_straight(Qp& qp, std::uint64_t most, const Move& move);
   std::uint64_t copy_one(const Move& move);
   void offer(const std::uint8_t* frame, std::uint32_t length, Nanos time);

@@ -8,7 +8,9 @@
 namespace rocesniff::simnic {
 namespace {
 
-constexpr std::uint32_t kLargestCapacity = (1 << 24) - 1;
+std::uint16_t as_further_room(std::uint64_t bytes) {
+  return static_cast<std::uint16_t>(std::min<std::uint64_t>(bytes, UINT16_MAX));
+}
 
 [[noreturn]] void abort_on_buffer(const ibv_sge& entry, std::string_view problem) {
   abort_on_misuse(fmt::format("the receive buffer of {} bytes at {:#x} {}", entry.length, entry.addr, problem));
@@ -76,31 +78,39 @@ void Qp::describe_pieces(const ibv_recv_wr& request, Receive& receive) {
     pieces.push_back({data, entry.length});
     total += entry.length;
   }
-  receive.capacity = std::min<std::uint64_t>(total, kLargestCapacity);
+  receive.further_room = as_further_room(total - receive.room);
 }
 
 int Qp::post(ibv_recv_wr*& requests) {
   RegionLookup find_first(*this);
   RegionLookup find_second(*this);
+  // Copies, since the compiler must assume that each store below changes the members.
+  Receive* const slots = ring.data();
+  const std::uint64_t mask = index_mask;
   const std::uint64_t end = head + capacity.max_recv_wr;
-  for (const ibv_recv_wr* request = requests; request != nullptr; request = requests = request->next) {
-    const int entries = request->num_sge;
-    if (tail == end) return ENOMEM;
-    if (static_cast<std::uint32_t>(entries) > capacity.max_recv_sge) return EINVAL;
-    Receive receive{request->wr_id, nullptr, nullptr, 0, 0, 0, Receive::kScattered};
+  const std::uint32_t most_entries = capacity.max_recv_sge;
+  std::uint64_t next = tail;
+  ibv_recv_wr* request = requests;
+  for (; request != nullptr && next != end; request = request->next) {
+    const auto entries = static_cast<std::uint32_t>(request->num_sge);
+    if (entries > most_entries) break;
+    Receive& receive = slots[next++ & mask] = {request->wr_id, nullptr, nullptr, 0, 0, 0, Receive::kWhole};
     const ibv_sge* list = request->sg_list;
     if (Mr* first = entries > 0 ? find_first(list[0].lkey) : nullptr; first != nullptr && !first->null) {
       claim_buffer(*first, list[0], receive);
-      const Mr* second = entries == 2 ? find_second(list[1].lkey) : nullptr;
-      const bool sliced = second != nullptr && second->null;
-      const std::uint64_t total = std::uint64_t{list[0].length} + (sliced ? list[1].length : 0);
-      receive.capacity = std::min<std::uint64_t>(total, kLargestCapacity);
-      receive.kind = sliced ? Receive::kSliced : entries == 1 ? Receive::kWhole : Receive::kScattered;
+      if (entries == 1) continue;
+      if (const Mr* second = entries == 2 ? find_second(list[1].lkey) : nullptr; second != nullptr && second->null) {
+        receive.further_room = as_further_room(list[1].length);
+        receive.kind = Receive::kSliced;
+        continue;
+      }
     }
-    Receive& stored = at(tail++) = receive;
-    if (receive.kind == Receive::kScattered) describe_pieces(*request, stored);
+    describe_pieces(*request, receive);
   }
-  return 0;
+  tail = next;
+  requests = request;
+  if (request == nullptr) return 0;
+  return next == end ? ENOMEM : EINVAL;
 }
 
 ibv_wc_status Qp::receive(const std::uint8_t* frame, std::uint32_t length, std::uint64_t stamp, bool slicing_fails) {
@@ -109,7 +119,7 @@ ibv_wc_status Qp::receive(const std::uint8_t* frame, std::uint32_t length, std::
   ibv_wc_status status = IBV_WC_SUCCESS;
   if (buffer.kind == Receive::kForbidden || (buffer.kind == Receive::kSliced && slicing_fails)) {
     status = IBV_WC_LOC_PROT_ERR;
-  } else if (length > buffer.capacity) {
+  } else if (!buffer.fits(length)) {
     status = IBV_WC_LOC_LEN_ERR;
   } else if (buffer.kind == Receive::kScattered) {
     std::uint32_t done = 0;

@@ -70,6 +70,11 @@ void read_length(Fault& fault, std::string_view value) {
   fault.amount = value.empty() ? 20'000 : parse_amount(value, 60, 65'535);
 }
 
+void read_drift(Fault& fault, std::string_view value) {
+  constexpr std::uint64_t kMost = 500'000;
+  fault.amount = value.starts_with('-') ? -parse_amount(value.substr(1), 0, kMost) : parse_amount(value, 0, kMost);
+}
+
 void read_step(Fault& fault, std::string_view value) {
   fault.amount = value.starts_with('-') ? -parse_duration(value.substr(1)) : parse_duration(value);
 }
@@ -100,8 +105,7 @@ constexpr FaultSyntax kFaultSyntax[] = {
     {"burst", Fault::Kind::kBurst, [](Fault& f, std::string_view v) { f.amount = parse_amount(v, 1, 1'000'000'000); }},
     {"empty-wakeup", Fault::Kind::kEmptyWakeup},
     {"clock-busy", Fault::Kind::kClockBusy},
-    {"clock-drift", Fault::Kind::kClockDrift,
-     [](Fault& f, std::string_view v) { f.amount = static_cast<std::int64_t>(parse_real(v, -5e5, 5e5)); }},
+    {"clock-drift", Fault::Kind::kClockDrift, read_drift},
     {"clock-step", Fault::Kind::kClockStep, read_step},
     {"clock-wrap", Fault::Kind::kClockWrap,
      [](Fault& f, std::string_view v) { f.amount = v.empty() ? 100 * kMillisecond : parse_duration(v); }},

@@ -38,7 +38,7 @@ PortTraffic make_background(const PortSettings& port, Background background) {
   if (background == Background::kDemo) {
     if (wanted.pace.rate > 0)
       throw UsageError("--rate needs --load, --replay or --scenario; the demo has its own pace");
-    return {traffic::make_demo(wanted.seed, port.site)};
+    return {traffic::make_demo(wanted.seed, port.site, wanted.demo_loss)};
   }
   traffic::StreamPtr load = traffic::make_load(wanted.load, port.site);
   if (wanted.pace.rate > 0) return at_rate(std::move(load), wanted.pace);

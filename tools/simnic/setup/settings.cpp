@@ -87,6 +87,8 @@ constexpr OptionRow kPortOptions[] = {
      [](Draft& d, Value v) { d.port.owners.push_back(parse_owner(v)); }},
     {{"demo", "", "Endless healthy traffic of several hosts (the default)"},
      [](Draft& d, Value) { d.port.traffic.background = Background::kDemo; }},
+    {{"demo-loss", "SHARE", "The demo's first connection loses that share of the data that it sends"},
+     [](Draft& d, Value v) { d.port.traffic.demo_loss = parse_real(v, 0, 1); }},
     {{"idle", "", "No traffic"}, set_idle},
     {{"load", "", "Endless RC WRITEs, as fast as buffers are posted"},
      [](Draft& d, Value) { d.port.traffic.background = Background::kLoad; }},

@@ -23,6 +23,7 @@ struct TrafficSettings {
   std::string replay;
   std::string scenario;
   std::uint64_t seed = 1;
+  double demo_loss = 0;
   bool realtime = false;
   bool loop = false;
   std::uint64_t mix = 0;

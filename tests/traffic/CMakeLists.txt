@@ -1,0 +1,1 @@
+rocesniff_test(traffic rocesniff::traffic)
