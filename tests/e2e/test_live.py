@@ -1,0 +1,150 @@
+"""top, flows, events and status against a running daemon."""
+
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+
+import pytest
+from harness import ROCESNIFF, run, wait_for
+from live import ESCAPE_NAME, process_named, three_connections
+
+
+def json_lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.fixture
+def lossy(daemon, tmp_path):
+    with process_named(tmp_path, ESCAPE_NAME) as odd, process_named(tmp_path, "trainer") as trainer:
+        running = daemon(sim=three_connections(tmp_path, odd, trainer))
+        running.scrape_when("rocesniff_packets_total", 1206)
+        running.scrape_when("rocesniff_qp_owner_info", 4)
+        wait_for(lambda: running.api("findings?filter=packet_loss")["findings"], "the finding")
+        running.trainer = trainer
+        yield running
+
+
+class Terminal:
+    """A command in a tmux server of its own."""
+
+    def __init__(self, socket, *command):
+        self.tmux = ["tmux", "-f", os.devnull, "-S", socket]
+        line = shlex.join(str(word) for word in command) + "; echo exit $?; exec cat"
+        self.do("new-session", "-d", "-x", "80", "-y", "24", line)
+
+    def do(self, *arguments, status=0):
+        return run(*self.tmux, *arguments, status=status, env=os.environ | {"SHELL": "/bin/sh"}).stdout
+
+    def shows(self, *texts, without="\0"):
+        """The screen's lines, once it has all these texts."""
+        try:
+            return wait_for(lambda: all(t in (s := self.do("capture-pane", "-p")) and without not in s for t in texts)
+                            and self.do("capture-pane", "-p").splitlines(), f"{texts} on the screen")
+        except AssertionError as error:
+            raise AssertionError(self.do("capture-pane", "-p")) from error
+
+
+@pytest.fixture
+def top():
+    with tempfile.TemporaryDirectory() as folder:
+        opened = []
+
+        def start(running):
+            opened.append(Terminal(f"{folder}/tmux", ROCESNIFF, "top", "--control", running.control, "--interval", "200ms"))
+            return opened[0]
+
+        yield start
+        for each in opened:
+            each.do("kill-server", status=None)
+
+
+def test_flows_events_and_the_api_name_the_same_connection_and_process(lossy):
+    flows = json_lines(lossy.command("flows", "--json"))
+    worst = flows[0]
+    assert len(flows) == 3 and (worst["a"]["qp"], worst["b"]["qp"], worst["local"]) == (0x102, 0x202, "a")
+    assert (worst["resent"], worst["naks"], worst["process"]["command"], worst["process"]["pid"]) == (4, 2, "trainer", lossy.trainer)
+    assert lossy.api("connections")["connections"][0]["key"] == worst["key"]
+    for word in ("0x102", "514", "trainer", lossy.trainer, "192.0.2.12"):
+        assert [each["key"] for each in json_lines(lossy.command("flows", "--json", "--filter", word))] == [worst["key"]]
+    assert [each["a"]["qp"] for each in json_lines(lossy.command("flows", "--json", "--sort", "bytes"))] == [0x101, 0x103, 0x102]
+    assert [(each["name"], each["connections"]) for each in json_lines(lossy.command("flows", "--json", "--group", "port"))] == [("mlx5_0:1", 3)]
+    assert "cannot sort by 'speed'" in lossy.command("flows", "--sort", "speed", status=2).stderr
+
+    (event,) = wait_for(lambda: [e for e in json_lines(lossy.command("events", "--json", "--severity", "warning")) if e["incident"]])
+    assert (event["kind"], event["affected"][0]["key"]) == ("packet_loss", worst["key"])
+    text = lossy.command("events").stdout
+    assert event["summary"] in text and event["incident"] in text
+
+    table = lossy.command("flows").stdout
+    assert "trainer" in table.splitlines()[1] and "evil" in table and "\x1b" not in table
+    status = lossy.command("status").stdout
+    assert f"PID {lossy.process.pid}" in status and "mlx5_0:1 capturing" in status and "1,206 packets" in status
+
+
+def test_flows_says_what_it_leaves_out_and_can_list_all(daemon):
+    running = daemon("--no-files", sim=["--load", "--qps", "1280", "--count", "23040"])
+    running.scrape_when("rocesniff_packets_total", 23040)
+    assert "first 5 of 1,280" in running.command("flows", "-n", "5").stderr
+    every = json_lines(running.command("flows", "--all", "--json"))
+    assert len({each["key"] for each in every}) == len(every) == 1280
+    assert sum(each["packets"] for each in every) == 23040
+
+
+def test_events_follows_across_a_restart(daemon, tmp_path):
+    first = daemon("--no-files", sim=three_connections(tmp_path))
+    output = tmp_path / "events"
+    command = [ROCESNIFF, "events", "--follow", "--json", "--filter", "packet_loss", "--control", first.control]
+    with output.open("w") as file, subprocess.Popen(command, stdout=file) as follower:
+        try:
+            def times():
+                return {json.loads(line)["first_time"] for line in output.read_text().splitlines()}
+
+            wait_for(times, "the first run's finding")
+            first.stop()
+            daemon("--no-files", sim=three_connections(tmp_path), folder=first.folder)
+            wait_for(lambda: len(times()) == 2, "the second run's finding")
+        finally:
+            follower.kill()
+
+
+def test_every_view_says_when_rates_are_partial(daemon):
+    running = daemon("--no-files", sim=["--load", "--rate", "2000", "--bond", "rx"])
+    running.scrape_when("rocesniff_capture_partial", 1)
+    for view in ("top", "flows", "status", "events"):
+        result = running.command(view)
+        assert "partial" in result.stdout + result.stderr, view
+    assert all(running.api(view)["partial"] for view in ("status", "connections", "findings"))
+
+
+def test_top_fits_80_columns_follows_a_resize_and_leads_to_the_lossy_connection(lossy, top):
+    terminal = top(lossy)
+    lines = terminal.shows("trainer", "packet_loss", "\\x1b[2J", "q quit")
+    heading = next(n for n, line in enumerate(lines) if line.startswith("PROCESS"))
+    assert lines[heading].split()[-5:] in (["RATE", "CE", "CNP", "RESENT", "LATENCY"], ["CE", "CNP", "RESENT", "NAKS", "LATENCY"])
+    assert lines[heading + 1].split()[:3] == [f"trainer[{lossy.trainer}]", "0x000102", "192.0.2.12"]
+    assert "LOCAL" not in lines[heading]
+
+    terminal.do("resize-window", "-x", "150", "-y", "40")
+    assert "q quit" in terminal.shows("LOCAL", "PORT", "q quit")[39]
+    terminal.do("resize-window", "-x", "10", "-y", "2")
+    terminal.shows("Enter", without="LOCAL")
+    terminal.do("resize-window", "-x", "80", "-y", "40")
+    terminal.shows("LATENCY", without="LOCAL")
+
+    terminal.do("send-keys", "Enter")
+    terminal.shows("192.0.2.12 qp 0x000202", "Sequence NAKs", "warning packet_loss")
+    terminal.do("send-keys", "Enter", "/", "0x203", "Enter")
+    terminal.shows("1 connection matching '0x203'", "0x000103", without="trainer[")
+    terminal.do("send-keys", "BSpace", "g", "g")
+    terminal.shows("3 peers", "CONNS")
+    terminal.do("send-keys", "Enter", "s")
+    terminal.shows("1 connection of 192.0.2.12, by rate")
+
+    lossy.command("pause", "--for", "1h")
+    terminal.shows("mlx5_0:1 paused until")
+    lossy.stop()
+    terminal.shows("Not updating")
+    terminal.do("send-keys", "q")
+    terminal.shows("exit 0")

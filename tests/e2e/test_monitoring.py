@@ -1,0 +1,110 @@
+"""The rules and dashboards, on a real Prometheus over the simulated fleet."""
+
+import json
+import re
+import statistics
+import subprocess
+import time
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+from harness import BUILD, PATIENCE, ROOT, http_get, rocesniff, run, wait_for
+
+pytestmark = pytest.mark.xdist_group("monitoring")
+MONITORING = ROOT / "tools" / "monitoring"
+RULE_TESTS = ROOT / "tests" / "monitoring" / "rules_test.yml"
+WINDOW = 10  # Seconds: what the fleet makes of the rules' two minutes.
+TROUBLED = "gpu02"
+
+
+def panels(name):
+    return [each for each in json.loads((MONITORING / "grafana" / f"{name}.json").read_text())["panels"] if each["type"] != "row"]
+
+
+def query_of(dashboard, title, target=0):
+    return next(each for each in panels(dashboard) if each["title"] == title)["targets"][target]["expr"]
+
+
+class Fleet:
+    def __init__(self, prometheus, hosts):
+        self.url, self.hosts = prometheus, hosts
+
+    def api(self, path, **parameters):
+        return json.loads(http_get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))["data"]
+
+    def query(self, expr, **parameters):
+        """Fills in the variables as Grafana would."""
+        for name, value in {"$instance": TROUBLED, "$device": ".*", "$__rate_interval": f"{WINDOW}s"}.items():
+            expr = expr.replace(name, value)
+        return self.api("query_range" if parameters else "query", query=expr, **parameters)["result"]
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fleet")
+    with subprocess.Popen([MONITORING / "fleet", "--hosts", "2", "--port", "0", "--dir", folder, "--bin", BUILD / "bin"]) as process:
+        try:
+            wait_for(lambda: (folder / "fleet.json").exists() or process.poll() is not None, "the fleet", 2 * PATIENCE)
+            yield Fleet(**json.loads((folder / "fleet.json").read_text()))
+        finally:
+            process.terminate()
+
+
+def test_each_alert_has_a_runbook_entry_and_cases_that_fire_and_stay_quiet():
+    run("promtool", "check", "config", MONITORING / "prometheus" / "prometheus.yml")
+    run("promtool", "test", "rules", RULE_TESTS)
+    groups = yaml.safe_load((MONITORING / "prometheus" / "alerts.yml").read_text())["groups"]
+    alerts = {rule["alert"]: rule for group in groups for rule in group["rules"] if "alert" in rule}
+    cases = [case for test in yaml.safe_load(RULE_TESTS.read_text())["tests"] for case in test["alert_rule_test"]]
+    assert {(case["alertname"], "exp_alerts" in case) for case in cases} == {(name, fires) for name in alerts for fires in (False, True)}
+    assert set(re.findall(r"^## (\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)) == set(alerts)
+    assert all(rule["annotations"]["runbook"] == f"runbook.md#{name.lower()}" for name, rule in alerts.items())
+
+
+def test_the_dashboards_are_what_their_script_makes(tmp_path):
+    run(MONITORING / "make_dashboards.py", tmp_path)
+    assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {each.name: each.read_text() for each in (MONITORING / "grafana").iterdir()}
+
+
+def test_the_alert_the_dashboards_the_page_and_top_lead_to_the_same_connection(fleet):
+    firing = wait_for(lambda: [each["labels"] for each in fleet.api("alerts")["alerts"] if each["state"] == "firing"], "an alert")
+    assert [(each["alertname"], each["instance"]) for each in firing] == [("RdmaPacketLoss", TROUBLED)]
+    assert [each["metric"]["instance"] for each in fleet.query(query_of("fleet", "Worst hosts by resends"))] == [TROUBLED]
+
+    host = fleet.hosts[TROUBLED]
+    worst = json.loads(http_get(host["url"] + "/api/connections"))["connections"][0]
+    ends = {(worst[end]["address"], f"{worst[end]['qp']:#08x}") for end in "ab"}
+    flow = max(fleet.query(query_of("host", "Top QPs by resends")), key=lambda each: float(each["value"][1]))["metric"]
+    assert (flow["dst"], flow["qp"]) in ends and flow["process"] == worst["process"]["name"]
+    screen = rocesniff("top", "--control", host["control"]).stdout.splitlines()
+    row = next(after for line, after in zip(screen, screen[1:]) if line.startswith("PROCESS")).split()
+    assert row[0].startswith("checkp") and row[1] in {qp for _, qp in ends}
+
+
+def test_every_query_of_every_panel_has_data(fleet):
+    for name in ("fleet", "host"):
+        for panel in panels(name):
+            for expr in (target["expr"] for target in panel["targets"]):
+                wait_for(lambda e=expr: any(each["value"][1] != "NaN" for each in fleet.query(e)), f"{panel['title']}: {expr}")
+    assert {rule["health"] for group in fleet.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
+
+
+def test_cnp_and_ecn_rates_are_within_2_percent_of_what_was_injected(fleet):
+    first_scrape = wait_for(lambda: fleet.query('min_over_time(timestamp(up{instance="gpu01"})[10m:1s])'))[0]["value"][1]
+    start = float(first_scrape) + WINDOW + 1
+    wait_for(lambda: time.time() > start + 7)
+    host = fleet.hosts["gpu01"]
+    # An ACK follows every eighth data packet, and half of the data is received.
+    data = host["frames_per_second"] / (1 + 1 / 8 + host["cnp_share"])
+    cnps, marks = data * host["cnp_share"], data / 2 * host["ce_share"]
+    for expr, injected in [
+        (query_of("fleet", "CNPs by host"), cnps),
+        (query_of("fleet", "CE marks by host"), marks),
+        (query_of("fleet", "Share of packets marked"), marks / host["frames_per_second"]),
+        (f'{query_of("host", "CNPs", 0)} + {query_of("host", "CNPs", 1)}', cnps),
+        (query_of("host", "CE marks"), marks),
+    ]:
+        series = fleet.query(expr.replace("$instance", "gpu01"), start=start, end=time.time() - 1, step=1)
+        (values,) = (each["values"] for each in series if each["metric"].get("instance", "gpu01") == "gpu01")
+        assert statistics.median(float(value) for _, value in values) == pytest.approx(injected, rel=0.02), expr
