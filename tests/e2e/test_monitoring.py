@@ -94,14 +94,14 @@ def test_cnp_and_ecn_rates_are_within_2_percent_of_what_was_injected(fleet):
     first_scrape = wait_for(lambda: fleet.query('min_over_time(timestamp(up{instance="gpu01"})[10m:1s])'))[0]["value"][1]
     start = float(first_scrape) + WINDOW + 1
     wait_for(lambda: time.time() > start + 7)
-    host = fleet.hosts["gpu01"]
+    load = fleet.hosts["gpu01"]["load"]
     # An ACK follows every eighth data packet, and half of the data is received.
-    data = host["frames_per_second"] / (1 + 1 / 8 + host["cnp_share"])
-    cnps, marks = data * host["cnp_share"], data / 2 * host["ce_share"]
+    data = load["rate"] / (1 + 1 / 8 + load["cnp"])
+    cnps, marks = data * load["cnp"], data / 2 * load["ce"]
     for expr, injected in [
         (query_of("fleet", "CNPs by host"), cnps),
         (query_of("fleet", "CE marks by host"), marks),
-        (query_of("fleet", "Share of packets marked"), marks / host["frames_per_second"]),
+        (query_of("fleet", "Share of packets marked"), marks / load["rate"]),
         (f'{query_of("host", "CNPs", 0)} + {query_of("host", "CNPs", 1)}', cnps),
         (query_of("host", "CE marks"), marks),
     ]:

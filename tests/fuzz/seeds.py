@@ -94,7 +94,11 @@ def capture_files():
     return [*files, gzip.compress(files[1], 0), zstd]
 
 
-SEEDS = {"capture_file": capture_files, "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
+def requests():
+    yield from (b"filter=10.0.0.2+0x12a+%3A%3Affff%3A10.0.0.1+python&limit=1k&reverse", b"[::1]:9791", b"localhost:0")
+
+
+SEEDS = {"request": requests, "capture_file": capture_files, "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
 
 if __name__ == "__main__":
     for target, seeds in SEEDS.items():

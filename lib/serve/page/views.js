@@ -2,8 +2,8 @@
 
 import {NONE, bitRate, count, dateTime, duration, element as e, endpoint, known, percent, plural, qp, size, words} from './format.js';
 
-const MOST_LINKS = 4;
-const FINDING_TITLES = {mtu_blackhole: 'MTU black hole', icrc_errors: 'ICRC errors', pfc_stall: 'PFC stall',
+const MOST_LINKS = 3;
+const FINDING_TITLES = {psn_reused: 'PSN reused', mtu_blackhole: 'MTU black hole', icrc_errors: 'ICRC errors', pfc_stall: 'PFC stall',
   sender_sets_ce: 'Sender sets CE', ce_without_cnp: 'CE without CNP', qos_mismatch: 'QoS mismatch'};
 
 export const pill = (tone, text) => e('span', {class: `pill ${tone}`}, text);

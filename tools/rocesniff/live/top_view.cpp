@@ -26,6 +26,16 @@ std::string next_after(const Names& names, const std::string& current) {
   return found == names.end() || found + 1 == names.end() ? names.front() : *(found + 1);
 }
 
+// Two lines at most, to leave room for the table.
+void add_notice(Lines& lines, const Line& notice, std::size_t width) {
+  constexpr std::string_view kMore = " ...";
+  const std::size_t most = lines.size() + 2;
+  add_wrapped(lines, notice, std::max(width, kMore.size()) - kMore.size());
+  if (lines.size() <= most) return;
+  lines.resize(most);
+  lines.back().text += kMore;
+}
+
 const json& identity_of(const json& row) { return row.at(row.contains("key") ? "key" : "name"); }
 
 }  // namespace
@@ -188,16 +198,16 @@ Lines TopView::header(std::size_t width) const {
   const std::string host = text_of(status_.at("host"));
   lines.push_back({fmt::format("{:.16}  {}", host.substr(0, host.find('.')), rates_text(status_))});
   if (status_.at("responsive") == false) lines.push_back({"The daemon is stuck: see its log.", Tone::kError});
-  if (const auto notice = partial_notice(status_)) lines.push_back({"PARTIAL: " + *notice, Tone::kWarning});
+  if (const auto notice = partial_notice(status_)) add_notice(lines, {"PARTIAL: " + *notice, Tone::kWarning}, width);
   std::string idle;
   for (const json& port : status_.at("ports")) {
     if (port.at("state") != "capturing") idle += (idle.empty() ? "" : "; ") + state_text(port);
   }
-  if (!idle.empty()) lines.push_back({idle, Tone::kWarning});
+  if (!idle.empty()) add_notice(lines, {idle, Tone::kWarning}, width);
   if (const json& worst = worst_.at("findings"); !worst.empty() && page_ == Page::kTable) {
-    lines.push_back({fmt::format("{} (e): {}: {}", count_of(worst_.at("matched"), "problem"),
-                                 text_of(worst[0].at("kind")), text_of(worst[0].at("summary"))),
-                     tone_of_finding(worst[0])});
+    const std::string text = fmt::format("{} (e): {}: {}", count_of(worst_.at("matched"), "problem"),
+                                         text_of(worst[0].at("kind")), text_of(worst[0].at("summary")));
+    add_notice(lines, {text, tone_of_finding(worst[0])}, width);
   }
   return lines;
 }
