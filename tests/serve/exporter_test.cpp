@@ -92,6 +92,27 @@ TEST_F(ExporterTest, NoOpcodeOrMadSharesASeries) {
   EXPECT_EQ(scrape("rocesniff_packets_total").size(), 768U);
 }
 
+TEST_F(ExporterTest, TheWorstPortStaysWithinTheDocumentedBound) {
+  analysis::Totals& totals = fake_.traffic.totals;
+  totals.packets_by_opcode.fill({1, 1, 1});
+  totals.pause_frames.fill(1);
+  totals.other_mads = 1;
+  for (std::uint8_t code = 0; code < analysis::Totals::kMostMadCounts; ++code) totals.mads.push_back({code, 1, 1});
+  for (std::uint32_t i = 0; i < 250; ++i) {
+    add_flow(i, 1);
+    fake_.traffic.series.back().dst = ip("10.0.1." + std::to_string(i));
+    fake_.give(i, {.pid = i + 1});
+    for (const analysis::KindInfo& kind : analysis::kKinds) {
+      fake_.traffic.active_findings.push_back(
+          {i, kind.kind, analysis::Severity::kError, ip("10.0.2." + std::to_string(i))});
+    }
+  }
+  std::size_t from_the_card = 3;  // Its drop count and the two coverages.
+  for (const host::CounterInfo& info : host::counter_table())
+    from_the_card += info.by_priority() ? host::kPriorities : 1;
+  EXPECT_LE(scrape("rocesniff_").size() + from_the_card, 2000 + 8 * 250);
+}
+
 TEST_F(ExporterTest, AnUnknownDropCountIsAbsent) {
   EXPECT_THAT(scrape("rocesniff_dropped_frames_total"), ElementsAre(R"({stage="writer"} 0)"));
 }
