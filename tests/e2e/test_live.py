@@ -135,8 +135,8 @@ def test_top_fits_80_columns_follows_a_resize_and_leads_to_the_lossy_connection(
 
     terminal.do("send-keys", "Enter")
     terminal.shows("192.0.2.12 qp 0x000202", "Sequence NAKs", "warning packet_loss")
-    terminal.do("send-keys", "Enter", "/", "0x203", "Enter")
-    terminal.shows("1 connection matching '0x203'", "0x000103", without="trainer[")
+    terminal.do("send-keys", "Enter", "/", "515", "Enter")
+    terminal.shows("1 connection matching '515'", "0x000103", without="trainer[")
     terminal.do("send-keys", "BSpace", "g", "g")
     terminal.shows("3 peers", "CONNS")
     terminal.do("send-keys", "Enter", "s")
