@@ -79,7 +79,7 @@ def test_the_alert_the_dashboards_the_page_and_top_lead_to_the_same_connection(f
     assert (flow["dst"], flow["qp"]) in ends and flow["process"] == worst["process"]["name"]
     screen = rocesniff("top", "--control", host["control"]).stdout.splitlines()
     row = next(after for line, after in zip(screen, screen[1:]) if line.startswith("PROCESS")).split()
-    assert row[0].startswith("checkp") and row[1] in {qp for _, qp in ends}
+    assert row[0] == flow["process"] and row[1] in {qp for _, qp in ends}
 
 
 def test_every_query_of_every_panel_has_data(fleet):

@@ -7,7 +7,7 @@ import * as views from './views.js';
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 8000;
 const TYPING_MS = 200;
-const FIRST_FINDINGS = 3;
+const FIRST_FINDINGS = 2;
 const FIRST_ROWS = 50;
 const MOST_ROWS = 1000;
 const MOST_SAMPLES = 300;
