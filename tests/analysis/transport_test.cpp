@@ -106,6 +106,17 @@ TEST(Transport, ANakCountsThoughTheCaptureWasBlind) {
   EXPECT_THAT(tap.tracker.findings()[0].frames, ElementsAre(5, 6));
 }
 
+TEST(Transport, OnlyAnUnexplainedGapIsReported) {
+  for (const bool blind : {false, true}) {
+    Tap tap;
+    tap.exchange({}, 0, 5);
+    if (blind) tap.tracker.blind();
+    tap.exchange({}, 500, 5);
+    EXPECT_EQ(tap.finish(), blind ? std::vector<std::string>{} : std::vector<std::string>{"capture_gap info"});
+    EXPECT_EQ(tap.tracker.connections().at(0).a_to_b.uncaptured, 495U);
+  }
+}
+
 TEST(Transport, APauseOrThinningLeavesNoFinding) {
   Tap paused;
   paused.exchange({}, 1000, 5);

@@ -15,7 +15,8 @@ void blame_capture(Context& context, Slot slot, const Hole& hole, Cause cause) {
   if (!hole.certain) return;
   Detail& detail = context.detail(slot);
   detail.counts.uncaptured += hole.psns.size();
-  if (context.thinned) return;
+  // What the sniffer knows that it dropped is no news: its drop counter and its coverage say so.
+  if (hole.blind) return;
   context.report(slot, {.cause = cause,
                         .count = hole.psns.size(),
                         .since = detail.hole_time,
