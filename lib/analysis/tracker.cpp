@@ -65,8 +65,11 @@ void Tracker::consume(std::span<const wire::Frame> frames, std::span<const wire:
     engine.unwanted_tags.resize(frames.size());
     tags = engine.unwanted_tags;
   }
-  engine.own_time(frames.front().time);
-  if (std::exchange(engine.blind, false)) engine.context.blind_time = engine.own_time(frames.back().time);
+  const Nanos start = engine.own_time(frames.front().time);
+  if (std::exchange(engine.blind, false)) {
+    engine.context.sight_regained = start;
+    engine.context.blind_time = engine.own_time(frames.back().time);
+  }
   follow_batch(engine.context, frames, packets, tags, *engine.shift);
 
   const auto is_packet = [](const wire::Packet& packet) { return packet.kind == wire::FrameKind::kPacket; };

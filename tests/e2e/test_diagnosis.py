@@ -147,3 +147,10 @@ def test_the_psns_that_a_real_capture_missed_are_counted(name, missed):
 def test_one_run_captured_at_three_hosts_merges_without_resends():
     result = report(*sorted(CAPTURES.glob("public/rxe_nccl_ring_node*.pcap")))
     assert (result["findings"], result["totals"]["resent"], len(result["connections"])) == ([], 0, 3)
+
+
+@needs_captures
+def test_a_gap_that_was_not_the_daemons_own_is_reported_live_too(daemon):
+    running = daemon("--no-files", sim=["--replay", CAPTURES / "public" / "cx_v2_send_capture_loss.pcap"])
+    running.scrape_when("rocesniff_findings_total", 1, kind="capture_gap")
+    assert "warning" not in "".join(line for line in running.log.splitlines() if "capture_gap" in line or "qos_" in line)

@@ -48,6 +48,7 @@ struct Context {
 
   Nanos now = 0;  // Of the current packet, or tick.
   Nanos to_system = 0;
+  Nanos sight_regained = kNever;  // The first and last times in the latest batch that was marked blind.
   Nanos blind_time = kNever;
   Nanos restart_time = kNever;
   bool thinned = false;

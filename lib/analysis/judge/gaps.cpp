@@ -16,7 +16,7 @@ void blame_capture(Context& context, Slot slot, const Hole& hole, Cause cause) {
   Detail& detail = context.detail(slot);
   detail.counts.uncaptured += hole.psns.size();
   // What the sniffer knows that it dropped is no news: its drop counter and its coverage say so.
-  if (hole.blind) return;
+  if (hole.explained) return;
   context.report(slot, {.cause = cause,
                         .count = hole.psns.size(),
                         .since = detail.hole_time,
@@ -27,8 +27,9 @@ void blame_capture(Context& context, Slot slot, const Hole& hole, Cause cause) {
 void open_hole(Context& context, Slot slot, Holes& holes, PsnRange psns, bool certain) {
   while (holes.size() >= most_holes(context)) give_up_on_hole(context, slot, holes);
   context.detail(slot).hole_time = context.now;
-  holes.add_newest(
-      {psns, static_cast<std::uint32_t>(context.frame()), context.blind_since(context.flow(slot).last_time), certain});
+  const Nanos last_time = context.flow(slot).last_time;
+  holes.add_newest({psns, static_cast<std::uint32_t>(context.frame()), context.blind_since(last_time), certain,
+                    context.thinned || context.sight_regained > last_time});
   context.flow(slot).set(Flow::kUnreviewed);
 }
 

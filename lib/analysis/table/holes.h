@@ -24,6 +24,7 @@ struct Hole {
   std::uint32_t frame = 0;  // The low half of the number of the frame that revealed it.
   bool blind = false;       // The capture may have been dropping at the time.
   bool certain = true;      // False if those PSNs may belong to no packet of this stream.
+  bool explained = false;   // It spans the start of a batch before which the capture was blind.
 };
 
 // Oldest first.
