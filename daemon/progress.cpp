@@ -1,6 +1,5 @@
 #include "progress.h"
 
-#include <sys/ioctl.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -8,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "rocesniff/base/log.h"
+#include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/units.h"
 #include "rocesniff/report/json.h"
@@ -34,7 +34,7 @@ json totals_of(const PortStatus& port) {
   totals["skipped"] = port.writes.skipped;
   totals["dropped"] = missed_by_source(port) + port.writes.dropped;
   totals["dropped_by_writer"] = port.writes.dropped;
-  totals["dropped_by_source"] = port.capture.dropped ? json(*port.capture.dropped) : json();
+  totals["dropped_by_source"] = report::or_null(port.capture.dropped);
   totals["oversized"] = port.capture.oversized;
   return totals;
 }
@@ -49,9 +49,7 @@ void add_up(json& sum, const json& part, bool greatest) {
 }
 
 void show_on_terminal(const std::string& line) {
-  winsize size{};
-  const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1;
-  std::fprintf(stderr, "\r\x1b[K%s", line.substr(0, known ? size.ws_col - 1 : 79).c_str());
+  std::fprintf(stderr, "\r\x1b[K%s", line.substr(0, terminal_columns(STDERR_FILENO).value_or(80) - 1).c_str());
 }
 
 }  // namespace
@@ -71,10 +69,9 @@ void Progress::update(const pipeline::Status& status) {
   const std::uint64_t bytes = over_ports(status, [](const PortStatus& port) { return port.traffic->totals.bytes; });
   const double rate = static_cast<double>(bytes - std::exchange(shown_bytes_, bytes)) / seconds;
   const std::uint64_t up = over_ports(status, [](const PortStatus& port) { return port.capture.up(); });
-  const bool partial = over_ports(status, [](const PortStatus& port) { return port.partial; }) > 0;
 
   std::string line =
-      fmt::format("{}; {}{}", describe_counts(status), format_bit_rate(rate), partial ? " (partial)" : "");
+      fmt::format("{}; {}{}", describe_counts(status), format_bit_rate(rate), status.partial() ? " (partial)" : "");
   if (up == 0 || up < status.ports.size())
     line += fmt::format("; {} of {} up", up, count_of(status.ports.size(), "port"));
   if (terminal_) show_on_terminal(line);

@@ -18,11 +18,7 @@ namespace rocesniff::service {
 namespace {
 
 // Better now than after a day's capture.
-void check_outputs(const Settings& settings) {
-  if (settings.pipeline.store.file == "-" && isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("-w - would write packets to the terminal. Pipe them, as in: rocesniffd -w - | wireshark -k -i -");
-  }
-  const std::string& summary = settings.summary_file;
+void check_summary_path(const std::string& summary) {
   if (summary.empty() || summary == "-" || access(summary.c_str(), W_OK) == 0) return;
   if (access(std::filesystem::absolute(summary).parent_path().c_str(), W_OK) != 0) {
     throw Error(fmt::format("cannot write {}: {}. Give --summary another place", summary, errno_text(errno)));
@@ -87,10 +83,9 @@ Assignments Invocation::load() const {
 
 int run(const Invocation& invocation) {
   const Assignments assignments = invocation.load();
-  Settings settings = resolve(assignments);
-  check_outputs(settings);
+  const Settings settings = resolve(assignments);
+  check_summary_path(settings.summary_file);
   pipeline::run_modestly(settings.nice, settings.cpus);
-  settings.pipeline.store.on_thread_start = pipeline::name_this_thread;
 
   Signals signals;
   // The folder and the addresses come before the card, so that a second daemon is refused before it can do harm.

@@ -3,6 +3,7 @@
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/pipeline/threads.h"
+#include "rocesniff/wire/select.h"
 #include "settings.h"
 
 namespace rocesniff::service {
@@ -39,11 +40,6 @@ std::uint32_t size_within(Value value, std::uint32_t least, std::uint32_t most) 
   return size;
 }
 
-wire::Network network(Value value) {
-  if (const std::optional<wire::Network> parsed = wire::Network::parse(value)) return *parsed;
-  throw UsageError(fmt::format("'{}' is not a network. Write it like 192.0.2.0/24 or 2001:db8::/32", value));
-}
-
 constexpr unsigned kRepeats = Setting::kRepeats, kList = Setting::kList, kReloads = Setting::kReloads;
 constexpr unsigned kSource = Setting::kSource, kOutput = Setting::kOutput;
 
@@ -75,7 +71,7 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.pipeline.store.udp_port = parse_count(v, 1, 65535); }},
   {"Sources", "local-net", 0, "CIDR", "", kList | kReloads,
    "Addresses that are this host's too, such as its containers', so that their packets get a direction; repeatable",
-   [](Settings& s, Value v) { s.pipeline.settings.local_networks.push_back(network(v)); }},
+   [](Settings& s, Value v) { wire::add_networks(v, s.pipeline.settings.local_networks); }},
 
   {"The card", "mode", 0, "auto|full|headers", "auto", 0,
    "Copy whole frames, only their heads, or whole frames while the copy budget lasts",

@@ -1,8 +1,6 @@
 #include "rocesniff/host/helper_thread.h"
 
-#include <pthread.h>
-
-#include <csignal>
+#include "rocesniff/base/system.h"
 
 namespace rocesniff::host {
 namespace {
@@ -15,10 +13,8 @@ HelperThread::HelperThread(const char* name, std::function<void()> work) {
   std::promise<void> end;
   end_ = end.get_future();
   thread_ = std::thread([name, work = std::move(work), end = std::move(end)]() mutable {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    pthread_setname_np(pthread_self(), name);
+    block_signals_in_this_thread();
+    name_this_thread(name);
     work();
     end.set_value();
   });

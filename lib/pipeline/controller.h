@@ -28,6 +28,7 @@ class Controller {
   virtual void visit_connections(const ConnectionVisitor& visit) = 0;
   // `device` is DEV or DEV:PORT; empty means every port. Returns the ports, as "mlx5_0:1", once they are released.
   virtual std::vector<std::string> pause(const std::string& device, std::optional<Nanos> duration) = 0;
+  // Returns those that had been paused.
   virtual std::vector<std::string> resume(const std::string& device) = 0;
   // Saves the journal and the kept history, and returns once the files are closed.
   virtual std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job) = 0;

@@ -187,7 +187,7 @@ class Engine final : public Pipeline {
       if (!device.empty() && device != name.device && device != name.to_string() && device != port.capture.netdev)
         continue;
       chosen.push_back(name);
-      labels.push_back(name.to_string());
+      if (pausing || pause_of(name)) labels.push_back(name.to_string());
     }
     if (chosen.empty() && !device.empty())
       throw UsageError(fmt::format("no port is called {}. There are:{}", device, known));
@@ -242,7 +242,7 @@ class Engine final : public Pipeline {
     store::StoreStatus now = commons_.store.status();
     return {.files = store.output != store::Output::kNone,
             .incidents = store.incidents,
-            .folder = store.output == store::Output::kRotating || store.incidents ? store.dir : "",
+            .folder = std::move(now.folder),
             .budget = store.settings.disk_budget,
             .writer = std::move(now.writer),
             .recorder = now.recorder};

@@ -94,7 +94,7 @@ using FindingList = std::vector<std::shared_ptr<const LoggedFinding>>;
 struct DiskStatus {
   bool files = false;  // Whether packets are being written at all.
   bool incidents = false;
-  std::string folder;  // Empty without one.
+  std::string folder;  // Absolute; empty without one.
   std::uint64_t budget = 0;
   store::WriterStatus writer;
   store::RecorderStatus recorder;
@@ -117,6 +117,17 @@ struct Status {
   std::shared_ptr<const host::MadCounts> traced_mads;  // Null unless they are being counted.
 
   bool all_ended() const;
+  // Some port's rates are too low.
+  bool partial() const;
+};
+
+// Which end of a connection is this host's. With no known direction, `near` is `a`.
+struct Sides {
+  explicit Sides(const analysis::Connection& connection);
+
+  bool known;
+  const analysis::Endpoint* near;
+  const analysis::Endpoint* far;
 };
 
 // Who holds the local end of a connection; null if neither end is known to be local.

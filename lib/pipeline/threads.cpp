@@ -1,6 +1,5 @@
 #include "rocesniff/pipeline/threads.h"
 
-#include <pthread.h>
 #include <sys/resource.h>
 
 #include <chrono>
@@ -8,14 +7,10 @@
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/log.h"
+#include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
 
 namespace rocesniff::pipeline {
-
-void name_this_thread(std::string_view name) {
-  constexpr std::size_t kLongestName = 15;
-  pthread_setname_np(pthread_self(), std::string(name.substr(0, kLongestName)).c_str());
-}
 
 cpu_set_t parse_cpu_list(std::string_view text) {
   cpu_set_t cpus{};

@@ -16,8 +16,6 @@ namespace rocesniff::pipeline {
 
 inline constexpr int kDefaultNice = 10;
 
-void name_this_thread(std::string_view name);
-
 // "0-3,8", as the kernel writes it. Throws UsageError.
 cpu_set_t parse_cpu_list(std::string_view text);
 cpu_set_t allowed_cpus();

@@ -37,8 +37,6 @@ json null_unless(bool known, const T& value) {
   return known ? json(value) : json();
 }
 
-json time_json(Nanos time) { return null_unless(time != 0, format_time(time)); }
-
 json latency_json(const analysis::Latency& latency) {
   if (latency.samples == 0) return nullptr;
   return {{"samples", latency.samples},
@@ -47,8 +45,6 @@ json latency_json(const analysis::Latency& latency) {
 }
 
 json traffic_json(const Traffic& traffic) {
-  constexpr std::array<const char*, 3> kDirections{"rx", "tx", "unknown"};
-  constexpr std::array<const char*, 3> kEncaps{"rocev2", "rocev1", "ib"};
   const bool seen = traffic.packets > 0;
   const bool congested = traffic.rate_before_congestion > 0 || traffic.rate_in_congestion > 0;
   const std::uint16_t tci = traffic.vlan_tci.value_or(0);
@@ -62,8 +58,8 @@ json traffic_json(const Traffic& traffic) {
   out["bytes_per_second"] = traffic.bytes_per_second;
   out["bytes_per_second_before_congestion"] = null_unless(congested, traffic.rate_before_congestion);
   out["bytes_per_second_in_congestion"] = null_unless(congested, traffic.rate_in_congestion);
-  out["direction"] = kDirections.at(static_cast<std::size_t>(traffic.direction));
-  out["encap"] = null_unless(seen, kEncaps.at(static_cast<std::size_t>(traffic.encap)));
+  out["direction"] = wire::direction_name(traffic.direction);
+  out["encap"] = null_unless(seen, wire::encap_name(traffic.encap));
   out["udp_source_port"] = null_unless(seen && traffic.encap == wire::Encap::kRoceV2, traffic.udp_source_port);
   out["dscp"] = null_unless(seen && traffic.encap != wire::Encap::kInfiniBand, traffic.traffic_class >> 2);
   out["vlan"] = null_unless(traffic.vlan_tci.has_value(), tci & 0xfff);
@@ -129,8 +125,8 @@ json to_json(const analysis::Connection& connection) {
   out["state"] = name(connection.state);
   out["service"] = service_json(connection.service);
   out["mtu"] = null_unless(connection.mtu != 0, connection.mtu);
-  out["first_time"] = time_json(connection.first_time);
-  out["last_time"] = time_json(connection.last_time);
+  out["first_time"] = time_or_null(connection.first_time);
+  out["last_time"] = time_or_null(connection.last_time);
   out["stalled_seconds"] = to_seconds(connection.total(&Traffic::stalled));
   for (const TrafficCounter& counter : kTrafficCounters) out[counter.key] = connection.total(counter.field);
   out["a_to_b"] = traffic_json(connection.a_to_b);
@@ -152,14 +148,25 @@ json to_json(const analysis::Finding& finding) {
     affected.push_back({{"id", null_unless(ref.id != 0, ref.id)}, {"a", to_json(ref.a)}, {"b", to_json(ref.b)}});
   }
   out["count"] = finding.count;
-  out["first_time"] = time_json(finding.first_time);
-  out["last_time"] = time_json(finding.last_time);
+  out["first_time"] = time_or_null(finding.first_time);
+  out["last_time"] = time_or_null(finding.last_time);
   out["time_cost_seconds"] = to_seconds(finding.time_cost);
   out["frames"] = finding.frames;
   out["where"] = finding.where ? json(name(*finding.where)) : json();
   out["summary"] = finding.summary;
   out["advice"] = finding.advice;
   return out;
+}
+
+json or_null(const std::string& text) { return null_unless(!text.empty(), text); }
+json or_null(std::optional<std::uint64_t> count) { return count ? json(*count) : json(); }
+json or_null(std::optional<double> figure) { return figure ? json(*figure) : json(); }
+json time_or_null(Nanos time) { return null_unless(time != 0, format_time(time)); }
+
+const json& member(const json& object, const char* key) {
+  static const json kNull;
+  const auto found = object.find(key);
+  return found == object.end() ? kNull : *found;
 }
 
 std::string dump(const json& value, int indent) {

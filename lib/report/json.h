@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 
 #include "rocesniff/analysis/connection.h"
@@ -16,6 +17,15 @@ nlohmann::json to_json(const analysis::Endpoint& endpoint);
 nlohmann::json to_json(const analysis::Connection& connection);
 // Its "connection" is null: only a document that lists connections can put an index there.
 nlohmann::json to_json(const analysis::Finding& finding);
+
+// Null for what is empty, absent or 0.
+nlohmann::json or_null(const std::string& text);
+nlohmann::json or_null(std::optional<std::uint64_t> count);
+nlohmann::json or_null(std::optional<double> figure);
+nlohmann::json time_or_null(Nanos time);
+
+// For documents that anyone may have edited: null if there is no such key, or `object` is no object.
+const nlohmann::json& member(const nlohmann::json& object, const char* key);
 
 // Never throws: invalid UTF-8 becomes U+FFFD. One line unless `indent` is given.
 std::string dump(const nlohmann::json& value, int indent = -1);

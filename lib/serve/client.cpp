@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "rocesniff/report/json.h"
 #include "rocesniff/serve/net/unix_socket.h"
 
 namespace rocesniff::serve {
@@ -78,7 +79,7 @@ void add_control_flag(cli::Command command, std::string& path) {
 
 nlohmann::json ask_daemon(const std::string& path, const nlohmann::json& request, Nanos timeout) {
   ControlCall call(path, timeout);
-  call.send(request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+  call.send(report::dump(request) + '\n');
   nlohmann::json answer = call.receive();
   if (answer.contains("result")) return std::move(answer["result"]);
   if (answer["usage"] == true) throw UsageError(answer["error"].get<std::string>());

@@ -7,20 +7,17 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
+#include "rocesniff/report/json.h"
 
 namespace rocesniff::store {
 namespace {
+
+using report::member;
 
 constexpr std::string_view kPcapSuffix = ".pcap";
 constexpr std::string_view kJsonSuffix = ".json";
 
 // Anyone may have edited these files, so a missing key or one of the wrong type is simply not known.
-const nlohmann::json& member(const nlohmann::json& object, const char* key) {
-  static const nlohmann::json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
-}
-
 std::string text_in(const nlohmann::json& value) {
   if (value.is_number_unsigned()) return std::to_string(value.get<std::uint64_t>());
   return value.is_string() ? value.get<std::string>() : std::string();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,8 +34,6 @@ struct StoreOptions {
   bool incidents = true;
   std::uint16_t udp_port = wire::kRoceV2Port;
   WriteSettings settings;
-  // Each of the store's threads calls this first, with "writer" or "recorder".
-  std::function<void(std::string_view role)> on_thread_start;
 };
 
 // Throw UsageError for values that cannot work. They touch no file.

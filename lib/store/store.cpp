@@ -51,12 +51,6 @@ struct Store::Parts {
   std::deque<PortJournal> journals;
   std::optional<Writer> writer;
   std::optional<Recorder> recorder;
-
-  std::function<void()> on_start(std::string_view role) const {
-    return [hook = options.on_thread_start, role] {
-      if (hook) hook(role);
-    };
-  }
 };
 
 Store::Store(StoreOptions wanted) : parts_(std::make_unique<Parts>()) {
@@ -75,11 +69,10 @@ Store::Store(StoreOptions wanted) : parts_(std::make_unique<Parts>()) {
   }
   if (options.output == Output::kSingleFile) sink = std::make_unique<SingleFile>(options.file, parts.hurry);
   if (sink) {
-    parts.writer.emplace(*parts.pool, parts.writer_bell, std::move(sink), writer_settings(options, options.settings),
-                         parts.on_start("writer"));
+    parts.writer.emplace(*parts.pool, parts.writer_bell, std::move(sink), writer_settings(options, options.settings));
   }
   if (options.incidents) {
-    parts.recorder.emplace(*parts.pool, options, incident_share(options, options.settings), parts.on_start("recorder"));
+    parts.recorder.emplace(*parts.pool, options, incident_share(options, options.settings));
   }
 }
 
@@ -124,7 +117,9 @@ std::vector<SnapshotFile> Store::snapshot(const std::string& note, const std::st
 }
 
 StoreStatus Store::status() const {
-  return {parts_->writer ? parts_->writer->status() : WriterStatus{},
+  const StoreOptions& options = parts_->options;
+  return {options.output == Output::kRotating || options.incidents ? options.dir : "",
+          parts_->writer ? parts_->writer->status() : WriterStatus{},
           parts_->recorder ? parts_->recorder->status() : RecorderStatus{}};
 }
 

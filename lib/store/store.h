@@ -36,6 +36,7 @@ struct RecorderStatus {
 };
 
 struct StoreStatus {
+  std::string folder;  // Absolute; empty if neither rotating files nor incidents are kept.
   WriterStatus writer;
   RecorderStatus recorder;
 };

@@ -28,16 +28,19 @@ std::bitset<256> opcodes_named(std::string_view word) {
 
 }  // namespace
 
-void PacketSelector::add_hosts(std::string_view text) {
+void add_networks(std::string_view text, std::vector<Network>& networks) {
   for (const std::string_view word : split(text, ',')) {
     const auto network = Network::parse(trim(word));
     if (!network) {
-      throw UsageError(fmt::format(
-          "'{}' is not a host: give an address such as 192.0.2.1, 192.0.2.0/24, fe80::1 or lid:14", printable(word)));
+      throw UsageError(
+          fmt::format("'{}' is not a host or a network: give one such as 192.0.2.1, 192.0.2.0/24, fe80::1 or lid:14",
+                      printable(word)));
     }
-    hosts.push_back(*network);
+    networks.push_back(*network);
   }
 }
+
+void PacketSelector::add_hosts(std::string_view text) { add_networks(text, hosts); }
 
 void PacketSelector::add_qps(std::string_view text) {
   for (const std::string_view word : split(text, ',')) qps.push_back(parse_qp(trim(word)));

@@ -13,6 +13,9 @@
 
 namespace rocesniff::wire {
 
+// Adds addresses and networks, which have commas between them. Throws UsageError.
+void add_networks(std::string_view text, std::vector<Network>& networks);
+
 // Which packets a user asked for. A packet must meet every kind of condition that was given, and any one of each kind.
 struct PacketSelector {
   std::vector<Network> hosts;  // At either end.

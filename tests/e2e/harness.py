@@ -131,6 +131,10 @@ class Daemon:
     def command(self, subcommand, *arguments, **options):
         return rocesniff(subcommand, "--control", self.control, *arguments, **options)
 
+    def card(self, *faults):
+        """Injects faults into the simulated card, and returns its statistics."""
+        return json.loads(run(SIMNIC, "ctl", self.process.pid, *faults).stdout)
+
     def files(self):
         return sorted(self.dir.glob("*.pcap"))
 

@@ -8,10 +8,6 @@ from harness import ROCESNIFF, SIMNIC, report, run, wait_for
 from made_captures import SECOND, conversation, roce, timed, write_pcap
 
 
-def card_ports(sniffer):
-    return json.loads(run(SIMNIC, "ctl", sniffer.process.pid).stdout)["ports"]
-
-
 def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon, tmp_path):
     healthy = timed(conversation(1, 10_000, client="10.0.5.1"), step=SECOND // 5000)
     retry = roce("10.0.5.1", "192.0.2.11", 0x201, 110_000, source_port=50001)
@@ -37,9 +33,9 @@ def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon
 
 def test_coverage_is_the_share_that_the_card_delivered(daemon):
     sniffer = daemon("--no-files", sim=["--load", "--rate", "20k", "--bond", "half"])
-    wait_for(lambda: card_ports(sniffer).popitem()[1]["unseen"] > 70_000, "seven seconds of traffic")
+    wait_for(lambda: sniffer.card()["ports"].popitem()[1]["unseen"] > 70_000, "seven seconds of traffic")
     shares = [share for _, share in sniffer.scrape().series("rocesniff_capture_coverage_ratio")]
-    card = card_ports(sniffer).popitem()[1]
+    card = sniffer.card()["ports"].popitem()[1]
     assert sum(shares) / 2 == pytest.approx(card["delivered"] / (card["offered"] + card["unseen"]), rel=0.05)
 
 

@@ -1,16 +1,15 @@
 #include "rocesniff/capture/file/file_source.h"
 
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <mutex>
 #include <thread>
 #include <utility>
 
 #include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/file/merge.h"
 
@@ -95,10 +94,8 @@ class FileSource final : public Source {
   }
 
   void read_all() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    pthread_setname_np(pthread_self(), "file-reader");
+    block_signals_in_this_thread();
+    name_this_thread("file-reader");
     try {
       while (wait_for_room() && fill_slot()) frames_.ring();
       if (merge_.damaged()) fail("the capture could not be read to its end");

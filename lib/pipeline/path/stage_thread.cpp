@@ -1,6 +1,6 @@
 #include "rocesniff/pipeline/path/stage_thread.h"
 
-#include "rocesniff/pipeline/threads.h"
+#include "rocesniff/base/system.h"
 
 namespace rocesniff::pipeline {
 

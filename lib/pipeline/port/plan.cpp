@@ -5,7 +5,7 @@
 #include "rocesniff/base/log.h"
 #include "rocesniff/capture/af_packet/af_packet_source.h"
 #include "rocesniff/capture/file/file_source.h"
-#include "rocesniff/host/drop_counter.h"
+#include "rocesniff/pipeline/own_drop_counter.h"
 
 namespace rocesniff::pipeline {
 namespace {
@@ -13,10 +13,6 @@ namespace {
 template <typename T>
 bool contains(const std::vector<T>& items, const T& item) {
   return std::find(items.begin(), items.end(), item) != items.end();
-}
-
-capture::DropReader own_drop_counter(const capture::PortName& port, std::uint32_t qp) {
-  return [counter = host::QpDropCounter(port.device, port.port, qp)] { return counter.read(); };
 }
 
 // RDMA is in the kernel but has no device yet, as early in a boot.

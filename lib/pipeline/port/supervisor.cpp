@@ -1,7 +1,7 @@
 #include "rocesniff/pipeline/port/supervisor.h"
 
 #include "rocesniff/base/log.h"
-#include "rocesniff/pipeline/threads.h"
+#include "rocesniff/base/system.h"
 
 namespace rocesniff::pipeline {
 namespace {

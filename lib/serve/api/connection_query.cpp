@@ -13,6 +13,7 @@ namespace {
 
 using analysis::Connection;
 using analysis::Traffic;
+using pipeline::Sides;
 
 // A connection where it was seen.
 struct Sighting {
@@ -115,17 +116,6 @@ void Figures::add(const Connection& connection, const pipeline::PortStatus& port
   }
   trouble += connection.trouble();
   partial |= port.partial;
-}
-
-Sides::Sides(const Connection& connection) {
-  using wire::Direction;
-  const bool a_is_local =
-      connection.a_to_b.direction == Direction::kTx || connection.b_to_a.direction == Direction::kRx;
-  const bool b_is_local =
-      !a_is_local && (connection.a_to_b.direction == Direction::kRx || connection.b_to_a.direction == Direction::kTx);
-  known = a_is_local || b_is_local;
-  near = b_is_local ? &connection.b : &connection.a;
-  far = b_is_local ? &connection.a : &connection.b;
 }
 
 ConnectionQuery::ConnectionQuery(const pipeline::Status& status, const Arguments& arguments)

@@ -28,15 +28,6 @@ struct Figures {
   void add(const analysis::Connection& connection, const pipeline::PortStatus& port);
 };
 
-// Which end is this host's. With no known direction, `near` is `a`.
-struct Sides {
-  explicit Sides(const analysis::Connection& connection);
-
-  bool known;
-  const analysis::Endpoint* near;
-  const analysis::Endpoint* far;
-};
-
 // Picks the first rows of a sorted, filtered and perhaps grouped table in one pass, keeping no more than it will show.
 class ConnectionQuery {
  public:

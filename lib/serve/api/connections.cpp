@@ -34,7 +34,7 @@ json group_json(const ConnectionQuery::Row& row) {
 json connection_json(const pipeline::Status& status, const ConnectionQuery::Row& row) {
   const pipeline::PortStatus& port = status.ports[row.rank.place.first];
   const host::OwnedQp* qp = pipeline::find_owner(*status.owners, port, row.connection);
-  const Sides sides(row.connection);
+  const pipeline::Sides sides(row.connection);
   json out = report::to_json(row.connection);
   out["key"] = connection_key(port.device, port.port, row.connection.id);
   out["device"] = port.device;
@@ -57,7 +57,7 @@ json connections_view(pipeline::Controller& controller, const Arguments& argumen
 
   json out = json::object();
   out["time"] = format_time(status->time);
-  out["partial"] = std::any_of(status->ports.begin(), status->ports.end(), [](const auto& p) { return p.partial; });
+  out["partial"] = status->partial();
   out["total"] = query.offered();
   out["matched"] = query.grouped() ? query.groups() : query.matched();
   json& rows = out[query.grouped() ? "groups" : "connections"] = json::array();

@@ -35,7 +35,7 @@ json finding_json(const LoggedFinding& logged) {
   out["sequence"] = logged.sequence;
   out["device"] = logged.device;
   out["port"] = logged.port;
-  out["incident"] = logged.incident.empty() ? json() : json(logged.incident);
+  out["incident"] = report::or_null(logged.incident);
   out["process"] = process_json(logged.owner.get());
   for (json& affected : out["affected"]) {
     const json& id = affected["id"];
@@ -68,8 +68,7 @@ json findings_view(pipeline::Controller& controller, const Arguments& arguments)
   json out = json::object();
   out["started"] = format_time(status->started);
   out["sequence"] = status->findings->empty() ? 0 : status->findings->back()->sequence;
-  out["partial"] =
-      std::any_of(status->ports.begin(), status->ports.end(), [](const auto& port) { return port.partial; });
+  out["partial"] = status->partial();
   out["matched"] = chosen.size();
   chosen.resize(std::min<std::size_t>(chosen.size(), arguments.number("limit", chosen.size())));
   json& findings = out["findings"] = json::array();

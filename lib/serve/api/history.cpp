@@ -24,7 +24,8 @@ RateSample rates_between(const pipeline::Status& before, const pipeline::Status&
   // The times of the two are more exact than the wait, unless the clock was stepped.
   const Nanos apart = now.time - before.time;
   const double seconds = to_seconds(apart > waited / 2 && apart < waited * 2 ? apart : waited);
-  RateSample sample{.time = now.time, .cpu_cores = to_seconds(now.cpu_time - before.cpu_time) / seconds};
+  RateSample sample{
+      .time = now.time, .cpu_cores = to_seconds(now.cpu_time - before.cpu_time) / seconds, .partial = now.partial()};
   for (std::size_t port = 0; port < now.ports.size(); ++port) {
     const auto counts = rated_counts(now.ports[port]);
     const auto earlier = port < before.ports.size() ? rated_counts(before.ports[port]) : decltype(counts){};
@@ -33,25 +34,14 @@ RateSample rates_between(const pipeline::Status& before, const pipeline::Status&
       rates[i] = static_cast<double>(counts[i] - earlier[i]) / seconds;
       sample.total[i] += rates[i];
     }
-    sample.partial |= now.ports[port].partial;
   }
   return sample;
 }
 
 }  // namespace
 
-History::History(const pipeline::Controller& controller) : controller_(controller), thread_([this] { run(); }) {
-  pthread_setname_np(thread_.native_handle(), "history");
-}
-
-History::~History() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
+History::History(const pipeline::Controller& controller)
+    : controller_(controller), thread_("history", kSecond, [this] { take_sample(); }) {}
 
 std::deque<RateSample> History::samples() const {
   const std::lock_guard lock(mutex_);
@@ -68,19 +58,17 @@ bool History::stale() const {
   return unchanged_seconds_ >= kStaleSeconds;
 }
 
-void History::run() {
-  std::shared_ptr<const pipeline::Status> before = controller_.status();
-  Nanos taken = steady_now();
-  std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, std::chrono::seconds{1}, [this] { return stopping_; })) {
-    std::shared_ptr<const pipeline::Status> now = controller_.status();
-    unchanged_seconds_ = now->generation == before->generation ? unchanged_seconds_ + 1 : 0;
-    if (unchanged_seconds_ > 0) continue;
+void History::take_sample() {
+  std::shared_ptr<const pipeline::Status> now = controller_.status();
+  const std::lock_guard lock(mutex_);
+  if (before_) {
+    unchanged_seconds_ = now->generation == before_->generation ? unchanged_seconds_ + 1 : 0;
+    if (unchanged_seconds_ > 0) return;
     if (samples_.size() == kSamples) samples_.pop_front();
-    samples_.push_back(rates_between(*before, *now, steady_now() - taken));
-    before = std::move(now);
-    taken = steady_now();
+    samples_.push_back(rates_between(*before_, *now, steady_now() - taken_));
   }
+  before_ = std::move(now);
+  taken_ = steady_now();
 }
 
 }  // namespace rocesniff::serve

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "rocesniff/pipeline/controller.h"
+#include "rocesniff/pipeline/threads.h"
 
 namespace rocesniff::serve {
 
@@ -30,7 +29,6 @@ class History {
   static constexpr std::size_t kSamples = 300;
 
   explicit History(const pipeline::Controller& controller);
-  ~History();
 
   std::deque<RateSample> samples() const;
   // All zero at first.
@@ -39,15 +37,15 @@ class History {
   bool stale() const;
 
  private:
-  void run();
+  void take_sample();
 
   const pipeline::Controller& controller_;
   mutable std::mutex mutex_;
-  std::condition_variable wake_;
   std::deque<RateSample> samples_;
+  std::shared_ptr<const pipeline::Status> before_;
+  Nanos taken_ = 0;
   int unchanged_seconds_ = 0;
-  bool stopping_ = false;
-  std::thread thread_;
+  pipeline::Periodic thread_;
 };
 
 }  // namespace rocesniff::serve

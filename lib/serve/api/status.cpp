@@ -1,11 +1,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "rocesniff/base/system.h"
 #include "rocesniff/base/version.h"
+#include "rocesniff/pipeline/owner_json.h"
 #include "rocesniff/report/json.h"
 #include "rocesniff/serve/api/views.h"
 
@@ -13,19 +14,7 @@ namespace rocesniff::serve {
 namespace {
 
 using nlohmann::json;
-
-template <typename T>
-json or_null(const std::optional<T>& value) {
-  return value ? json(*value) : json();
-}
-
-json or_null(const std::string& text) { return text.empty() ? json() : json(text); }
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
+using report::or_null;
 
 json rates_json(const Rates& rates) {
   json out = json::object();
@@ -90,14 +79,8 @@ std::string connection_key(const std::string& device, int port, std::uint64_t id
 }
 
 json process_json(const host::Owner* owner) {
-  if (owner == nullptr) return nullptr;
-  json out = json::object();
-  out["name"] = owner->to_string();
-  out["pid"] = owner->pid == 0 ? json() : json(owner->pid);
-  out["command"] = or_null(owner->command);
-  out["job"] = or_null(owner->slurm_job);
-  out["pod"] = or_null(owner->pod);
-  out["module"] = or_null(owner->module);
+  json out = pipeline::owner_json(owner);
+  if (owner != nullptr) out["name"] = owner->to_string();
   return out;
 }
 
@@ -106,11 +89,9 @@ json status_view(const pipeline::Status& status, const History& history) {
   sample.ports.resize(status.ports.size());
   json ports = json::array();
   std::array<int, 3> active{};
-  bool partial = false;
   for (std::size_t i = 0; i < status.ports.size(); ++i) {
     const pipeline::PortStatus& port = status.ports[i];
     ports.push_back(port_json(port, sample.ports[i]));
-    partial |= port.partial;
     for (const auto& finding : port.traffic->active_findings) ++active.at(static_cast<std::size_t>(finding.severity));
   }
 
@@ -125,7 +106,7 @@ json status_view(const pipeline::Status& status, const History& history) {
   out["cpu"]["seconds"] = to_seconds(status.cpu_time);
   out["cpu"]["cores"] = sample.cpu_cores;
   out["cpu"]["budget_cores"] = status.cpu_budget;
-  out["partial"] = partial;
+  out["partial"] = status.partial();
   out["per_second"] = rates_json(sample.total);
   for (std::size_t severity = 0; severity < active.size(); ++severity) {
     out["active_findings"][std::string(name(static_cast<analysis::Severity>(severity)))] = active[severity];

@@ -20,7 +20,7 @@ nlohmann::json connections_view(pipeline::Controller& controller, const Argument
 std::string port_name(const std::string& device, int port);
 // "mlx5_0:1/42": a connection's id is unique only on its port.
 std::string connection_key(const std::string& device, int port, std::uint64_t id);
-// Null for null.
+// With the `name` that tables show. Null for null.
 nlohmann::json process_json(const host::Owner* owner);
 
 }  // namespace rocesniff::serve

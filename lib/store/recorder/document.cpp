@@ -1,24 +1,14 @@
 #include "rocesniff/store/recorder/document.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
+#include "rocesniff/base/system.h"
 #include "rocesniff/report/json.h"
 #include "rocesniff/store/incident.h"
 
 namespace rocesniff::store {
 namespace {
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-nlohmann::json time_or_null(Nanos time) { return time == 0 ? nlohmann::json() : nlohmann::json(format_time(time)); }
 
 nlohmann::json common_keys(const FileName& name, const Contents::Span& span) {
   nlohmann::json document = nlohmann::json::object();
@@ -29,8 +19,8 @@ nlohmann::json common_keys(const FileName& name, const Contents::Span& span) {
   document["port"] = name.port;
   document["opened"] = format_time(name.time);
   document["packets"] = span.packets;
-  document["first_time"] = time_or_null(span.first_time);
-  document["last_time"] = time_or_null(span.last_time);
+  document["first_time"] = report::time_or_null(span.first_time);
+  document["last_time"] = report::time_or_null(span.last_time);
   for (const char* key : {"finding", "process", "counters"}) document[key] = nullptr;
   for (const char* key : {"findings", "connections"}) document[key] = nlohmann::json::array();
   return document;
@@ -61,7 +51,7 @@ std::string snapshot_document(const FileName& name, const Contents::Span& span, 
   nlohmann::json document = common_keys(name, span);
   document["kind"] = kSnapshotLabel;
   document["time"] = format_time(name.time);
-  document["journal_time"] = time_or_null(span.journal_time);
+  document["journal_time"] = report::time_or_null(span.journal_time);
   document["note"] = note;
   if (!job.empty()) document["process"]["job"] = job;
   return document_text(document);

@@ -8,6 +8,7 @@
 #include "rocesniff/base/fd.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/log.h"
+#include "rocesniff/base/system.h"
 #include "rocesniff/store/recorder/document.h"
 
 namespace rocesniff::store {
@@ -42,13 +43,13 @@ void make_durable(const std::string& path) {
 
 }  // namespace
 
-Recorder::Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share, std::function<void()> on_start)
+Recorder::Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share)
     : pool_(pool), cut_(options.snaplen), udp_port_(options.udp_port), shelf_(options.dir) {
   intake_.folder = incident_folder(options.dir);
   set_share(share);
   shelf_.shrink_to(share);
-  thread_ = std::thread([this, start = std::move(on_start)] {
-    start();
+  thread_ = std::thread([this] {
+    name_this_thread("recorder");
     run();
   });
 }

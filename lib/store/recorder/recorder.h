@@ -17,7 +17,7 @@ namespace rocesniff::store {
 class Recorder {
  public:
   // `share` is the most that the incidents may take on disk. Throws Error.
-  Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share, std::function<void()> on_start);
+  Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share);
   ~Recorder() { stop(); }
 
   Intake& intake() { return intake_; }

@@ -2,16 +2,17 @@
 
 #include <utility>
 
+#include "rocesniff/base/system.h"
+
 namespace rocesniff::store {
 
-Writer::Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings,
-               std::function<void()> on_start)
+Writer::Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings)
     : pool_(pool), bell_(bell), sink_(std::move(sink)) {
   selector_.configure(settings);
   sink_->set_limits(settings);
   publish_status();
-  thread_ = std::thread([this, start = std::move(on_start)] {
-    start();
+  thread_ = std::thread([this] {
+    name_this_thread("writer");
     run();
   });
 }

@@ -18,8 +18,7 @@ namespace rocesniff::store {
 class Writer {
  public:
   // Appenders ring `bell` when they close a block.
-  Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings,
-         std::function<void()> on_start);
+  Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings);
   ~Writer() { stop(); }
 
   void add_lane(Lane& lane);

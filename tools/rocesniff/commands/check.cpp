@@ -109,7 +109,7 @@ void print_trial(const Trial& trial) {
 
 void print_trial_as_json(const Trial& trial) {
   using nlohmann::json;
-  const auto known = [](const auto& value) { return value ? json(*value) : json(); };
+  using report::or_null;
   json out = {{"verdict", trial.verdict}, {"summary", trial.summary},
               {"seconds", trial.seconds}, {"cost", {{"cores", trial.cores}, {"peak_memory_bytes", trial.peak_memory}}},
               {"ports", json::array()},   {"findings", json::array()}};
@@ -118,8 +118,8 @@ void print_trial_as_json(const Trial& trial) {
         {{"device", port.device},
          {"port", port.port},
          {"totals", report::to_json(port.traffic->totals)},
-         {"coverage", {{"rx", known(port.overall_coverage.rx)}, {"tx", known(port.overall_coverage.tx)}}},
-         {"dropped", known(port.capture.dropped)},
+         {"coverage", {{"rx", or_null(port.overall_coverage.rx)}, {"tx", or_null(port.overall_coverage.tx)}}},
+         {"dropped", or_null(port.capture.dropped)},
          {"guard_trips", port.guard_trips}});
   }
   for (const auto& entry : trial.findings) {

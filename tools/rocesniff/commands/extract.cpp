@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "inputs.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/store/file_name.h"
 #include "selection.h"
 
 namespace rocesniff::tool {
@@ -26,12 +26,8 @@ struct ExtractFlags {
 std::vector<std::string> paths_to_extract_from(const ExtractFlags& flags) {
   std::vector<std::string> paths = flags.dirs;
   paths.insert(paths.end(), flags.inputs.paths.begin(), flags.inputs.paths.end());
-  if (!paths.empty()) return paths;
-  std::error_code ignored;
-  for (const char* usual : {"captures", "/var/lib/rocesniffd"}) {
-    if (std::filesystem::is_directory(usual, ignored)) return {usual};
-  }
-  throw Error("there is neither ./captures nor /var/lib/rocesniffd. Name the daemon's folder with --dir");
+  if (paths.empty()) paths.push_back(store::usual_dir());
+  return paths;
 }
 
 std::optional<Nanos> newest_start(const std::vector<store::CatalogueEntry>& files) {

@@ -1,7 +1,6 @@
 #include "rocesniff/report/report.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +10,9 @@
 #include "inputs.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
+#include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/wire/select.h"
 
 namespace rocesniff::tool {
 namespace {
@@ -27,10 +28,8 @@ struct ReportFlags {
 
 report::TextOptions suited_to_terminal(bool everything) {
   report::TextOptions options{.everything = everything};
-  winsize size{};
-  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return options;
-  if (size.ws_col > 0) options.width = std::clamp<std::size_t>(size.ws_col, 40, 120);
-  options.colour = std::getenv("NO_COLOR") == nullptr;
+  if (const auto columns = terminal_columns(STDOUT_FILENO)) options.width = std::clamp<std::size_t>(*columns, 40, 120);
+  options.colour = ::isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
   return options;
 }
 
@@ -57,15 +56,6 @@ int run_report(ReportFlags& flags) {
   return result.damaged ? 1 : 0;
 }
 
-void add_local_networks(const std::string& list, wire::LocalIdentity& local) {
-  for (const std::string_view word : split(list, ',')) {
-    const std::optional<wire::Network> network = wire::Network::parse(trim(word));
-    if (!network)
-      throw UsageError(fmt::format("'{}' is not an address or a network, such as 192.0.2.0/24", printable(word)));
-    local.networks.push_back(*network);
-  }
-}
-
 std::string thresholds_help() {
   std::string text = "Thresholds, with their defaults:\n";
   for (const analysis::ThresholdInfo& threshold : analysis::threshold_table()) {
@@ -87,7 +77,7 @@ void add_report(cli::Command root) {
   command
       .option(
           "--local-net", "NETWORK",
-          [&local = flags->local](const std::string& list) { add_local_networks(list, local); },
+          [&local = flags->local](const std::string& list) { wire::add_networks(list, local.networks); },
           "Addresses of the host that took the capture, which give packets a direction")
       .repeatable();
   command

@@ -4,29 +4,19 @@
 
 #include <algorithm>
 
-#include "rocesniff/host/drop_counter.h"
+#include "rocesniff/pipeline/own_drop_counter.h"
+#include "rocesniff/wire/layout.h"
 
 namespace rocesniff::tool::doctor {
 namespace {
 
 constexpr Nanos kServiceEvery = 100 * kMillisecond;
 constexpr int kSleepMilliseconds = 10;
-constexpr std::uint32_t kIcrcBytes = 4;
-
-capture::DropReader bind_own_counter(const capture::PortName& port, std::uint32_t qp) {
-  return [counter = host::QpDropCounter(port.device, port.port, qp)] { return counter.read(); };
-}
 
 }  // namespace
 
-std::uint64_t Observation::packets() const {
-  std::uint64_t sum = 0;
-  for (const OneWay& way : by_direction) sum += way.packets;
-  return sum;
-}
-
 Probe::Probe(capture::VerbsOptions options) {
-  options.bind_drop_counter = bind_own_counter;
+  options.bind_drop_counter = pipeline::own_drop_counter;
   source_ = capture::open_verbs_source(options);
   service();
 }
@@ -80,7 +70,7 @@ void Probe::count(const wire::Frame& frame, const wire::Packet& packet) {
   seen_.tagged += packet.has(wire::Packet::kHasVlan);
   if (!packet.has(wire::Packet::kCut)) return;
   ++seen_.cut;
-  seen_.cut_without_length += frame.wire_length < packet.payload_offset + packet.payload_length + kIcrcBytes;
+  seen_.cut_without_length += frame.wire_length < packet.payload_offset + packet.payload_length + wire::kIcrcSize;
 }
 
 void Probe::service() {

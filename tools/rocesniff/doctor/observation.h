@@ -31,7 +31,6 @@ struct Observation {
   capture::SourceHealth health;      // The last, with every warning.
 
   const OneWay& going(wire::Direction direction) const { return by_direction[static_cast<std::size_t>(direction)]; }
-  std::uint64_t packets() const;
 };
 
 // A sniffer, polled and serviced on the calling thread.

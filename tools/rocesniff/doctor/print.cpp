@@ -7,11 +7,13 @@
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/version.h"
+#include "rocesniff/report/json.h"
 
 namespace rocesniff::tool::doctor {
 namespace {
 
 using Document = nlohmann::ordered_json;
+using report::or_null;
 
 const char* name_of(Check::Result result) {
   constexpr const char* kNames[] = {"ok", "problem", "unavailable", "unknown"};
@@ -33,13 +35,6 @@ void print_advice(const char* heading, const capture::Advice& advice) {
   print_line(fmt::format("  {:<8} {}", heading, advice.cause));
   print_line(fmt::format("  {:<8} {}", "fix:", advice.fix));
 }
-
-template <typename T>
-Document or_null(const std::optional<T>& value) {
-  return value ? Document(*value) : Document();
-}
-
-Document or_null(const std::string& text) { return text.empty() ? Document() : Document(text); }
 
 Document document_of(const capture::Advice& advice) {
   return {{"id", advice.id}, {"cause", advice.cause}, {"fix", advice.fix}};

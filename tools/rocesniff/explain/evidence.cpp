@@ -7,6 +7,7 @@
 
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/report/json.h"
 #include "rocesniff/serve/client.h"
 #include "rocesniff/store/incident.h"
 
@@ -14,15 +15,11 @@ namespace rocesniff::tool {
 namespace {
 
 using nlohmann::json;
+using report::member;
 
 // How surely a finding belongs to the line; the surest last.
 enum class Fit { kNone, kGuess, kPort, kProcess, kAddress };
 constexpr const char* kFitNames[] = {"none", "guess", "port", "process", "address"};
-
-const json& member(const json& object, const char* key) {
-  static const json kNull;
-  return object.is_object() && object.contains(key) ? object[key] : kNull;
-}
 
 std::string string_at(const json& object, const char* key) {
   const json& value = member(object, key);
@@ -198,8 +195,7 @@ json explain(const Clues& clues, const std::string& control, const std::string& 
   }
   try {
     const std::string folder = dir.empty() ? string_at(member(status, "disk"), "folder") : dir;
-    if (!folder.empty() || status.is_null())
-      add_saved_findings(folder.empty() ? store::usual_dir() : folder, findings);
+    if (!folder.empty() || status.is_null()) add_saved_findings(folder.empty() ? store::usual_dir() : folder, findings);
   } catch (const Error& error) {
     if (status.is_null()) throw Error(no_daemon + "\n" + error.what());
     log::warn("saved incidents were not searched: {}", error.what());
