@@ -5,23 +5,17 @@ import json
 import os
 import pty
 import signal
-import struct
 import subprocess
 from collections import Counter
 from functools import cache
 
 import pytest
 from harness import CAPTURES, ROCESNIFFD, SIMNIC, captures, rocesniff, run, tshark, wait_for
+from made_captures import read_pcap
 
 
 def frames_in(path):
-    """The frames of a little-endian pcap."""
-    data, at, frames = path.read_bytes(), 24, []
-    while at < len(data):
-        (kept,) = struct.unpack_from("<I", data, at + 8)
-        frames.append(data[at + 16 : at + 16 + kept])
-        at += 16 + kept
-    return frames
+    return [frame for _, frame in read_pcap(path.read_bytes())]
 
 
 @cache
@@ -59,7 +53,7 @@ def test_a_real_capture_through_the_card_gives_tsharks_counts_and_the_same_frame
     for result in ("good", "bad", "unchecked"):
         assert metrics.sum("rocesniff_icrc_checks_total", result=result) == verdicts[result]
 
-    run("editcap", "-F", "pcap", capture, tmp_path / "plain.pcap")
+    run("editcap", "-F", "nsecpcap", capture, tmp_path / "plain.pcap")
     original = [frame for frame, row in zip(frames_in(tmp_path / "plain.pcap"), rows) if row[0]]
     assert [frame for file in sniffer.files() for frame in frames_in(file)] == original
 
@@ -115,6 +109,22 @@ def test_the_file_being_read_is_never_overwritten(tmp_path):
     assert len(frames_in(source)) == 10
 
 
+def test_an_earlier_capture_is_replaced_only_once_there_is_a_source(tmp_path):
+    source, out = load_file(tmp_path, 10), tmp_path / "earlier.pcap"
+    earlier = bytes(range(256)) * 1000
+    out.write_bytes(earlier)
+    flags = ["-w", out, "-s", "0", "--listen", "off", "--control", "off"]
+    run(ROCESNIFFD, "-r", tmp_path / "mistyped.pcap", *flags, status=1)
+    assert out.read_bytes() == earlier
+    run(ROCESNIFFD, "-r", source, *flags)
+    assert frames_in(out) == frames_in(source)
+
+
+def test_the_status_names_its_folder_for_clients_elsewhere(daemon):
+    sniffer = daemon(sim=[])
+    assert sniffer.api("status")["disk"]["folder"] == str(sniffer.dir.resolve())
+
+
 def test_a_terminal_gets_a_live_count(tmp_path):
     ours, theirs = pty.openpty()
     command = [SIMNIC, "--", ROCESNIFFD, "--no-files", "--listen", "off", "--control", "off"]
@@ -141,14 +151,14 @@ def test_a_mistyped_device_is_an_error_but_one_absent_beside_others_is_awaited(d
 
     sniffer = daemon("--dev", "mlx5_0", "--dev", "mlx5_1", sim=["--devices", "2", "--fault", "mlx5_1/unplug"])
     assert sniffer.scrape_when("rocesniff_packets_total", 1).sum("rocesniff_capture_up", device="mlx5_1") == 0
-    run(SIMNIC, "ctl", sniffer.process.pid, "mlx5_1/plug")
+    sniffer.card("mlx5_1/plug")
     sniffer.scrape_when("rocesniff_packets_total", 1, device="mlx5_1")
 
 
 @pytest.mark.sanitize
 def test_all_takes_devices_that_appear_later_but_not_those_excluded(daemon):
     sniffer = daemon("--dev", "all", "--exclude", "mlx5_1", "--wait", "on", sim=["--devices", "3", "--fault", "unplug"])
-    run(SIMNIC, "ctl", sniffer.process.pid, "plug")
+    sniffer.card("plug")
     up = sniffer.scrape_when("rocesniff_capture_up", 2).series("rocesniff_capture_up")
     assert sorted(labels["device"] for labels, _ in up) == ["mlx5_0", "mlx5_2"]
     sniffer.stop()

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/log.h"
@@ -29,10 +30,13 @@ SingleFile::SingleFile(std::string path, const std::atomic<bool>& hurry) : path_
 
 int SingleFile::try_open() {
   Fd fd(path_ == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                     : open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0600));
+                     : open(path_.c_str(), O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600));
   struct stat info {};
   if (!fd || fstat(fd.get(), &info) != 0) return errno;
-  if (S_ISREG(info.st_mode) && path_ != "-") fchmod(fd.get(), 0600);
+  if (S_ISREG(info.st_mode) && path_ != "-") {
+    fchmod(fd.get(), 0600);
+    holds_earlier_content_ = info.st_size > 0;
+  }
   if (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)) {
     inherited_flags_ = fcntl(fd.get(), F_GETFL);
     fcntl(fd.get(), F_SETFL, *inherited_flags_ | O_NONBLOCK);
@@ -70,7 +74,11 @@ Records SingleFile::write(const Lane& /*lane*/, wire::Link link, Records records
   return written;
 }
 
-void SingleFile::add_lane(const Lane& lane) { lane_ = &lane; }
+// Only now is there a source, so a mistyped device or input costs nobody an earlier capture.
+void SingleFile::add_lane(const Lane& lane) {
+  lane_ = &lane;
+  if (std::exchange(holds_earlier_content_, false) && ftruncate(file_->fd(), 0) != 0) fail(errno);
+}
 
 void SingleFile::service() {
   if (status_.failed || (!file_ && try_open() != 0) || !file_) return;
@@ -86,7 +94,7 @@ void SingleFile::idle() {
 }
 
 void SingleFile::close() {
-  if (!file_) return;
+  if (!file_ || holds_earlier_content_) return;
   if (!file_->link()) begin(lane_ != nullptr ? lane_->expected_link : wire::Link::kEthernet);
   if (inherited_flags_) fcntl(file_->fd(), F_SETFL, *inherited_flags_);
   if (const int error = file_->close()) fail(error);

@@ -35,6 +35,7 @@ class SingleFile final : public Sink {
   std::optional<RecordFile> file_;
   std::optional<int> inherited_flags_;  // Of a pipe, which others may go on using.
   const Lane* lane_ = nullptr;
+  bool holds_earlier_content_ = false;
   WriterStatus status_;
 };
 
