@@ -17,17 +17,21 @@ def nccl(peer):
     return NCCL.format("203.0.113.9") + f" localGid ::ffff:{LOCAL} remoteGids::ffff:{peer} hca mlx5_0"
 
 
-@pytest.fixture
-def troubled(daemon, tmp_path):
+def with_incident(daemon, tmp_path, *sim):
     """One peer falls silent and another is well."""
     frames = [*conversation(1, 20), *conversation(2, 20)]
     records = [(START + i * 10_000, frame) for i, frame in enumerate(frames)]
     retry = roce(LOCAL, SILENT, 0x201, 100_020, source_port=50001)
     records += [(START + SECOND // 100 + i * SECOND, retry) for i in range(8)]
     source = write_pcap(tmp_path / "job.pcap", records)
-    sniffer = daemon(sim=["--replay", source, "--local", LOCAL, "--owner", f"0x101:0x201:{os.getpid()}"])
+    sniffer = daemon(sim=["--replay", source, "--local", LOCAL, *sim])
     wait_for(lambda: list(sniffer.dir.glob("incidents/*.json")), "the incident")
     return sniffer
+
+
+@pytest.fixture
+def troubled(daemon, tmp_path):
+    return with_incident(daemon, tmp_path, "--owner", f"0x101:0x201:{os.getpid()}")
 
 
 def explain(sniffer, line, *flags):
@@ -56,6 +60,14 @@ def test_error_lines_lead_to_the_connection_with_and_without_the_daemon(troubled
             troubled.stop()
     assert f"{LOCAL} qp 0x000101 <-> {SILENT} qp 0x000201" in text and "did not answer" in text
     assert report(text.split("Packets")[1].strip())["findings"][0]["kind"] == "peer_silent"
+
+
+def test_an_incident_gains_a_process_that_the_kernel_lists_only_later(daemon, tmp_path):
+    sniffer = with_incident(daemon, tmp_path)
+    (description,) = sniffer.dir.glob("incidents/*.json")
+    assert json.loads(description.read_text())["process"] is None
+    sniffer.card(f"add-owner=0x101:0x201:{os.getpid()}")
+    assert wait_for(lambda: json.loads(description.read_text())["process"], "the process")["pid"] == os.getpid()
 
 
 def test_with_nothing_to_show_it_says_what_that_rules_out(troubled):

@@ -36,6 +36,7 @@ void Port::set_settings(const LiveSettings& settings) {
 void Port::stop_watching() { watch_.reset(); }
 
 void Port::collect_findings(FindingLog& log) {
+  name_late_owners();
   if (watch_) {
     facts_ = watch_->facts();
     for (const analysis::Finding& finding : watch_->take_findings()) {
@@ -52,9 +53,19 @@ void Port::log_finding(FindingLog& log, const analysis::Finding& finding, const 
   const std::shared_ptr<const host::Owner> owner = owner_of(finding);
   if (recording.outcome == store::Recording::Outcome::kOpened) {
     commons_.store.describe(recording.path, incident_context(owner.get(), *facts_.counters, facts_.coverage));
+    constexpr Nanos kWaitForOwner = 30 * kSecond;  // A few of the routine looks of QpOwners.
+    if (!owner && watch_) unowned_.push_back({recording.path, finding, steady_now() + kWaitForOwner});
   }
   log.add({.device = name_.device, .port = name_.port, .finding = finding, .incident = recording.path, .owner = owner},
           steady_now());
+}
+
+void Port::name_late_owners() {
+  std::erase_if(unowned_, [this](const Unowned& incident) {
+    const std::shared_ptr<const host::Owner> owner = owner_of(incident.finding);
+    if (owner) commons_.store.describe(incident.path, incident_owner(*owner));
+    return owner || steady_now() >= incident.given_up_at;
+  });
 }
 
 std::shared_ptr<const host::Owner> Port::owner_of(const analysis::Finding& finding) const {

@@ -38,6 +38,14 @@ class Port {
   void set_settings(const LiveSettings& settings);
 
  private:
+  // An incident whose QP the kernel had not been asked about yet.
+  struct Unowned {
+    std::string path;
+    analysis::Finding finding;
+    Nanos given_up_at = 0;
+  };
+
+  void name_late_owners();
   void log_finding(FindingLog& log, const analysis::Finding& finding, const store::Recording& recording);
   std::shared_ptr<const host::Owner> owner_of(const analysis::Finding& finding) const;
 
@@ -48,6 +56,7 @@ class Port {
   std::optional<Supervisor> supervisor_;
   std::optional<CounterWatch> watch_;  // A file has none.
   CounterWatch::Facts facts_;
+  std::vector<Unowned> unowned_;
   std::uint64_t flows_started_ = 0;
   bool warned_of_tx_icrc_ = false;
 };
