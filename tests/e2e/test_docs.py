@@ -17,6 +17,12 @@ def test_the_flag_reference_matches_the_help():
     assert rows == [(flag, meaning, default) for flag, _, default, meaning in flags]
 
 
+def test_every_kind_of_finding_has_its_row(daemon):
+    series = daemon("--no-files", sim=[]).scrape().series("rocesniff_findings_total")
+    rows = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
+    assert len(series) > 20 and not [labels["kind"] for labels, _ in series if labels["kind"] not in rows]
+
+
 def test_every_subcommand_is_in_the_manual():
     manual = " ".join(page.read_text() for page in PAGES)
     names = re.findall(r"^  (\w+)  ", run(ROCESNIFF, "--help").stdout.partition("Subcommands:")[2], re.MULTILINE)
