@@ -144,6 +144,21 @@ TEST(Transport, OneLongRnrWaitIsAWarningWithItsCost) {
   EXPECT_EQ(tap.tracker.totals().timeouts, 0U);
 }
 
+TEST(Transport, TimeoutsInARowAreNeedlessOnlyIfTheAnswersAreSlow) {
+  for (const auto& [delay, verdict] :
+       {std::pair(Nanos{0}, "packet_loss warning"), std::pair(30 * kMillisecond, "needless_resend warning")}) {
+    Tap tap;
+    tap.exchange({}, 0, 5);
+    for (std::uint32_t psn = 5; psn < 8; ++psn) {
+      tap.send({}, psn);
+      tap.retry({}, psn, 1);
+      tap.now += delay;
+      tap.ack({}, psn);
+    }
+    EXPECT_THAT(tap.finish(), ElementsAre(verdict));
+  }
+}
+
 TEST(Silence, IsReportedAtTheThirdRetryAndEndsWithAnAnswer) {
   Tap tap;
   std::vector<Finding> taken;

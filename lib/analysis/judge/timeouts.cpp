@@ -51,7 +51,7 @@ std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest) {
     case Before::kPacketsMissing: return {Cause::kTailLost, Where::kBeforeCapture};
     case Before::kAnsweredLate: return {Cause::kLateReplies, Where::kUnknown};
     case Before::kAnswered:
-      if (retries.chained) return {Cause::kLateReplies, Where::kUnknown};
+      if (retries.streak > 3) return {Cause::kLateReplies, Where::kUnknown};
       return {retries.read ? Cause::kTailLost : Cause::kAckLostOrLate, Where::kAfterCapture};
     case Before::kUnanswered: break;
   }
@@ -60,7 +60,10 @@ std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest) {
   // A duplicate's ACK names the highest PSN that the receiver has.
   if (retries.first_answer_partial) return {Cause::kTailLost, Where::kAfterCapture};
   if (retries.answers_to_last > retries.acks_asked) return {Cause::kAckLostBeforeCapture, Where::kBeforeCapture};
-  return {retries.chained ? Cause::kLateReplies : Cause::kPacketOrAckLost, Where::kUnknown};
+  // Two losses may come in a row, but then each resend is answered at once.
+  const bool slow =
+      elapsed(retries.last_time, retries.first_answer_time) > elapsed(retries.since, retries.first_time) / 10;
+  return {retries.streak > 1 && slow ? Cause::kLateReplies : Cause::kPacketOrAckLost, Where::kUnknown};
 }
 
 void conclude(Context& context, Slot slot, Retries& retries) {
@@ -124,10 +127,11 @@ void note_timeout(Context& context, Slot slot, const wire::Packet& packet, std::
                            retries.psns.contains(psn);
   if (!retries || (retries.psns.begin != psn && !no_progress)) {
     if (recovery.earlier) conclude(context, slot, recovery.earlier);
-    const bool chained = retries && retries.psns.end == psn;
+    const auto streak =
+        static_cast<std::uint8_t>(retries && retries.psns.end == psn ? std::min(retries.streak + 1, 255) : 1);
     if (retries) {
       note_moved_on(context, slot, retries);
-      retries.chained |= chained;
+      retries.streak = std::max(retries.streak, streak);
       recovery.earlier = retries;
     }
     const bool read = wire::opcode_info(packet.opcode).operation == wire::Operation::kReadRequest;
@@ -142,7 +146,7 @@ void note_timeout(Context& context, Slot slot, const wire::Packet& packet, std::
                .before = what_went_before(context, slot, read, psn, silence, after_hole),
                .read = read,
                .mid_message = !wire::opcode_info(packet.opcode).starts_message(),
-               .chained = chained};
+               .streak = streak};
   }
   ++retries.count;
   retries.answered_rounds += std::exchange(retries.answers, 0) > 0;

@@ -46,7 +46,7 @@ struct Retries {
   bool read = false;
   bool mid_message = false;
   bool first_answer_partial = false;
-  bool chained = false;          // The message before it, or after it, timed out as well.
+  std::uint8_t streak = 1;       // Messages in a row that timed out, as far as is known.
   std::optional<Kind> declared;  // The finding that has called the connection dead.
 
   explicit operator bool() const { return count != 0; }
