@@ -46,7 +46,7 @@ bool originals_were_answered(const Retries& retries, Nanos quickest) {
          elapsed(retries.first_answer_time, retries.last_answer_time) > timer / 2;
 }
 
-std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest) {
+std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest, bool loses_packets) {
   switch (retries.before) {
     case Before::kPacketsMissing: return {Cause::kTailLost, Where::kBeforeCapture};
     case Before::kAnsweredLate: return {Cause::kLateReplies, Where::kUnknown};
@@ -55,7 +55,8 @@ std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest) {
       return {retries.read ? Cause::kTailLost : Cause::kAckLostOrLate, Where::kAfterCapture};
     case Before::kUnanswered: break;
   }
-  if (originals_were_answered(retries, quickest)) return {Cause::kLateReplies, Where::kUnknown};
+  // Where resends and their answers are lost too, counting them proves nothing.
+  if (!loses_packets && originals_were_answered(retries, quickest)) return {Cause::kLateReplies, Where::kUnknown};
   if (retries.read) return {Cause::kPacketOrAckLost, Where::kUnknown};
   // A duplicate's ACK names the highest PSN that the receiver has.
   if (retries.first_answer_partial) return {Cause::kTailLost, Where::kAfterCapture};
@@ -68,7 +69,9 @@ std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest) {
 
 void conclude(Context& context, Slot slot, Retries& retries) {
   const Flow& flow = context.flow(slot);
-  const auto [cause, where] = verdict_on(retries, flow.paired() ? context.flow(flow.peer).quickest_answer : 0);
+  const bool loses_packets = flow.paired() && context.detail(flow.peer).counts.seq_naks > 0;
+  const auto [cause, where] =
+      verdict_on(retries, flow.paired() ? context.flow(flow.peer).quickest_answer : 0, loses_packets);
   const Slot sufferer = retries.read && cause == Cause::kTailLost && flow.paired() ? flow.peer : slot;
   const Nanos until = retries.recovered() ? retries.recovery_time : retries.last_time;
   if (where == Where::kBeforeCapture && cause == Cause::kTailLost)
