@@ -134,7 +134,8 @@ bool evict_one(Context& context, Slot spared) {
   int sampled = 0;
   for (Slot tried = 0; tried < context.flows.end() && sampled < kSample; ++tried) {
     const Slot slot = context.eviction_hand = (context.eviction_hand + 1) % context.flows.end();
-    if (!context.flow(slot).in_use() || slot == spared) continue;
+    if (!context.flow(slot).in_use() || (spared != kNoSlot && context.flow(slot).home == context.flow(spared).home))
+      continue;
     ++sampled;
     // One that is waiting out a retry timer looks idle, and is the last that should go.
     const Nanos time = last_heard(context, slot) + (context.flow(slot).has(Flow::kWatched) ? kBeyondAnyTimer : 0);

@@ -34,6 +34,7 @@ void note_marking(Context& context, Slot slot, const wire::Packet& packet, std::
   detail.bulk_bytes = 0;
   detail.bulk_frame = context.frame();
   detail.traffic_class = packet.traffic_class;
+  detail.way->bulk_time = context.now;
   detail.way->bulk_dscps |= std::uint64_t{1} << packet.dscp();
   context.review_by(slot, context.now + kShortReview);
 }

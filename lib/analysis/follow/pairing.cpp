@@ -1,6 +1,7 @@
 #include "rocesniff/analysis/follow/pairing.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "rocesniff/analysis/follow/describe.h"
 
@@ -11,6 +12,10 @@ static_assert(udp_port_for(0x1c, 0x1d) == 49964);
 
 // An answer comes soon after its request, so a flow that has been silent this long is no rival for it.
 constexpr Nanos kRivalsFade = 10 * kSecond;
+// How far a capture may show answers ahead of their requests.
+constexpr std::int32_t kMostLead = 1024;
+// So many packets are seldom on their way at once.
+constexpr std::int32_t kUsualFlight = 256;
 
 // Counts the flows that something fits.
 struct Candidates {
@@ -40,7 +45,7 @@ bool may_have_sent(const Context& context, Slot slot, std::uint32_t psn) {
   const bool unseen_beyond =
       !detail.request_holes.empty() || detail.counts.uncaptured > 0 || context.blind_since(flow.request_time);
   const std::int32_t ahead = wire::psn_diff(psn, flow.next_psn);
-  return ahead >= -kPsnWindow / 4 && ahead < (unseen_beyond ? 1024 : 0);
+  return ahead >= -kPsnWindow / 4 && ahead < (unseen_beyond ? kMostLead : 0);
 }
 
 bool has_sent(const Context& context, Slot slot, std::uint32_t psn) {
@@ -67,6 +72,42 @@ Slot find_slowed_flow(const Context& context, Slot slot) {
     if (other != slot && port_names_both(context, other, slot)) named.add(other);
   });
   return named.sole();
+}
+
+// Where rivals fit only by what they may have sent before the capture began, an answer to a flow's very last request
+// is for that flow: at once if the rivals are far ahead, and otherwise when the next answer agrees.
+Match find_last_asker(Context& context, Slot responder, const wire::Packet& response) {
+  Detail& detail = context.detail(responder);
+  Candidates senders;
+  bool close_rival = false;
+  bool rival_on_port = false;
+  const bool whole = context.unpaired.visit_requesters(detail.back, [&](Slot other) {
+    if (other == responder || !may_have_sent(context, other, response.psn)) return;
+    const std::int32_t before_start = wire::psn_diff(context.detail(other).first_psn, response.psn);
+    if (context.detail(other).past_start || before_start <= 0) return senders.add(other);
+    rival_on_port |= context.detail(other).udp_port == response.udp_source_port;
+    close_rival |= before_start <= kUsualFlight;
+  });
+  const Slot asker = senders.sole();
+  const Slot favourite = std::exchange(detail.favourite, kNoSlot);
+  if (!whole || asker == kNoSlot || detail.back->ports_name_qps ||
+      context.flow(asker).next_psn != wire::psn_add(response.psn, 1)) {
+    return {};
+  }
+  if (rival_on_port && context.detail(asker).udp_port != response.udp_source_port) return {};
+  detail.favourite = asker;
+  const bool confirmed = favourite == asker && context.flow(responder).response_psn != response.psn;
+  return confirmed || !close_rival ? Match{asker, PairedBy::kAcks} : Match{};
+}
+
+// A capture may show every answer before its request. Then only an earlier answer has found its request by now.
+Match find_overtaken_requester(const Context& context, Slot responder, wire::Packet response) {
+  const std::uint32_t latest = std::exchange(response.psn, context.detail(responder).earlier_answer);
+  if (response.psn == kNoPsn) return {};
+  const Match match = find_requester(context, responder, response);
+  if (match.slot == kNoSlot) return {};
+  const std::int32_t lead = wire::psn_diff(latest, context.flow(match.slot).next_psn);
+  return lead >= 0 && lead < kMostLead ? match : Match{};
 }
 
 }  // namespace
@@ -150,7 +191,13 @@ Match find_requester(const Context& context, Slot responder, const wire::Packet&
   if (whole && fitting.count > 0)
     return if_sent(fitting.sole(), on_port == 1 && port != 0 ? PairedBy::kUdpPort : PairedBy::kAcks);
   // These hosts use one port both ways, so the requester has not been seen yet.
-  if (whole && back->ports_name_qps) return {};
+  if (whole && back->ports_name_qps) {
+    // RoCEv1 has no port to go by.
+    const bool all = context.unpaired.visit_requesters(back, [&](Slot other) {
+      if (port == 0 || context.detail(other).udp_port == 0) consider(other);
+    });
+    return all ? if_sent(fitting.sole(), PairedBy::kAcks) : Match{};
+  }
 
   fitting = {};
   if (context.unpaired.visit_requesters(back, consider)) return if_sent(fitting.sole(), PairedBy::kAcks);
@@ -165,8 +212,15 @@ void pair_by_response(Context& context, Slot responder, const wire::Packet& resp
   // QPs that advance in step may stay ambiguous for ever, so the search is not made for every packet.
   const std::uint32_t attempt = detail.pairing_attempts++;
   if (attempt >= 32 && attempt % 64 != 0) return;
-  const Match match = response.has(wire::Packet::kCnp) ? Match{find_slowed_flow(context, responder), PairedBy::kUdpPort}
-                                                       : find_requester(context, responder, response);
+  const bool cnp = response.has(wire::Packet::kCnp);
+  Match match = cnp ? Match{find_slowed_flow(context, responder), PairedBy::kUdpPort}
+                    : find_requester(context, responder, response);
+  if (!cnp && !context.flow(responder).paired()) {
+    if (match.slot == kNoSlot) match = find_last_asker(context, responder, response);
+    if (match.slot == kNoSlot) match = find_overtaken_requester(context, responder, response);
+    // Kept for longer each time, so that any lead is outlasted.
+    if (detail.earlier_answer == kNoPsn || std::has_single_bit(attempt)) detail.earlier_answer = response.psn;
+  }
   if (match.slot == kNoSlot) return;
   pair_flows(context, responder, match.slot, match.by);
   context.tag_flags &= ~Tag::kFirst;

@@ -153,7 +153,8 @@ void follow_old_psn(Context& context, Slot slot, const wire::Packet& packet) {
     return count_stray_data(context, slot, packet);
   }
   const Hole* hole = detail.request_holes.find(packet.psn);
-  const std::optional<Hole> filled = hole != nullptr ? std::optional(*hole) : std::nullopt;
+  std::optional<Hole> filled = hole != nullptr ? std::optional(*hole) : std::nullopt;
+  if (before_start && nak_for(context, slot, packet.psn).psn == packet.psn) filled = Hole{psns};
   const bool late = fill_request_hole(context, slot, psns);
   const bool new_read = is_read(packet) && is_new_read(detail, packet);
   note_step_back(context, slot, packet, psns, late, filled);

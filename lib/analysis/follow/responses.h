@@ -10,8 +10,8 @@ inline void time_answer(Context& context, Flow& responder, Flow& requester, std:
   requester.clear(Flow::kProbing);
   const auto ticks = static_cast<std::int32_t>(probe_clock(context.now) - requester.probe_clock);
   const Nanos latency = Nanos{std::max(ticks, 0)} << kProbeClockShift;
-  // An ACK for a later PSN may be a coalesced one, or the capture may have missed the right one.
-  if (psn != requester.probe_psn && (context.blind_since(context.now - latency) ||
+  // An ACK for a later PSN may be a coalesced one, or the capture may have missed the right one, even a wrap ago.
+  if (psn != requester.probe_psn && (ticks < 0 || context.blind_since(context.now - latency) ||
                                      latency > elapsed(requester.request_time, context.now) + kMillisecond * 50)) {
     return;
   }

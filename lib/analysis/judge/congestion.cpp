@@ -1,5 +1,6 @@
 #include "rocesniff/analysis/judge/congestion.h"
 
+#include "rocesniff/analysis/follow/messages.h"
 #include "rocesniff/analysis/follow/pairing.h"
 #include "rocesniff/analysis/judge/review.h"
 
@@ -10,6 +11,8 @@ namespace {
 constexpr std::uint64_t kLeastPacketsForRate = 16;
 // Signals further apart belong to different spells of congestion.
 constexpr Nanos kSpellGap = kSecond;
+// How long a slow flow is given to show its rate.
+constexpr Nanos kLongestWindow = 4 * kSecond;
 
 // The rate before the congestion, or for a flow that meets it at once, the rate of its first packets. A few packets
 // are a fair sample only if they are whole messages with the wait after each, so `until` is then the start of another.
@@ -25,7 +28,7 @@ bool take_baseline(const Context& context, Slot slot, Nanos until, bool whole_me
   congestion.rate_before = bytes / to_seconds(span);
   congestion.surely_before = congestion.rate_before * packets / (packets + kLeastPacketsForRate / 2.0);
   congestion.usual_gap = static_cast<Nanos>(static_cast<double>(span) / packets);
-  congestion.window.all = congestion.window.to_last_signal = {};
+  congestion.window.all = congestion.window.to_last_signal = congestion.window.sparse = {};
   return true;
 }
 
@@ -50,6 +53,8 @@ Congestion& note_signal(Context& context, Slot slot, const wire::Address& sender
   }
   congestion.signal_time = window.last_time = context.now;
   window.last_frame = context.frame();
+  // Waits that go on drawing signals are the card's pacing after all.
+  if (window.sparse.packets >= 3) window.all.add(std::exchange(window.sparse, {}));
   window.to_last_signal = window.all;
   return congestion;
 }
@@ -62,6 +67,16 @@ double rate_in(const Congestion::Window& window) {
       rate = rate == 0 ? part.rate() : std::min(rate, part.rate());
   }
   return rate;
+}
+
+// The packets that the capture lacks before this one were sent all the same.
+std::uint64_t packets_skipped(const Flow& flow, const wire::Packet& packet) {
+  const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
+  if (info.operation == wire::Operation::kReadResponse && flow.has(Flow::kReadResponses) &&
+      (flow.has(Flow::kMidResponse) || !info.starts_message())) {
+    return std::max(wire::psn_diff(packet.psn, flow.next_response), 0);
+  }
+  return info.is_request() && flow.has(Flow::kRequests) ? std::max(wire::psn_diff(packet.psn, flow.next_psn), 0) : 0;
 }
 
 bool lately(const Context& context, Nanos time, const Congestion::Window& window) {
@@ -129,25 +144,37 @@ void note_cnp(Context& context, Slot slot, const wire::Packet& packet) {
 void measure_rate(Context& context, Slot slot, const wire::Frame& frame, const wire::Packet& packet) {
   const Flow& flow = context.flow(slot);
   Congestion& congestion = *context.detail(slot).congestion;
-  Throughput& all = congestion.window.all;
+  Congestion::Window& window = congestion.window;
+  const Throughput& all = window.all;
   const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
   const bool starts_message = info.starts_message();
-  congestion.window.packets += info.operation != wire::Operation::kAck && info.operation != wire::Operation::kCnp;
+  window.packets += info.operation != wire::Operation::kAck && info.operation != wire::Operation::kCnp;
   if (congestion.rate_before == 0 && take_baseline(context, slot, context.now, starts_message)) return;
   const Nanos gap = elapsed(flow.last_time, context.now);
   const Nanos usual = std::max(congestion.usual_gap, all.packets == 0 ? 0 : all.time / static_cast<Nanos>(all.packets));
   // A long wait between two messages is the application's, not the network's.
   const bool idled = gap > 32 * usual && starts_message;
-  if (flow.packets == 0 || idled) return;
-  all.bytes += frame.wire_length;
-  all.time += gap;
-  ++all.packets;
+  // A pause of ours is nobody's.
+  if (flow.packets == 0 || flow.last_time <= context.restart_time) return;
+  const Throughput step{frame.wire_length * (1 + packets_skipped(flow, packet)), 1, gap};
+  if (!idled) window.all.add(step);
+  if (idled && usual > 0 && packet.payload_length >= kLeastBulkPayload) {
+    window.sparse.add(step);
+  } else {
+    window.sparse = {};
+  }
 }
 
-void judge_congestion(Context& context, Slot slot) {
+void judge_congestion(Context& context, Slot slot, bool finally) {
   Flow& flow = context.flow(slot);
   const Detail& detail = context.detail(slot);
   Congestion& congestion = *detail.congestion;
+  const Congestion::Window& so_far = congestion.window;
+  const bool goes_on = elapsed(so_far.last_time, context.now) < kSpellGap / 2;
+  if (!finally && goes_on && so_far.all.packets < kLeastPacketsForRate &&
+      elapsed(so_far.first_time, context.now) < kLongestWindow) {
+    return flow.set(Flow::kUnreviewed);
+  }
   const Congestion::Window window = std::exchange(congestion.window, {});
   const Thresholds& limits = context.limits();
   flow.clear(Flow::kCongested);
@@ -179,8 +206,8 @@ void judge_congestion(Context& context, Slot slot) {
     congestion.lowest_rate = congestion.lowest_rate == 0 ? rate : std::min(congestion.lowest_rate, rate);
   const bool slowed = !unanswered && signals >= 3 && rate > 0 && congestion.rate_before > 0 &&
                       rate < (1 - limits.congestion_slowdown) * congestion.surely_before;
-  const std::size_t senders =
-      context.receivers.senders_around(about_way_back ? flow.key.src : flow.key.dst, window.first_time);
+  const std::size_t senders = context.receivers.senders_around(about_way_back ? flow.key.src : flow.key.dst,
+                                                               window.first_time, window.last_time);
   Sign sign = sign_of(window, slowed ? Cause::kSlowedByCongestion : Cause::kCongestion, signals);
   if (static_cast<double>(senders) >= limits.incast_senders) {
     const bool heavy =

@@ -10,6 +10,6 @@ void note_mark(Context& context, Slot slot, const wire::Packet& packet);
 void note_cnp(Context& context, Slot slot, const wire::Packet& packet);
 // For each packet of a flow that is congested.
 void measure_rate(Context& context, Slot slot, const wire::Frame& frame, const wire::Packet& packet);
-void judge_congestion(Context& context, Slot slot);
+void judge_congestion(Context& context, Slot slot, bool finally);
 
 }  // namespace rocesniff::analysis

@@ -41,10 +41,21 @@ bool nak_explains(const Context& context, Slot slot, const PendingNak& nak) {
   return age < patience || (!overtaken && silence_both_ways(context, slot) < patience);
 }
 
-bool timer_ran_out(const Context& context, Slot slot, std::uint32_t psn, Nanos silence) {
+// A timer may be set very short. That is believed of a packet that is surely no copy, where answers are quicker still.
+Nanos shortest_timer(const Context& context, Slot slot, const wire::Packet& packet) {
+  const Flow& flow = context.flow(slot);
+  const auto usual = static_cast<Nanos>(context.limits().timeout_silence);
+  if (!flow.paired() || context.flow(flow.peer).latency.samples == 0 || context.blind_since(flow.request_time) ||
+      has_old_ip_id(flow, flow.request_ip_id, packet) != false) {
+    return usual;
+  }
+  return std::clamp(4 * context.flow(flow.peer).latency.mean(), usual / 8, usual);
+}
+
+bool timer_ran_out(const Context& context, Slot slot, const wire::Packet& packet, std::uint32_t psn, Nanos silence) {
   const Detail& detail = context.detail(slot);
   const Recovery& recovery = *detail.recovery;
-  const auto least = static_cast<Nanos>(context.limits().timeout_silence);
+  const Nanos least = shortest_timer(context, slot, packet);
   const auto patience = static_cast<Nanos>(context.limits().nak_patience);
   // New requests may fill the silence, while the oldest is retried again and again.
   if (recovery.retries && recovery.retries.psns.begin == psn)
@@ -120,7 +131,7 @@ void note_rewind(Context& context, Slot slot, const wire::Packet& packet, std::u
     }
   } else if (note_read_asked_again(context, slot, packet)) {
     // Reported there.
-  } else if (nak || timer_ran_out(context, slot, psn, silence)) {
+  } else if (nak || timer_ran_out(context, slot, packet, psn, silence)) {
     note_timeout(context, slot, packet, psn, silence, after_hole);
   } else if (is_surely_resent(context, slot, packet, after_hole)) {
     const Where where = after_hole ? Where::kBeforeCapture : where_lost(context, slot, psn);
@@ -174,8 +185,11 @@ void note_step_back(Context& context, Slot slot, const wire::Packet& packet, Psn
   const bool prompt = silence_both_ways(context, slot) < reaction_time(context, slot);
   const bool goes_on = recovery.resending && !wire::psn_before(packet.psn, recovery.cursor) && nak.psn != packet.psn &&
                        (prompt || packet.psn == recovery.cursor);
-  const bool only_late =
-      late && !nak && (prompt || context.detail(slot).transport == wire::Transport::kUc) && !recovery.resending;
+  // A receiver that answers, and has not asked for a missing packet, is content to wait for it.
+  const bool tolerated = filled && filled->certain && sees_answers(context, slot) && recovery.stall_psn == kNoPsn &&
+                         !recovery.retries && static_cast<double>(silence) < context.limits().nak_patience;
+  const bool only_late = late && !nak && !recovery.resending &&
+                         (prompt || tolerated || context.detail(slot).transport == wire::Transport::kUc);
   if (goes_on) {
     note_skip(flow, recovery, packet.psn);
   } else if (only_late) {
@@ -240,7 +254,7 @@ Where where_lost(const Context& context, Slot slot, std::uint32_t psn) {
     return !hole->blind || hole->psns.begin == psn ? Where::kBeforeCapture : Where::kUnknown;
   }
   if (!wire::psn_before(psn, flow.next_psn)) return Where::kUnknown;
-  if (!detail.past_start && wire::psn_before(psn, detail.first_psn)) return Where::kUnknown;
+  if (!detail.past_start && wire::psn_before(psn, detail.first_psn)) return Where::kBeforeCapture;
   return detail.recovery && detail.recovery->skipped.contains(psn) ? Where::kBeforeCapture : Where::kAfterCapture;
 }
 

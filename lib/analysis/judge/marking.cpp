@@ -45,7 +45,8 @@ void judge_symmetry(Context& context, Slot slot) {
     } else if (back.tagged() && there.tagged() && back.priority() != there.priority()) {
       report_lasting(context, slot, Cause::kPriorityMismatch, there.priority(), back.priority(), slight);
     }
-  } else if (detail.back->bulk_dscps != 0 && (detail.back->bulk_dscps & detail.way->bulk_dscps) == 0) {
+  } else if (static_cast<double>(std::abs(detail.back->bulk_time - flow.last_time)) < context.limits().quiet_time &&
+             (detail.back->bulk_dscps & detail.way->bulk_dscps) == 0) {
     // Some libraries use a QP for each direction.
     report_lasting(context, slot, Cause::kDscpMismatch, there.dscp(), std::countr_zero(detail.back->bulk_dscps),
                    is_slight(context, flow));
@@ -77,8 +78,9 @@ void count_towards_spread(Context& context, Slot slot) {
 
 void judge_marking(Context& context, Slot slot) {
   const Detail& detail = context.detail(slot);
-  const Way& way = *detail.way;
+  Way& way = *detail.way;
   if (context.flow(slot).marking != 0 && detail.encap != wire::Encap::kInfiniBand) {
+    way.bulk_time = std::max(way.bulk_time, context.flow(slot).last_time);
     judge_symmetry(context, slot);
     judge_class(context, slot);
   }

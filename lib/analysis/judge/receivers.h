@@ -26,12 +26,12 @@ class Receivers {
     *place = {sender, now};
   }
 
-  std::size_t senders_around(const wire::Address& receiver, Nanos time) const {
+  std::size_t senders_around(const wire::Address& receiver, Nanos from, Nanos to) const {
     const auto found = senders_.find(receiver);
     if (found == senders_.end()) return 0;
-    return static_cast<std::size_t>(
-        std::count_if(found->second.begin(), found->second.end(),
-                      [time](const Sender& sender) { return std::abs(sender.time - time) <= kAtOnce; }));
+    return static_cast<std::size_t>(std::count_if(
+        found->second.begin(), found->second.end(),
+        [&](const Sender& sender) { return sender.time >= from - kAtOnce && sender.time <= to + kAtOnce; }));
   }
 
  private:

@@ -19,7 +19,7 @@ void judge_all(Context& context, Slot slot, bool finally) {
   }
   judge_holes(context, slot, finally);
   if (detail.bad_icrcs) judge_icrcs(context, slot);
-  if (flow.has(Flow::kCongested)) judge_congestion(context, slot);
+  if (flow.has(Flow::kCongested)) judge_congestion(context, slot, finally);
   if (flow.packets > 0) judge_marking(context, slot);
 }
 

@@ -86,6 +86,7 @@ struct Throughput {
   std::uint64_t packets = 0;
   Nanos time = 0;
 
+  void add(const Throughput& more) { *this = {bytes + more.bytes, packets + more.packets, time + more.time}; }
   double rate() const { return time == 0 ? 0 : static_cast<double>(bytes) / to_seconds(time); }
 };
 
@@ -101,6 +102,7 @@ struct Congestion {
     Nanos last_time = 0;
     Throughput all;
     Throughput to_last_signal;
+    Throughput sparse;      // The latest run of messages that each followed a long wait; not part of `all`.
     bool own_cnps = false;  // They are the flow's own packets, sent while it had no peer to charge them to.
   };
 

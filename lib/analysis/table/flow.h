@@ -216,6 +216,8 @@ struct Detail {
   Links by_port;
   Links by_path;
   std::uint32_t pairing_attempts = 0;
+  std::uint32_t earlier_answer = kNoPsn;     // One that fitted no request when it came.
+  Slot favourite = kNoSlot;                  // What its last answer fitted best, though not beyond doubt.
   std::uint32_t source_qp = FlowKey::kNoQp;  // From the DETH, on UD.
 
   std::uint32_t series = kNoSeries;

@@ -22,7 +22,8 @@ struct Way {
   Nanos mark_time = kNever;
   Nanos cnp_time = kNever;
   Nanos arrival_loss_time = kNever;  // A packet was lost before the point of capture.
-  std::uint64_t bulk_dscps = 0;      // A bit for each.
+  Nanos bulk_time = kNever;
+  std::uint64_t bulk_dscps = 0;  // A bit for each.
   std::uint32_t sending_qps = 0;
   std::uint32_t qps_on_first_port = 0;
   std::uint16_t first_port = 0;
