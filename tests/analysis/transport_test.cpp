@@ -106,6 +106,22 @@ TEST(Transport, ANakCountsThoughTheCaptureWasBlind) {
   EXPECT_THAT(tap.tracker.findings()[0].frames, ElementsAre(5, 6));
 }
 
+TEST(Transport, AnRnrNakThatTheCaptureDroppedIsNoLoss) {
+  for (const bool draws_sequence_nak : {false, true}) {
+    Tap tap;
+    tap.exchange({}, 0, 5);
+    for (std::uint32_t psn = 5; psn < 8; ++psn) {
+      tap.send({}, psn);
+      psn == 6 ? tap.tracker.blind() : void(tap.ack({}, psn, wire::kRnrNak));
+      if (draws_sequence_nak) tap.ack({}, psn, wire::kNakSequence);
+      tap.retry({}, psn, 1, 656 * kMillisecond);
+      tap.ack({}, psn);
+    }
+    EXPECT_THAT(tap.finish(), ElementsAre("receiver_not_ready warning"));
+    EXPECT_EQ(tap.tracker.totals().timeouts, 0U);
+  }
+}
+
 TEST(Transport, OnlyAnUnexplainedGapIsReported) {
   for (const bool blind : {false, true}) {
     Tap tap;

@@ -131,6 +131,8 @@ void note_rewind(Context& context, Slot slot, const wire::Packet& packet, std::u
     }
   } else if (note_read_asked_again(context, slot, packet)) {
     // Reported there.
+  } else if (!nak && may_have_missed_rnr_nak(context, slot)) {
+    // The wait is likelier the receiver's than the network's.
   } else if (nak || timer_ran_out(context, slot, packet, psn, silence)) {
     note_timeout(context, slot, packet, psn, silence, after_hole);
   } else if (is_surely_resent(context, slot, packet, after_hole)) {
@@ -174,6 +176,14 @@ PendingNak nak_for(const Context& context, Slot slot, std::uint32_t psn) {
     if (nak.psn == psn && nak.time >= acted && !context.flow(slot).paired()) return nak;
   }
   return {};
+}
+
+bool may_have_missed_rnr_nak(const Context& context, Slot slot) {
+  const Flow& flow = context.flow(slot);
+  const Recovery* recovery = context.detail(slot).recovery.get();
+  return flow.paired() && context.detail(flow.peer).after_rnr_nak && recovery != nullptr &&
+         elapsed(recovery->stall_time, context.now) < 2 * kSecond &&
+         context.blind_since(context.flow(flow.peer).response_time);
 }
 
 void note_step_back(Context& context, Slot slot, const wire::Packet& packet, PsnRange psns, bool late,

@@ -7,6 +7,8 @@ namespace rocesniff::analysis {
 
 // The NAK that a flow has yet to act on. An unpaired flow takes any for this PSN to be its own.
 PendingNak nak_for(const Context& context, Slot slot, std::uint32_t psn);
+// Whether its receiver has lately not been ready, and the capture may have dropped one more RNR NAK.
+bool may_have_missed_rnr_nak(const Context& context, Slot slot);
 // A request below the highest PSN. It is `late` if it had not been seen, and may have `filled` a hole.
 void note_step_back(Context& context, Slot slot, const wire::Packet& packet, PsnRange psns, bool late,
                     const std::optional<Hole>& filled);

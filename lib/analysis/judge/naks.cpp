@@ -26,6 +26,10 @@ void note_sequence_nak(Context& context, Slot slot, const wire::Packet& packet, 
   if (flow.has(Flow::kResponded) && flow.response_psn == packet.psn && !wire::is_ack(flow.syndrome) &&
       detail.after_rnr_nak)
     return;
+  if (followed && may_have_missed_rnr_nak(context, flow.peer)) {
+    context.detail(flow.peer).recovery->nak = {context.now, packet.psn, wire::kRnrNak};
+    return;
+  }
   detail.after_rnr_nak = false;
   await_resend(context, slot, packet, followed);
   Sign sign{.cause = Cause::kSequenceNak,
