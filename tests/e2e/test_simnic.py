@@ -89,6 +89,13 @@ def test_tcpdump_gets_a_replayed_file_byte_for_byte(tcpdump, tmp_path):
     assert records(tmp_path / "out.pcap") == records(tmp_path / "in.pcap") != []
 
 
+def test_tcpdump_ends_even_if_the_signal_comes_before_it_sleeps(tcpdump):
+    # On one CPU the card's thread runs, and signals, from within tcpdump's last poll.
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0)), SIMNIC, "--load", "--count", "50k", "--then", "INT", "--"]
+    for _ in range(5):
+        assert "50000 packets captured" in run(*pinned, *tcpdump, "-s", 70, "-w", "/dev/null").stderr
+
+
 def test_what_tcpdump_misses_is_counted(tcpdump, tmp_path):
     load = ["--load", "--rate", "1000M", "--count", "1M", "--start", "200ms", "--then", "INT", "--stats", "-"]
     stats = json.loads(run(SIMNIC, *load, "--", *tcpdump, "-s", 70, "-w", tmp_path / "out.pcap").stdout)

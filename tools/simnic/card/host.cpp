@@ -178,9 +178,9 @@ void Host::note_drained() {
 void Host::signal_end() {
   end_is_pending_ = false;
   ::kill(process_, settings_.end_signal);
-  // A program that took the signal just before it went to sleep on its channel would otherwise sleep for ever.
-  const Fault nudge{.kind = Fault::Kind::kEmptyWakeup, .at_time = steady_now() - start_ + kRefreshPeriod};
-  accept_fault(nudge);
+  end_was_signalled_ = true;
+  // For a program that has looked at that flag and is about to sleep.
+  accept_fault({.kind = Fault::Kind::kEmptyWakeup});
 }
 
 bool Host::has_capability(int capability) const {

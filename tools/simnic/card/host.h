@@ -29,6 +29,7 @@ class Host {
   // For what a card tolerates and a program should still not do. Each text is printed once.
   void warn(std::string_view text);
   void note_drained();
+  bool end_was_signalled() const { return end_was_signalled_; }
   void write_stats_file();
 
  private:
@@ -51,6 +52,7 @@ class Host {
   std::mutex warnings_mutex_;
   std::vector<std::string> warned_;
   std::atomic<int> busy_devices_{0};
+  std::atomic<bool> end_was_signalled_{false};
   Doorbell wakeup_;
 
   // Only the host's thread uses these, once it runs.

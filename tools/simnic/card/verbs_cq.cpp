@@ -1,4 +1,5 @@
 // Completion queues and their channels.
+#include <fcntl.h>
 #include <sys/timerfd.h>
 
 #include <bit>
@@ -155,6 +156,11 @@ SIMNIC_EXPORT int ibv_get_cq_event(ibv_comp_channel* handle, ibv_cq** cq, void**
       *cq = ibv_cq_ex_to_cq(woken);
       *user_data = woken->cq_context;
       return 0;
+    }
+    // libpcap notices a signal only if it interrupts this wait, or a frame follows. None follows the one of --then.
+    if (Host::get().end_was_signalled() && (::fcntl(handle->fd, F_GETFL) & O_NONBLOCK) == 0) {
+      errno = EINTR;
+      return -1;
     }
     std::uint64_t expirations = 0;
     if (::read(handle->fd, &expirations, sizeof expirations) < 0) return -1;

@@ -2,13 +2,13 @@
 // They ignore their arguments, so this file does without verbs.h and its prototypes.
 #include <cerrno>
 
-#define SIMNIC_REFUSE(name, result)                               \
-  extern "C" __attribute__((visibility("default"))) auto name() { \
+#define SIMNIC_REFUSE(name, type, result)                         \
+  extern "C" __attribute__((visibility("default"))) type name() { \
     errno = EOPNOTSUPP;                                           \
     return result;                                                \
   }
-#define SIMNIC_NO_OBJECT(name) SIMNIC_REFUSE(name, static_cast<void*>(nullptr))
-#define SIMNIC_NO_CALL(name) SIMNIC_REFUSE(name, EOPNOTSUPP)
+#define SIMNIC_NO_OBJECT(name) SIMNIC_REFUSE(name, void*, nullptr)
+#define SIMNIC_NO_CALL(name) SIMNIC_REFUSE(name, int, EOPNOTSUPP)
 
 SIMNIC_NO_OBJECT(ibv_create_ah)
 SIMNIC_NO_OBJECT(ibv_create_ah_from_wc)
@@ -31,7 +31,7 @@ SIMNIC_NO_CALL(ibv_query_port_speed)
 SIMNIC_NO_CALL(ibv_resize_cq)
 SIMNIC_NO_CALL(ibv_set_ece)
 SIMNIC_NO_CALL(mlx5dv_init_obj)
-SIMNIC_REFUSE(ibv_get_pkey_index, -1)
-SIMNIC_REFUSE(ibv_init_ah_from_wc, -1)
-SIMNIC_REFUSE(ibv_rereg_mr, -1)
-SIMNIC_REFUSE(ibv_query_qp_data_in_order, 0)
+SIMNIC_REFUSE(ibv_get_pkey_index, int, -1)
+SIMNIC_REFUSE(ibv_init_ah_from_wc, int, -1)
+SIMNIC_REFUSE(ibv_rereg_mr, int, -1)
+SIMNIC_REFUSE(ibv_query_qp_data_in_order, int, 0)
