@@ -54,18 +54,25 @@ def test_the_cards_own_counters_are_exported(lab, service):
     service.scrape_when(lambda m: m.sum("rocesniff_card_rcvd_pkts_total") == received, f"rcvd_pkts to be {received}")
 
 
-def test_rpings_qp_carries_its_process_even_after_it_has_gone(lab, service):
+def rping_owners(metrics):
+    return {(int(labels["pid"]), int(labels["qp"], 16)) for labels, _ in metrics.series("rocesniff_qp_owner_info", command="rping")}
+
+
+def rping_until_named(lab, service):
+    """The process and both QP numbers as the kernel gives them, and the scrape that first agrees."""
     server = start_server(lab, "rping -s")
     client = lab.a.start(f"exec rping -c -a {lab.b.address}")
-    owners = lambda metrics: [labels for labels, _ in metrics.series("rocesniff_qp_owner_info", command="rping")]
-    living = owners(service.scrape_when(owners, "rping's name"))
+    lab.b.until("rdma resource show qp | grep -q 'RTS.*rping'")
     (qp,) = [qp for qp in json.loads(lab.b.run("rdma --json resource show qp")) if qp["comm"] == "rping"]
+    owners = {(qp["pid"], qp["lqpn"]), (qp["pid"], qp["rqpn"])}
+    metrics = service.scrape_when(lambda m: owners <= rping_owners(m), "rping's name")
     client.stop("KILL", status=None)
     server.wait(status=None)
+    return owners, metrics
 
-    assert {labels["pid"] for labels in living} == {str(qp["pid"])}
-    assert {int(labels["qp"], 16) for labels in living} <= {qp["lqpn"], qp["rqpn"]}
-    run_workload(lab, "ib_write_bw")  # New QPs make the service look again.
-    later = service.scrape_when(lambda m: m.series("rocesniff_qp_owner_info", command="ib_write_bw"), "the next process")
-    assert qp["pid"] in {int(labels["pid"]) for labels in owners(later)}
+
+def test_rpings_qp_carries_its_process_even_after_it_has_gone(lab, service):
+    first, _ = rping_until_named(lab, service)
+    second, metrics = rping_until_named(lab, service)
+    assert rping_owners(metrics) == first | second
     assert "rping" in lab.b.run("rocesniff flows")
