@@ -115,17 +115,23 @@ std::string bundle_readme(bool anonymized) {
           : "Nothing was removed.");
 }
 
+// Only its name says that a file's gaps were made on purpose.
+std::string name_in_bundle(const std::string& capture) {
+  const bool thinned = fs::path(capture).filename().string().find(".thinned.") != std::string::npos;
+  return thinned ? "incident.thinned.pcap" : "incident.pcap";
+}
+
 void stage_incident(const BundleFlags& flags, const std::string& capture, const Staging& staging) {
   constexpr std::size_t kLargestDescription = 16 * kMiB;
   const std::optional<std::string> description =
       read_file(fs::path(capture).replace_extension(".json"), kLargestDescription);
   if (!flags.anonymize) {
-    fs::create_symlink(fs::absolute(capture), staging.file("incident.pcap"));
+    fs::create_symlink(fs::absolute(capture), staging.file(name_in_bundle(capture)));
     if (description) write_file(staging.file("incident.json"), *description);
     return;
   }
   Anonymizer anonymizer;
-  anonymizer.copy_packets(capture, staging.file("incident.pcap"), flags.inputs.udp_port);
+  anonymizer.copy_packets(capture, staging.file(name_in_bundle(capture)), flags.inputs.udp_port);
   if (const auto original = nlohmann::json::parse(description.value_or(""), nullptr, false); original.is_object()) {
     write_file(staging.file("incident.json"), report::dump(anonymizer.describe(original), 1) + "\n");
   }
@@ -145,9 +151,9 @@ int make_bundle(BundleFlags& flags) {
 
   const Staging staging(flags.output);
   stage_incident(flags, capture, staging);
-  report::Report analysed =
-      report::analyse({staging.file("incident.pcap")}, {.decode = flags.inputs.decode_options(), .plots = true});
-  analysed.inputs = {"incident.pcap"};
+  report::Report analysed = report::analyse({staging.file(name_in_bundle(capture))},
+                                            {.decode = flags.inputs.decode_options(), .plots = true});
+  analysed.inputs = {name_in_bundle(capture)};
   write_file(staging.file("report.txt"), report::to_text(analysed, {.everything = true}));
   write_file(staging.file("report.json"), report::to_json_text(analysed));
   write_file(staging.file("report.html"), report::to_html(analysed));
@@ -168,9 +174,9 @@ void add_bundle(cli::Command root) {
   cli::Command command =
       root.subcommand("bundle", "One archive for a vendor's ticket: an incident, its report, versions and counters");
   command.text("incident", "FILE", flags->incident, "An incident, or any capture. The default is the latest incident");
-  command.text("-o,--dir", "DIR", flags->dir,
+  command.text("--dir", "DIR", flags->dir,
                "The daemon's folder. The default is ./captures, or else /var/lib/rocesniffd");
-  command.text("-w,--write", "FILE", flags->output, "The .tar.gz to write. The default is named after the time");
+  command.text("-w,-o,--out", "FILE", flags->output, "The .tar.gz to write. The default is named after the time");
   command.flag("--anonymize", flags->anonymize,
                "Map addresses; remove payload, keys, memory addresses, private data and process names");
   command.text("--key", "FILE", flags->key_file, "Also write which address became which, for you to keep");

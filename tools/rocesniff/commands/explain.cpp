@@ -99,7 +99,7 @@ void add_explain(cli::Command root) {
       root.subcommand("explain", "From an error line of NCCL, UCX or NVMe-oF to its connection, cause and packets");
   command.texts("line", "TEXT", flags->words, "The line, in quotes. Without it, standard input");
   serve::add_control_flag(command, flags->control);
-  command.text("-o,--dir", "DIR", flags->dir,
+  command.text("--dir", "DIR", flags->dir,
                "The daemon's folder, for saved incidents. The default is the running daemon's, or the usual one");
   command.flag("--json", flags->json, "Print one JSON object");
   command.on_run([flags] {

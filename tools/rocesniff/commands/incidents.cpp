@@ -114,7 +114,7 @@ void add_incidents(cli::Command root) {
   cli::Command command = root.subcommand("incidents", "List the saved incidents and snapshots, the latest last");
   command.text("folder", "DIR", flags->dir,
                "The daemon's folder. The default is ./captures, or else /var/lib/rocesniffd");
-  command.text("-o,--dir", "DIR", flags->dir, "The same");
+  command.text("--dir", "DIR", flags->dir, "The same");
   command.duration("--last", flags->last, "Only this long before now, or before --to");
   command.option("--from", "TIME", time_into(flags->from), "Not before this time: 2026-01-02T03:04:05Z, or 03:04; UTC");
   command.option("--to", "TIME", time_into(flags->to), "Not after this time");
