@@ -122,6 +122,18 @@ TEST(Transport, AnRnrNakThatTheCaptureDroppedIsNoLoss) {
   }
 }
 
+TEST(Transport, RetriesSeenThroughWindowsAreASilentPeer) {
+  for (const bool saw_an_answer : {false, true}) {
+    Tap tap;
+    if (saw_an_answer) tap.exchange({}, 0, 5);
+    for (int retry = 0; retry < 6; ++retry) {
+      tap.tracker.blind();
+      tap.retry({}, 900, 1, kSecond);
+    }
+    EXPECT_THAT(tap.finish(), ElementsAre("peer_silent error")) << saw_an_answer;
+  }
+}
+
 TEST(Transport, OnlyAnUnexplainedGapIsReported) {
   for (const bool blind : {false, true}) {
     Tap tap;

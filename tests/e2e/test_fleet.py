@@ -24,7 +24,7 @@ def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon
     sniffer.stop()
 
     raised = {(labels["device"], labels["kind"]) for labels, count in metrics.series("rocesniff_findings_total") if count}
-    assert {found for found in raised if found[1] != "capture_gap"} == {("mlx5_5", "peer_silent")}
+    assert raised == {("mlx5_5", "peer_silent")}
     favoured, other = (metrics.sum("rocesniff_packets_total", device=name) for name in ("mlx5_5", "mlx5_4"))
     assert favoured > other
     assert all(0 < share < 0.95 for _, share in metrics.series("rocesniff_capture_coverage_ratio"))

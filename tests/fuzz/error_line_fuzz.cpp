@@ -1,6 +1,7 @@
 // What `rocesniff explain` makes of pasted text.
 
 #include "../../tools/rocesniff/explain/clues.cpp"
+#include "rocesniff/analysis/finding.h"
 #include "rocesniff/wire/layout.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -15,6 +15,7 @@ from pathlib import Path
 from measure import BIN, Bench, Words, cpu_seconds, require, status_mib, text
 
 MILLION = 1_000_000
+PACKETS = 16 * MILLION
 Measure = Callable[[], float]
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -128,14 +129,14 @@ def file_cases(bench: Bench) -> list[Case]:
 
 
 def all_cases(bench: Bench) -> list[Case]:
-    def daemon(payload: int, *flags: object, count: int = 24 * MILLION, qps: int = 64) -> Measure:
+    def daemon(payload: int, *flags: object, count: int = PACKETS, qps: int = 64) -> Measure:
         return lambda: bench.daemon(["--payload", payload, "--qps", qps], count, flags)
 
-    def tcpdump(payload: int, snaplen: int = 70, count: int = 6 * MILLION) -> Measure:
+    def tcpdump(payload: int, snaplen: int = 70, count: int = 5 * MILLION) -> Measure:
         return lambda: bench.tcpdump(["--payload", payload], count, snaplen)
 
     def watched() -> float:
-        return bench.daemon([], 24 * MILLION, during=lambda process: watch_closely(bench, process))
+        return bench.daemon([], PACKETS, during=lambda process: watch_closely(bench, process))
 
     headers = "`tcpdump -s 70 -w`"
     return [
@@ -145,11 +146,13 @@ def all_cases(bench: Bench) -> list[Case]:
         Case("no-files-1024", "`--no-files`, payload 1024", headers, daemon(1024, "--no-files"), tcpdump(1024), 3),
         Case("no-files-4096", "`--no-files`, payload 4096", headers, daemon(4096, "--no-files"), tcpdump(4096), 3),
         Case("whole", "`-s 0`, every ICRC checked, payload 4096", "`tcpdump -s 0 -w`",
-             daemon(4096, "-s", 0, count=700_000), tcpdump(4096, 0, 700_000), 1),
+             daemon(4096, "-s", 0, count=400_000), tcpdump(4096, 0, 400_000), 1),
         Case("full", "`--mode full --no-files`, payload 4096", "a loop that polls, runs the CRC and reposts",
-             daemon(4096, "--mode", "full", "--no-files", count=3 * MILLION),
-             lambda: bench.loop(["--payload", 4096], 3 * MILLION, ["--crc"]), 0.8),
-        Case("many-qps", "100,000 active QPs", "64 QPs", daemon(1024, qps=100_000), daemon(1024), 0.5),
+             daemon(4096, "--mode", "full", "--no-files", count=2 * MILLION),
+             lambda: bench.loop(["--payload", 4096], 2 * MILLION, ["--crc"]), 0.8),
+        Case("many-qps", "100,000 active QPs, 64 sending at a time", "64 QPs", daemon(1024, qps=100_000), daemon(1024), 0.5),
+        Case("interleaved-qps", "100,000 QPs, each packet on another", "64 QPs",
+             lambda: bench.daemon(["--qps", "100k", "--interleave", "100k"], PACKETS), daemon(1024), 0.5),
         Case("recorder", "the flight recorder on", "`--incidents off`", daemon(1024), daemon(1024, "--incidents", "off"), 0.9),
         Case("watched", "scraped ten times a second, `top` open", "left alone", watched, daemon(1024), 0.95),
         Case("burst", "longest burst at 45 million a second with no drop", "tcpdump's",

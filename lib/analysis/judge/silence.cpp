@@ -9,6 +9,8 @@ bool only_large_packets_fail(const Context& context, Slot slot, const Retries& r
   const Flow* peer = context.peer(slot);
   if (retries.size < Detail::kSizeSteps[0] || (retries.read && peer == nullptr)) return false;
   if (!retries.read && retries.before == Retries::Before::kAnswered) return false;
+  // Large packets may have passed while the capture was not looking.
+  if (context.blind_since(retries.since) && context.detail(slot).counts.uncaptured > 0) return false;
   const std::size_t size_class = retries.size >= Detail::kSizeSteps[1] ? 1 : 0;
   const Slot carrier = retries.read ? flow.peer : slot;
   const SizeStep& step = context.detail(carrier).size_steps[size_class];
@@ -25,9 +27,10 @@ bool only_short_packets_arrive(const Context& context, Slot slot, const Retries&
   const Detail& detail = context.detail(slot);
   if (retries.read || detail.size_steps[1].reached) return false;
   if (!detail.request_holes.empty())
-    return wire::psn_before(detail.request_holes.oldest().psns.begin, retries.psns.begin);
+    return !detail.request_holes.oldest().blind &&
+           wire::psn_before(detail.request_holes.oldest().psns.begin, retries.psns.begin);
   return retries.mid_message && !detail.past_start && retries.psns.begin == detail.first_psn &&
-         !context.flow(slot).has(Flow::kKnowsMtu);
+         !context.flow(slot).has(Flow::kKnowsMtu) && !context.blind_since(retries.since);
 }
 
 Cause why_stuck(const Context& context, Slot slot, const Retries& retries) {
@@ -38,7 +41,10 @@ Cause why_stuck(const Context& context, Slot slot, const Retries& retries) {
   if (retries.answered_rounds > 0 && retries.answered_rounds + 2 >= retries.count) return Cause::kRepliesNeverArrive;
   const bool answered_once =
       (peer != nullptr && peer->packets > 0) || detail.past_start || retries.psns.begin != detail.first_psn;
-  return answered_once ? Cause::kPeerSilent : Cause::kNeverAnswered;
+  // A capture that sees only windows may have missed every answer, unless it saw the connection begin.
+  const bool missed_start =
+      context.blind_since(retries.since) && retries.psns.begin != 0 && detail.paired_by != PairedBy::kCm;
+  return answered_once || missed_start ? Cause::kPeerSilent : Cause::kNeverAnswered;
 }
 
 std::string_view framing_of(const Detail& detail) {
