@@ -128,7 +128,7 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.pipeline.settings.analysis.set_threshold(v); }},
   {"Diagnosis", "mute", 0, "KIND|PEER|KIND@PEER", "", kList | kReloads,
    "Neither report nor count these findings; repeatable",
-   [](Settings& s, Value v) { s.pipeline.settings.analysis.mute(v); }},
+   [](Settings& s, Value v) { s.pipeline.settings.analysis.mute(lowercase(v)); }},
   {"Diagnosis", "expect-dscp", 0, "DSCP", "", kList | kReloads,
    "The lossless class: bulk data outside it, or not ECN-capable, is a finding; repeatable",
    [](Settings& s, Value v) { s.pipeline.settings.analysis.expect_dscp(v); }},

@@ -199,7 +199,8 @@ bool reseal(MutableBytes frame, Link link, std::uint16_t udp_port) {
   if (at.kind != FrameKind::kPacket || at.readable < at.end || at.end < at.bth_offset + kBthSize + kIcrcSize) {
     return false;
   }
-  seal(at.encap, {.network = at.network_offset, .bth = at.bth_offset, .end = at.end, .size = frame.size()}, frame.data());
+  seal(at.encap, {.network = at.network_offset, .bth = at.bth_offset, .end = at.end, .size = frame.size()},
+       frame.data());
   return true;
 }
 

@@ -164,7 +164,8 @@ class VerbsSource final : public Source {
 
   void refill(bool keeping_up) {
     if (!intake_open_ || stopping_.load(std::memory_order_relaxed) || (windowed_ && !budget_.lasts())) return;
-    if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue) ring_.refill(budget_.lasts() && !overloaded_);
+    if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue)
+      ring_.refill(budget_.lasts() && !overloaded_);
   }
 
   void stop(QueueFault fault) {

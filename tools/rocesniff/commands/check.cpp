@@ -98,8 +98,10 @@ void print_trial(const Trial& trial) {
   fmt::print(kRow, "PORT", "PACKETS", "RATE", "RX SEEN", "TX SEEN", "DROPPED");
   for (const pipeline::PortStatus& port : trial.last->ports) {
     const analysis::Totals& totals = port.traffic->totals;
+    // A port starts capturing while later ones are still being opened.
+    const double seconds = std::max(trial.seconds, to_seconds(totals.last_time - totals.first_time));
     fmt::print(kRow, fmt::format("{}:{}", printable(port.device), port.port), with_commas(totals.packets),
-               format_bit_rate(static_cast<double>(totals.bytes) / trial.seconds), share(port.overall_coverage.rx),
+               format_bit_rate(static_cast<double>(totals.bytes) / seconds), share(port.overall_coverage.rx),
                share(port.overall_coverage.tx), port.capture.dropped ? with_commas(*port.capture.dropped) : "unknown");
     if (port.guard_trips > 0) fmt::print("  Sniffing harmed this port, so the guard detached from it.\n");
   }
