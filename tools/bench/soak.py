@@ -16,6 +16,7 @@ from cases import LOOPBACK
 from measure import BIN, Bench, require, status_mib, text
 
 DISK_BUDGET_MIB = 48
+QUEUE_DEPTH = 32768  # A fault that kills the CQ takes what is in it.
 # Each fault, and what ends it a second later.
 FAULTS = [
     ("port-down", "port-up"),
@@ -98,12 +99,7 @@ def soak(bench: Bench, seconds: float) -> None:
     _, card = bench.on_card(traffic, bench.daemon_command(flags), drive)
 
     totals = bench.read_json("summary.json")["totals"]
-    require(card["offered"] == card["delivered"] + card["dropped"] + card["oversized"], f"the card's sums: {card}")
-    require(totals["frames"] <= card["polled"] <= totals["frames"] + card["oversized"], f"frames were lost: {totals} {card}")
-    require(totals["packets"] == totals["written"] + totals["skipped"] + totals["dropped_by_writer"], f"writes: {totals}")
-    require(not any(card["live"].values()), f"verbs objects were left: {card['live']}")
     most_disk = max(sample.disk_bytes for sample in samples) / 2**20
-    require(most_disk <= DISK_BUDGET_MIB, f"the disk held {most_disk:.1f} MiB")
 
     # The first quarter fills the flow table and the journal.
     attached = [sample for sample in samples if sample.capturing]
@@ -121,3 +117,8 @@ def soak(bench: Bench, seconds: float) -> None:
     print(f"second and last quarter: {mib[0]:.1f} and {mib[1]:.1f} MiB, {descriptors[0]:g} and {descriptors[1]:g} descriptors")
     print(f"disk at most {most_disk:.1f} of {DISK_BUDGET_MIB} MiB; tshark read all {len(files)} files")
     require(mib[1] <= mib[0] * 1.01 and descriptors[1] <= descriptors[0], "memory or descriptors grew")
+    require(most_disk <= DISK_BUDGET_MIB, f"the disk held {most_disk:.1f} MiB")
+    require(card["offered"] == card["delivered"] + card["dropped"] + card["oversized"], f"the card's sums: {card}")
+    require(0 <= card["delivered"] - totals["frames"] <= QUEUE_DEPTH * injected["card"], f"frames were lost: {totals} {card}")
+    require(totals["packets"] == totals["written"] + totals["skipped"] + totals["dropped_by_writer"], f"writes: {totals}")
+    require(not any(card["live"].values()), f"verbs objects were left: {card['live']}")
