@@ -67,8 +67,8 @@ class PortCounters::Reader {
         statistics.push_back(name);
       } else if (!location.sysfs_path.empty()) {
         counter.place = Place{reads.size(), 0};
-        reads.push_back(
-            sysfs_read(folder + (info.source == CounterSource::kCounters ? "counters/" : "hw_counters/") + name));
+        reads.push_back(sysfs_read(
+            fmt::format("{}{}counters/{}", folder, info.source == CounterSource::kCounters ? "" : "hw_", name)));
       }
     }
     if (!location.sysfs_path.empty()) {

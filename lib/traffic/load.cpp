@@ -116,7 +116,8 @@ class Load : public Stream {
     const std::uint64_t cnps = scaled(frames_, cnp_share_);
     const std::uint64_t acks = (frames_ - cnps) / (kPacketsPerAck + 1);
     const std::uint64_t data = frames_ - cnps - acks;
-    const std::uint64_t sending = fixed_point(static_cast<double>(qps_ - qps_ / 2) / qps_);
+    const std::uint32_t senders = qps_ - qps_ / 2;
+    const std::uint64_t sending = fixed_point(static_cast<double>(senders) / qps_);
     const auto way = [this](std::uint64_t own_data, std::uint64_t own_acks, std::uint64_t own_cnps) {
       return Tally::Way{own_data + own_acks + own_cnps,
                         own_data * data_.length() + own_acks * ack_.length() + own_cnps * cnp_.length(), own_cnps, 0};

@@ -60,6 +60,7 @@ TEST(Pairing, TheHostPairsWhatPacketsCannot) {
   const std::vector<Qp> qps = qps_on_one_port(4);
   run_in_step(tap, qps);
   std::vector<HostQp> known;
+  known.reserve(qps.size());
   for (const Qp& qp : qps) known.push_back({qp.own, qp.far});
   tap.tracker.set_host_qps(known);
   tap.tracker.tick(tap.now + kSecond);

@@ -27,6 +27,7 @@ inline wire::Address host(unsigned number) { return *wire::Address::parse("192.0
 // "kind severity", worst first.
 inline std::vector<std::string> verdicts(const std::vector<Finding>& findings) {
   std::vector<std::string> out;
+  out.reserve(findings.size());
   for (const Finding& finding : findings)
     out.push_back(std::string(name(finding.kind)) + " " + std::string(name(finding.severity)));
   return out;

@@ -26,6 +26,7 @@ RC_GTEST_FIXTURE_PROP(MergeTest, OrdersByTimeAndLosesNothing, ()) {
   for (std::vector<std::uint8_t> times : files) {
     std::sort(times.begin(), times.end());
     std::vector<SeenFrame> frames;
+    frames.reserve(times.size());
     for (const std::uint8_t time : times) frames.push_back({time, std::to_string(expected.size() + frames.size())});
     paths.push_back(write(pcap_of(frames), std::to_string(paths.size())));
     expected.insert(expected.end(), frames.begin(), frames.end());

@@ -155,6 +155,7 @@ TEST_F(ReaderTest, ReadingAheadChangesNothingEvenWhenARecordIsHuge) {
 
 RC_GTEST_FIXTURE_PROP(ReaderTest, KeptBatchesStayValidWithAnyBufferSize, (const std::vector<std::string>& contents)) {
   std::vector<SeenFrame> expected;
+  expected.reserve(contents.size());
   for (const std::string& bytes : contents) expected.push_back({1, bytes});
   Reader reader(write(pcap_of(expected)), {.buffer_size = *rc::gen::inRange<std::size_t>(24, 400)});
   std::vector<std::pair<wire::Frame, std::shared_ptr<const void>>> kept;
@@ -162,6 +163,7 @@ RC_GTEST_FIXTURE_PROP(ReaderTest, KeptBatchesStayValidWithAnyBufferSize, (const 
     for (const wire::Frame& frame : batch->frames) kept.emplace_back(frame, batch->bytes);
   }
   std::vector<SeenFrame> found;
+  found.reserve(kept.size());
   for (const auto& entry : kept) found.push_back(seen(entry.first, wire::Link::kEthernet));
   RC_ASSERT(found == expected);
 }

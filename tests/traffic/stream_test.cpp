@@ -37,6 +37,7 @@ std::vector<Taken> take(Stream& stream, std::size_t most, Nanos until = kNever) 
 
 std::vector<Nanos> times_of(const std::vector<Taken>& frames) {
   std::vector<Nanos> times;
+  times.reserve(frames.size());
   for (const Taken& frame : frames) times.push_back(frame.time);
   return times;
 }

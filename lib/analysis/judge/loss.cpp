@@ -129,10 +129,8 @@ void note_rewind(Context& context, Slot slot, const wire::Packet& packet, std::u
       const Where where = after_hole ? Where::kBeforeCapture : where_lost(context, slot, psn);
       context.report(slot, {.cause = Cause::kSequenceNak, .count = 0, .frames = {context.frame()}, .where = where});
     }
-  } else if (note_read_asked_again(context, slot, packet)) {
-    // Reported there.
-  } else if (!nak && may_have_missed_rnr_nak(context, slot)) {
-    // The wait is likelier the receiver's than the network's.
+  } else if (note_read_asked_again(context, slot, packet) || (!nak && may_have_missed_rnr_nak(context, slot))) {
+    // The first is reported there. In the second, the wait is likelier the receiver's than the network's.
   } else if (nak || timer_ran_out(context, slot, packet, psn, silence)) {
     note_timeout(context, slot, packet, psn, silence, after_hole);
   } else if (is_surely_resent(context, slot, packet, after_hole)) {
