@@ -104,7 +104,7 @@ class Bench:
 
     def daemon(self, load: Words, count: int, flags: Words = (), during: During | None = None) -> float:
         """Packets a second that reach the file; with --no-files, that are analysed."""
-        self.prepare(1 if "--no-files" in flags else 2)
+        self.prepare(1 if "--no-files" in flags else 3)
         outcome, card = self.on_card(["--load", *load, "--count", count, "--then", "INT"], self.daemon_command(flags), during)
         totals = self.read_json("summary.json")["totals"]
         require(totals["packets"] == card["offered"] == count, f"packets were lost: {totals}")
@@ -120,7 +120,7 @@ class Bench:
         return float(totals["written"] / outcome.seconds)
 
     def tcpdump(self, load: Words, count: int, snaplen: int) -> float:
-        self.prepare(2 if snaplen == 0 else 1)
+        self.prepare(3)
         outcome, _ = self.on_card(["--load", *load], self.tcpdump_command(["-s", snaplen, "-c", count]))
         require(f"{count} packets captured" in self.log.read_text(), self.log.read_text())
         return count / outcome.seconds
