@@ -11,11 +11,11 @@ from made_captures import SECOND, conversation, roce, timed, write_pcap
 def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon, tmp_path):
     healthy = timed(conversation(1, 10_000, client="10.0.5.1"), step=SECOND // 5000)
     retry = roce("10.0.5.1", "192.0.2.11", 0x201, 110_000, source_port=50001)
-    retries = [(healthy[-1][0] + i * SECOND // 3, retry) for i in range(1, 150)]
+    retries = [(healthy[-1][0] + i * SECOND // 8, retry) for i in range(1, 480)]
     source = write_pcap(tmp_path / "silent.pcap", healthy + retries)
     trouble = ["--dev", f"mlx5_5,replay={source},after=0s", "--fault", "mlx5_5/ramp=local_ack_timeout_err:3@4s"]
     sniffer = daemon(
-        "--dev", "all", "--cpu-budget", "1", "--write-budget", "1M",
+        "--dev", "all", "--cpu-budget", "1", "--write-budget", "1M", "--nice", "0",
         sim=["--devices", "8", "--load", "--rate", "15M", *trouble],
     )  # fmt: skip
     sniffer.scrape_when("rocesniff_findings_total", 1, kind="peer_silent", device="mlx5_5")

@@ -122,15 +122,15 @@ void note_rewind(Context& context, Slot slot, const wire::Packet& packet, std::u
   const bool by_nak = nak_explains(context, slot, nak);
   context.note_trouble(slot);
   flow.clear(Flow::kProbing);
-  if (context.detail(slot).transport == wire::Transport::kUc) {
-    // Nothing is ever resent on UC.
-  } else if (by_nak) {
+  const bool resends = context.detail(slot).transport != wire::Transport::kUc;
+  if (resends && by_nak) {
     if (!flow.paired() && wire::is_sequence_nak(nak.syndrome)) {
       const Where where = after_hole ? Where::kBeforeCapture : where_lost(context, slot, psn);
       context.report(slot, {.cause = Cause::kSequenceNak, .count = 0, .frames = {context.frame()}, .where = where});
     }
-  } else if (note_read_asked_again(context, slot, packet) || (!nak && may_have_missed_rnr_nak(context, slot))) {
-    // The first is reported there. In the second, the wait is likelier the receiver's than the network's.
+  } else if (!resends || note_read_asked_again(context, slot, packet) ||
+             (!nak && may_have_missed_rnr_nak(context, slot))) {
+    // Nothing is left to report. After a missed RNR NAK, the wait is likelier the receiver's than the network's.
   } else if (nak || timer_ran_out(context, slot, packet, psn, silence)) {
     note_timeout(context, slot, packet, psn, silence, after_hole);
   } else if (is_surely_resent(context, slot, packet, after_hole)) {

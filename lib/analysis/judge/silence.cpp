@@ -26,11 +26,14 @@ bool only_large_packets_fail(const Context& context, Slot slot, const Retries& r
 bool only_short_packets_arrive(const Context& context, Slot slot, const Retries& retries) {
   const Detail& detail = context.detail(slot);
   if (retries.read || detail.size_steps[1].reached) return false;
-  if (!detail.request_holes.empty())
-    return !detail.request_holes.oldest().blind &&
-           wire::psn_before(detail.request_holes.oldest().psns.begin, retries.psns.begin);
-  return retries.mid_message && !detail.past_start && retries.psns.begin == detail.first_psn &&
-         !context.flow(slot).has(Flow::kKnowsMtu) && !context.blind_since(retries.since);
+  // The capture may have made the hole itself. Then only a received end without its start, round after round, tells.
+  const bool ends_alone = retries.mid_message && detail.direction != wire::Direction::kTx;
+  if (!detail.request_holes.empty()) {
+    const Hole& hole = detail.request_holes.oldest();
+    return (!hole.blind || ends_alone) && wire::psn_before(hole.psns.begin, retries.psns.begin);
+  }
+  return ends_alone && !detail.past_start && retries.psns.begin == detail.first_psn &&
+         !context.flow(slot).has(Flow::kKnowsMtu);
 }
 
 Cause why_stuck(const Context& context, Slot slot, const Retries& retries) {
