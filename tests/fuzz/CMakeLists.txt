@@ -11,6 +11,7 @@ foreach(source ${fuzz_sources})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tools/rocesniff)
   target_link_options(${target} PRIVATE -fsanitize=fuzzer)
   # It links the libraries whose headers it includes.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} libraries REGEX "^#include \"rocesniff/")
   list(TRANSFORM libraries REPLACE "^#include \"rocesniff/([a-z]+)/.*" "rocesniff::\\1")
   target_link_libraries(${target} PRIVATE ${libraries} nlohmann_json::nlohmann_json)

@@ -118,8 +118,10 @@ def file_cases(bench: Bench) -> list[Case]:
     return [
         Case("read", "`read`, a million packets", "`tshark -T fields`", rate(MILLION, [BIN / "rocesniff", "read"]),
              rate(MILLION, ["tshark", "-n", "-T", "fields", *fields, "-r"]), 50),
-        Case("report", "`report`, ICRC included", "`tshark -q -z io,phs`", lambda: report(MILLION),
+        Case("report", "`report`, ICRC included, payload 1024", "`tshark -q -z io,phs`", lambda: report(MILLION),
              rate(MILLION, ["tshark", "-n", "-q", "-z", "io,phs", "-r"]), 100),
+        Case("report-headers", "`report`, headers only", "`tshark -q -z io,phs`", lambda: report(MILLION, 70),
+             rate(MILLION, ["tshark", "-n", "-q", "-z", "io,phs", "-r"], 70), 100),
         Case("report-scaling", "`report`, 23 million headers", "2.3 million", lambda: report(many, 70),
              lambda: report(many // 10, 70), 0.8),
         Case("extract", "`extract` from 2 GB, one host's ACKs", "`tcpdump -r` with that filter",

@@ -105,7 +105,8 @@ def soak(bench: Bench, seconds: float) -> None:
     attached = [sample for sample in samples if sample.capturing]
     early, late = attached[len(attached) // 4 : len(attached) // 2], attached[-len(attached) // 4 :]
     mib = [statistics.median(sample.mib for sample in part) for part in (early, late)]
-    descriptors = [statistics.median(sample.descriptors for sample in part) for part in (early, late)]
+    # The open file has one descriptor or two, by its size. A leak raises the least.
+    descriptors = [min(sample.descriptors for sample in part) for part in (early, late)]
     files = sorted(bench.out.rglob("*.pcap"))
     require(shutil.which("tshark") is not None and bool(files), "there is no file, or no tshark")
     for path in files:
@@ -115,6 +116,7 @@ def soak(bench: Bench, seconds: float) -> None:
     print(f"offered {card['offered']:,}: {totals['frames']:,} seen, {card['dropped']:,} dropped and {card['oversized']:,} too long at the card,")
     print(f"  {card['delivered'] - totals['frames']:,} in queues that a fault killed; {totals['evictions']:,} flows evicted")
     print(f"second and last quarter: {mib[0]:.1f} and {mib[1]:.1f} MiB, {descriptors[0]:g} and {descriptors[1]:g} descriptors")
+    print("MiB over the run:", *(f"{sample.mib:.0f}" for sample in attached[:: max(1, len(attached) // 20)]))
     print(f"disk at most {most_disk:.1f} of {DISK_BUDGET_MIB} MiB; tshark read all {len(files)} files")
     require(mib[1] <= mib[0] * 1.01 and descriptors[1] <= descriptors[0], "memory or descriptors grew")
     require(most_disk <= DISK_BUDGET_MIB, f"the disk held {most_disk:.1f} MiB")
