@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-LABELS, BARS, ROW = 470, 330, 26
+LABELS, BARS, ROW = 520, 330, 26
 LEAST, MOST = 0.25, 1000
 
 
