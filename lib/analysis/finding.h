@@ -44,10 +44,14 @@ enum class Kind : std::uint8_t {
   kSinglePath,
 };
 
+// Signs of one kind about the same thing are merged into one finding.
+enum class About : std::uint8_t { kReceiver, kSender, kCapture };
+
 struct KindInfo {
   Kind kind;
   std::string_view name;
   std::string_view meaning;
+  About about = About::kReceiver;
 };
 
 inline constexpr auto kKinds = std::to_array<KindInfo>({
@@ -61,7 +65,7 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kConnectUnanswered, "connect_unanswered", "a connection request is repeated and gets no reply"},
     {Kind::kLinkFlap, "link_flap", "this port's link went down"},
     {Kind::kPhysicalErrors, "physical_errors", "this port receives damaged frames: cable, optics or connector"},
-    {Kind::kIcrcErrors, "icrc_errors", "packets are corrupted on the path"},
+    {Kind::kIcrcErrors, "icrc_errors", "packets are corrupted on the path", About::kSender},
     {Kind::kPfcStall, "pfc_stall", "the network pauses this port"},
     {Kind::kHostBackpressure, "host_backpressure", "this host pauses the network"},
     {Kind::kDropsWithoutMarks, "drops_without_marks", "packets are lost and CNPs sent, yet nothing arrives marked"},
@@ -69,12 +73,15 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kPacketLoss, "packet_loss", "the network lost packets"},
     {Kind::kReceiverNotReady, "receiver_not_ready", "RNR NAKs: the application posts receives too late"},
     {Kind::kNeedlessResend, "needless_resend", "nothing is lost, but replies take longer than the retry timer"},
-    {Kind::kSenderSetsCe, "sender_sets_ce", "packets leave this host already marked: its traffic class is wrong"},
+    {Kind::kSenderSetsCe, "sender_sets_ce", "packets leave this host already marked: its traffic class is wrong",
+     About::kSender},
     {Kind::kCeWithoutCnp, "ce_without_cnp", "CE marks arrive and no CNP goes back"},
     {Kind::kCongestion, "congestion", "sustained CE marks or CNPs slow some flows"},
-    {Kind::kWrongTrafficClass, "wrong_traffic_class", "bulk data is outside the lossless class, or not ECN-capable"},
-    {Kind::kHeadersRewritten, "headers_rewritten", "ICRCs fail while the transfer goes on: the copy was altered"},
-    {Kind::kCaptureGap, "capture_gap", "the capture missed packets that the network delivered"},
+    {Kind::kWrongTrafficClass, "wrong_traffic_class", "bulk data is outside the lossless class, or not ECN-capable",
+     About::kSender},
+    {Kind::kHeadersRewritten, "headers_rewritten", "ICRCs fail while the transfer goes on: the copy was altered",
+     About::kCapture},
+    {Kind::kCaptureGap, "capture_gap", "the capture missed packets that the network delivered", About::kCapture},
     {Kind::kQosMismatch, "qos_mismatch", "bulk data uses one DSCP or priority one way and another back"},
     {Kind::kReordering, "reordering", "packets arrived out of order and none was lost"},
     {Kind::kSinglePath, "single_path", "many QPs to one peer share a UDP source port, so ECMP cannot spread them"},

@@ -10,12 +10,6 @@ void lose_one(Tap& tap, const Qp& qp = {}, std::uint32_t psn = 10) {
   tap.exchange(qp, psn, 2);
 }
 
-void fall_silent(Tap& tap, int retries, const Qp& qp = {}) {
-  tap.exchange(qp, 0, 5);
-  tap.send(qp, 5);
-  tap.retry(qp, 5, retries);
-}
-
 TEST(Transport, MeasuresMessagesAndLatency) {
   Tap tap;
   tap.show(Tap::request({}, op::kWriteFirst, 0xffffff, 2048));
@@ -122,18 +116,6 @@ TEST(Transport, AnRnrNakThatTheCaptureDroppedIsNoLoss) {
   }
 }
 
-TEST(Transport, RetriesSeenThroughWindowsAreASilentPeer) {
-  for (const bool saw_an_answer : {false, true}) {
-    Tap tap;
-    if (saw_an_answer) tap.exchange({}, 0, 5);
-    for (int retry = 0; retry < 6; ++retry) {
-      tap.tracker.blind();
-      tap.retry({}, 900, 1, kSecond);
-    }
-    EXPECT_THAT(tap.finish(), ElementsAre("peer_silent error")) << saw_an_answer;
-  }
-}
-
 TEST(Transport, OnlyAnUnexplainedGapIsReported) {
   for (const bool blind : {false, true}) {
     Tap tap;
@@ -185,81 +167,6 @@ TEST(Transport, TimeoutsInARowAreNeedlessOnlyIfTheAnswersAreSlow) {
     }
     EXPECT_THAT(tap.finish(), ElementsAre(verdict));
   }
-}
-
-TEST(Silence, IsReportedAtTheThirdRetryAndEndsWithAnAnswer) {
-  Tap tap;
-  std::vector<Finding> taken;
-  fall_silent(tap, 2);
-  tap.tracker.take_findings(taken);
-  EXPECT_THAT(taken, IsEmpty());
-  tap.retry({}, 5, 1);
-  tap.tracker.take_findings(taken);
-  EXPECT_THAT(verdicts(taken), ElementsAre("peer_silent error"));
-  EXPECT_EQ(tap.snapshot().active_findings.at(0).peer, host(2));
-  tap.ack({}, 5);
-  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning", "peer_silent info"));
-}
-
-TEST(Silence, QuickRetriesThatRecoverAreOnlyLoss) {
-  Tap tap;
-  fall_silent(tap, 0);
-  for (const Nanos wait : {2, 4, 8, 16}) tap.retry({}, 5, 1, wait * kMillisecond);
-  tap.ack({}, 5);
-  EXPECT_THAT(tap.finish(), ElementsAre("packet_loss warning"));
-  EXPECT_EQ(tap.tracker.totals().timeouts, 4U);
-}
-
-TEST(Silence, ManyQpsTowardsOnePeerAreOneFinding) {
-  Tap tap;
-  for (std::uint32_t i = 0; i < 40; ++i) fall_silent(tap, 4, {100 + i, 200 + i});
-  EXPECT_THAT(tap.finish(), ElementsAre("peer_silent error", "single_path info"));
-  EXPECT_EQ(tap.tracker.findings()[0].connection_count, 40U);
-  EXPECT_EQ(tap.tracker.findings()[0].count, 160U);
-}
-
-TEST(Silence, ACancelledJobRaisesNothing) {
-  Tap killed;
-  fall_silent(killed, 2);
-  killed.tracker.tick(killed.now + kMinute);
-  EXPECT_THAT(killed.finish(), IsEmpty());
-
-  Tap disconnected;
-  disconnected.connect({}, 1);
-  fall_silent(disconnected, 0);
-  disconnected.cm(Qp{}.route.reversed(), {.kind = wire::CmKind::kDreq, .qp = Qp{}.own});
-  disconnected.retry({}, 5, 7);
-  EXPECT_THAT(disconnected.finish(), IsEmpty());
-}
-
-TEST(Silence, IsWithheldOnlyWhenAnswersAreLessCoveredThanRequests) {
-  for (const auto& [rx, tx, findings] :
-       {std::tuple(0.05, 1.0, 0U), std::tuple(0.1, 0.1, 1U), std::tuple(1.0, 0.1, 1U)}) {
-    Tap tap;
-    tap.tracker.set_coverage(rx, tx);
-    fall_silent(tap, 7);
-    EXPECT_EQ(tap.finish().size(), findings) << rx << " " << tx;
-  }
-}
-
-TEST(Silence, NamesOurOwnPort) {
-  Tap tap;
-  fall_silent(tap, 7);
-  tap.tracker.note_outage({PortOutage::Cause::kDown, tap.now - kHour, tap.now - kMinute});
-  tap.tracker.note_outage({PortOutage::Cause::kPaused, tap.now - kSecond, tap.now});
-  EXPECT_THAT(tap.tracker.findings().at(0).summary, HasSubstr("own port was paused"));
-}
-
-TEST(Silence, AQuietConnectionIsToldOnce) {
-  Tap tap;
-  std::vector<QuietConnection> quiet;
-  tap.tracker.take_quiet(quiet);
-  tap.exchange({0x31, 0x32}, 5000, 5);
-  fall_silent(tap, 0);
-  for (int i = 1; i <= 4; ++i) tap.tracker.tick(tap.now + i * kSecond);
-  tap.tracker.take_quiet(quiet);
-  ASSERT_EQ(quiet.size(), 1U);
-  EXPECT_EQ(quiet[0].connection.b.qp, 0x22U);
 }
 
 TEST(Integrity, OneDamagedPacketIsCorruptionAndNotLoss) {

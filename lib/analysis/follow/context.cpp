@@ -7,7 +7,7 @@ namespace {
 
 void report_on(Context& context, Detail& detail, Subject subject, const Sign& sign) {
   static_assert(kKindCount <= 32, "Detail::reported has a bit for each kind");
-  const std::uint32_t bit = 1U << index(cause_info(sign.cause).kind);
+  const std::uint32_t bit = 1U << index(sign.cause->kind);
   if ((detail.reported & bit) != 0) subject.last_named = detail.report_time;
   context.book.record(subject, sign, context.now);
   if (sign.count == 0) return;

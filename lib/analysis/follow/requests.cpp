@@ -8,6 +8,18 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr Cause kPsnReused{
+    .kind = Kind::kPsnReused,
+    .severity = Severity::kError,
+    .noun = "time",
+    .summary =
+        "A new request {flow} took PSN {psn}, which belongs to the response to an earlier READ ({count}). The "
+        "receiver takes it for a duplicate and does not carry it out.",
+    .advice =
+        "A READ uses one PSN for each packet of its response. Check that both QPs have the same path MTU; if they "
+        "do, the RDMA stack on {from} counts wrongly.",
+};
+
 constexpr std::uint32_t kSmallestMtu = 256;
 constexpr std::uint32_t kLargestMtu = 4096;
 // Far enough for any resend, and far short of where ahead and behind change places.
@@ -149,7 +161,7 @@ void follow_old_psn(Context& context, Slot slot, const wire::Packet& packet) {
   const bool before_start = !detail.past_start && wire::psn_before(packet.psn, detail.first_psn);
   if (!before_start && is_copy(context, slot, packet, psns.end)) return count_duplicate(context, slot);
   if (takes_psn_of_read(flow, detail, packet)) {
-    context.report(slot, {.cause = Cause::kPsnReused, .frames = {context.frame()}, .facts = {.psn = packet.psn}});
+    context.report(slot, {.cause = &kPsnReused, .frames = {context.frame()}, .facts = {.psn = packet.psn}});
     return count_stray_data(context, slot, packet);
   }
   const Hole* hole = detail.request_holes.find(packet.psn);

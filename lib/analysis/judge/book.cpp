@@ -33,6 +33,13 @@ void add_frames(std::vector<std::uint64_t>& frames, const Sign& sign) {
   }
 }
 
+std::uint64_t& signs_of(Case& record, const Cause* cause) {
+  for (auto& [known, signs] : record.signs_by_cause) {
+    if (known == cause) return signs;
+  }
+  return record.signs_by_cause.emplace_back(cause, 0).second;
+}
+
 // A capture that drops now and then misplaces a loss now and then, so a clear majority decides.
 Where place_of(const std::array<std::uint64_t, 3>& places) {
   const std::uint64_t before = places[static_cast<std::size_t>(Where::kBeforeCapture)];
@@ -44,30 +51,26 @@ Where place_of(const std::array<std::uint64_t, 3>& places) {
 }  // namespace
 
 FindingBook::Key FindingBook::key_for(Kind kind, const Subject& subject) {
-  switch (kind) {
-    case Kind::kIcrcErrors:
-    case Kind::kSenderSetsCe:
-    case Kind::kWrongTrafficClass: return {kind, subject.from.address};
-    // These are about the capture, whoever's packets show it.
-    case Kind::kCaptureGap:
-    case Kind::kHeadersRewritten: return {kind, {}};
-    default: return {kind, subject.to.address};
+  switch (kKinds[index(kind)].about) {
+    case About::kSender: return {kind, subject.from.address};
+    case About::kReceiver: return {kind, subject.to.address};
+    case About::kCapture: break;
   }
+  return {kind, {}};
 }
 
 bool FindingBook::expired(const Case& record, Nanos now) const {
   return static_cast<double>(elapsed(record.finding.last_time, now)) > settings_.thresholds.quiet_time;
 }
 
-std::optional<Severity> FindingBook::severity_of(Cause cause, std::uint64_t count) const {
-  const CauseInfo& info = cause_info(cause);
-  if (info.threshold == nullptr || static_cast<double>(count) >= settings_.thresholds.*info.threshold)
-    return info.severity;
-  return info.below == CauseInfo::Below::kInfo ? std::optional(Severity::kInfo) : std::nullopt;
+std::optional<Severity> FindingBook::severity_of(const Cause& cause, std::uint64_t count) const {
+  if (cause.threshold == nullptr || static_cast<double>(count) >= settings_.thresholds.*cause.threshold)
+    return cause.severity;
+  return cause.below == Cause::Below::kInfo ? std::optional(Severity::kInfo) : std::nullopt;
 }
 
 void FindingBook::record(const Subject& subject, const Sign& sign, Nanos now) {
-  const Kind kind = cause_info(sign.cause).kind;
+  const Kind kind = sign.cause->kind;
   if (settings_.muted(kind, subject.from.address) || settings_.muted(kind, subject.to.address)) return;
   const Nanos until = sign.until.value_or(now);
   const Nanos since = sign.since.value_or(until);
@@ -107,10 +110,10 @@ void FindingBook::record(const Subject& subject, const Sign& sign, Nanos now) {
     finding.where = place_of(record.places);
   }
   if (sign.count > 0) {
-    const auto weight = [&](Cause cause) {
-      return std::pair(severity_of(cause, finding.count), record.counts[static_cast<std::size_t>(cause)]);
+    const auto weight = [&](const Cause* cause) {
+      return std::pair(severity_of(*cause, finding.count), std::uint64_t{signs_of(record, cause)});
     };
-    ++record.counts[static_cast<std::size_t>(sign.cause)];
+    ++signs_of(record, sign.cause);
     if (sign.cause == record.cause ? until >= record.facts_time : weight(sign.cause) > weight(record.cause)) {
       record.facts_time = until;
       record.cause = sign.cause;
@@ -124,7 +127,7 @@ void FindingBook::assess(Cases::iterator at) {
   Case& record = at->second;
   Finding& finding = record.finding;
   const std::optional<Severity> severity =
-      record.recovered() || record.slight ? Severity::kInfo : severity_of(record.cause, finding.count);
+      record.recovered() || record.slight ? Severity::kInfo : severity_of(*record.cause, finding.count);
   if (!severity) return;
   // The host at fault; but if that is this one, the far end, as long as there is only one.
   const bool about_source = record.host == record.from.address;

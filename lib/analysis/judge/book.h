@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
 #include <array>
 #include <cstdint>
@@ -31,7 +32,7 @@ struct Facts {
 
 // One sign of trouble. With a count of 0 it only adds to a finding that is there.
 struct Sign {
-  Cause cause;
+  const Cause* cause;
   std::uint64_t count = 1;
   std::optional<Nanos> since;  // Both are the time of the current packet, unless given.
   std::optional<Nanos> until;
@@ -53,11 +54,11 @@ struct Subject {
 
 // All the signs of one kind about one host, until they stop.
 struct Case {
-  Finding finding;  // Without words, and on the tracker's clock. Its id is 0 while it is below its threshold.
-  Cause cause = Cause::kSequenceNak;  // The gravest, then the most frequent. The facts are its latest.
+  Finding finding;     // Without words, and on the tracker's clock. Its id is 0 while it is below its threshold.
+  const Cause* cause;  // The gravest, then the most frequent. The facts are its latest.
   Facts facts;
   Nanos facts_time = kNever;
-  std::array<std::uint32_t, kCauseCount> counts{};
+  absl::InlinedVector<std::pair<const Cause*, std::uint64_t>, 4> signs_by_cause;
   std::array<std::uint64_t, 3> places{};  // By Where.
   Endpoint from;
   Endpoint to;
@@ -108,7 +109,7 @@ class FindingBook {
 
   static Key key_for(Kind kind, const Subject& subject);
   bool expired(const Case& record, Nanos now) const;
-  std::optional<Severity> severity_of(Cause cause, std::uint64_t count) const;
+  std::optional<Severity> severity_of(const Cause& cause, std::uint64_t count) const;
   void assess(Cases::iterator at);
   void enqueue(Cases::iterator at);
   Cases::iterator close(Cases::iterator at);

@@ -7,6 +7,87 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr std::string_view kCongestionAdvice =
+    "Some marks under load are congestion control at work. If throughput matters, see what else sends to {to} or "
+    "shares its links, whether ECMP spreads the load, and whether the switches' ECN thresholds are too low.";
+
+constexpr Cause kCongestion{
+    .kind = Kind::kCongestion,
+    .severity = Severity::kInfo,
+    .noun = "congestion signal",
+    .summary = "Traffic {flow} meets congestion: {count} (CE marks or CNPs). No fall in its rate was measured.",
+    .advice = kCongestionAdvice,
+    .threshold = &Thresholds::congestion_signals,
+};
+
+constexpr Cause kSlowedByCongestion{
+    .kind = Kind::kCongestion,
+    .severity = Severity::kWarning,
+    .noun = "congestion signal",
+    .summary = "Congestion slows traffic {flow}: {count} (CE marks or CNPs){rates}.",
+    .advice = kCongestionAdvice,
+    .threshold = &Thresholds::congestion_signals,
+};
+
+constexpr std::string_view kIncastAdvice =
+    "The bottleneck is the link to {to}. Stagger the senders, limit what each keeps in flight, or spread the "
+    "load over more receivers or ports. Check that switch port for pauses and discards.";
+
+constexpr Cause kIncast{
+    .kind = Kind::kIncast,
+    .severity = Severity::kInfo,
+    .noun = "congestion signal",
+    .summary =
+        "{first} senders meet congestion on the way to {to} at once: {count} (CE marks or CNPs) on traffic {flow}.",
+    .advice = kIncastAdvice,
+    .threshold = &Thresholds::congestion_signals,
+};
+
+constexpr Cause kHarmfulIncast{
+    .kind = Kind::kIncast,
+    .severity = Severity::kWarning,
+    .noun = "congestion signal",
+    .summary = "{first} senders overload {to} at once: {count} (CE marks or CNPs) on traffic {flow}{rates}.",
+    .advice = kIncastAdvice,
+    .threshold = &Thresholds::congestion_signals,
+};
+
+constexpr Cause kMarksWithoutCnp{
+    .kind = Kind::kCeWithoutCnp,
+    .severity = Severity::kWarning,
+    .noun = "CE mark",
+    .summary =
+        "Traffic {flow} met congestion and carries {count}, but {to} sends no CNP back, though its other packets are "
+        "seen. The sender will not slow down.",
+    .advice =
+        "Turn on congestion notification for this priority on {to} (ecn/roce_np/enable under its interface in "
+        "sysfs). Soft-RoCE never sends CNPs. If this capture is from a mirror, check that it includes the CNPs' "
+        "priority.",
+    .threshold = &Thresholds::unanswered_marks,
+};
+
+constexpr Cause kDropsWithoutMarks{
+    .kind = Kind::kDropsWithoutMarks,
+    .severity = Severity::kWarning,
+    .noun = "CNP",
+    .summary =
+        "Packets {flow} are lost on the way and {to} has sent {count}, yet nothing arrives with a CE mark: the path "
+        "drops instead of marking.",
+    .advice =
+        "Turn on ECN for this traffic's queue on every switch of the path, with thresholds below the point where it "
+        "drops. Check that {from} sends ECN-capable packets, and that no hop clears those bits.",
+};
+
+constexpr Cause kSenderSetsCe{
+    .kind = Kind::kSenderSetsCe,
+    .severity = Severity::kWarning,
+    .noun = "packet",
+    .summary =
+        "Traffic {flow} leaves this host already marked CE ({count}): its traffic class, {first}, ends in binary 11. "
+        "The receiver takes that for congestion and slows it down.",
+    .advice = "Use traffic class {second} instead (NCCL_IB_TC, UCX_IB_TRAFFIC_CLASS, cma_roce_tos).",
+};
+
 // Fewer packets than this tell nothing of a rate.
 constexpr std::uint64_t kLeastPacketsForRate = 16;
 // Signals further apart belong to different spells of congestion.
@@ -98,7 +179,7 @@ bool drops_go_unmarked(const Context& context, const Way& way, const Congestion:
          !lately(context, way.mark_time, window) && !context.thinned;
 }
 
-Sign sign_of(const Congestion::Window& window, Cause cause, std::uint64_t count) {
+Sign sign_of(const Congestion::Window& window, const Cause* cause, std::uint64_t count) {
   return {.cause = cause,
           .count = count,
           .since = window.first_time,
@@ -190,15 +271,15 @@ void judge_congestion(Context& context, Slot slot, bool finally) {
 
   if (detail.direction == wire::Direction::kTx && detail.encap != wire::Encap::kInfiniBand && window.marks > 0 &&
       static_cast<double>(window.marks) >= 0.9 * packets && (window.marks > 1 || detail.counts.ce == flow.packets)) {
-    Sign sign = sign_of(window, Cause::kSenderSetsCe, window.marks);
+    Sign sign = sign_of(window, &kSenderSetsCe, window.marks);
     sign.facts = {.first = detail.traffic_class | 3U, .second = (detail.traffic_class | 3U) - 1};
     return report(sign);
   }
   if (drops_go_unmarked(context, about_way_back ? *detail.back : *detail.way, window)) {
-    return report(sign_of(window, Cause::kDropsWithoutMarks, window.cnps));
+    return report(sign_of(window, &kDropsWithoutMarks, window.cnps));
   }
   const bool unanswered = marks_go_unanswered(context, slot, window);
-  if (unanswered) report(sign_of(window, Cause::kMarksWithoutCnp, window.marks));
+  if (unanswered) report(sign_of(window, &kMarksWithoutCnp, window.marks));
   if (share < limits.congestion_share && static_cast<double>(signals) < limits.congestion_signals) return;
 
   const double rate = about_way_back ? 0 : rate_in(window);
@@ -208,11 +289,11 @@ void judge_congestion(Context& context, Slot slot, bool finally) {
                       rate < (1 - limits.congestion_slowdown) * congestion.surely_before;
   const std::size_t senders = context.receivers.senders_around(about_way_back ? flow.key.src : flow.key.dst,
                                                                window.first_time, window.last_time);
-  Sign sign = sign_of(window, slowed ? Cause::kSlowedByCongestion : Cause::kCongestion, signals);
+  Sign sign = sign_of(window, slowed ? &kSlowedByCongestion : &kCongestion, signals);
   if (static_cast<double>(senders) >= limits.incast_senders) {
     const bool heavy =
         window.packets >= kLeastPacketsForRate && share >= limits.incast_share && !about_way_back && !unanswered;
-    sign.cause = slowed || heavy ? Cause::kHarmfulIncast : Cause::kIncast;
+    sign.cause = slowed || heavy ? &kHarmfulIncast : &kIncast;
     sign.facts.first = senders;
   }
   if (slowed) {

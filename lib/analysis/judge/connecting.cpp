@@ -5,6 +5,50 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr Cause kNoListener{
+    .kind = Kind::kConnectRejected,
+    .severity = Severity::kError,
+    .noun = "time",
+    .summary = "{to} rejected a connection from {from} to {service} {count}: nobody listens there (reason 8, {note}).",
+    .advice = "Check that the server is running on {to}, and that it listens on that port and on this address.",
+};
+
+constexpr Cause kRejected{
+    .kind = Kind::kConnectRejected,
+    .severity = Severity::kError,
+    .noun = "time",
+    .summary = "{to} rejected a connection with {from} for {service} {count}: {note} (reason {first}){remark}.",
+    .advice = "The network delivered both messages. The log of the application or kernel on {to} says why it refused.",
+};
+
+constexpr Cause kRequestUnanswered{
+    .kind = Kind::kConnectUnanswered,
+    .severity = Severity::kError,
+    .noun = "time",
+    .summary = "{to} does not answer a request from {from} to connect to {service}, which was repeated {count}.",
+    .advice =
+        "Check that {to} is up and answers a ping, that both ends use the same RoCE version, VLAN and P_Key, that "
+        "nothing filters UDP port 4791, and that its rdma_cm module is loaded.",
+};
+
+constexpr Cause kReplyUnanswered{
+    .kind = Kind::kConnectUnanswered,
+    .severity = Severity::kError,
+    .noun = "time",
+    .summary = "{from} accepted a connection to {service}, but {to} never confirms it: the reply was repeated {count}.",
+    .advice = "Check the route and the neighbour entry from {from} back to {to}, and that the client is still alive.",
+};
+
+constexpr Cause kConnectLoop{
+    .kind = Kind::kConnectLoop,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary = "{from} keeps connecting to {service} on {to} and being dropped: {count} in a row, last {note}{remark}.",
+    .advice =
+        "The network delivers the handshake. Look in the logs of both ends for why the session is refused or fails: "
+        "host allow lists, credentials, queue sizes, or a server that restarts.",
+};
+
 Subject handshake_subject(const FlowKey& ends, const Handshake& handshake, bool from_server) {
   const auto known = [](std::uint32_t qp) { return qp == FlowKey::kNoQp ? std::nullopt : std::optional(qp); };
   const Endpoint client{ends.src, known(handshake.client_qp)};
@@ -26,7 +70,7 @@ void note_drop(Context& context, const Subject& subject, Nanos began, Facts fact
   const auto least = static_cast<std::uint32_t>(context.limits().connect_loops);
   if (++attempts->drops < least) return;
   context.book.record(subject,
-                      {.cause = Cause::kConnectLoop,
+                      {.cause = &kConnectLoop,
                        .count = attempts->drops == least ? least : 1,
                        .since = attempts->first_time,
                        .frames = {attempts->first_frame, context.frame()},
@@ -46,7 +90,7 @@ void note_repeat(Context& context, const FlowKey& ends, Handshake& handshake) {
   if (++handshake.repeats < context.limits().connect_retries || !context.answers_are_covered(subject.direction)) return;
   const bool first = !std::exchange(handshake.declared, true);
   context.book.record(subject,
-                      {.cause = reply ? Cause::kReplyUnanswered : Cause::kRequestUnanswered,
+                      {.cause = reply ? &kReplyUnanswered : &kRequestUnanswered,
                        .count = first ? handshake.repeats : 1,
                        .since = handshake.first_time,
                        .frames = {handshake.first_frame, context.frame()},
@@ -76,13 +120,12 @@ void note_rejection(Context& context, const FlowKey& ends, const Handshake& hand
       .service_id = handshake.service_id,
       .service = handshake.service};
   const Subject subject = handshake_subject(ends, handshake, by_client);
-  context.book.record(
-      subject,
-      {.cause = message.reject_reason == wire::kRejectNoListener ? Cause::kNoListener : Cause::kRejected,
-       .since = handshake.first_time,
-       .frames = {handshake.first_frame, context.frame()},
-       .facts = facts},
-      context.now);
+  context.book.record(subject,
+                      {.cause = message.reject_reason == wire::kRejectNoListener ? &kNoListener : &kRejected,
+                       .since = handshake.first_time,
+                       .frames = {handshake.first_frame, context.frame()},
+                       .facts = facts},
+                      context.now);
   if (by_client || message.reject_reason != wire::kRejectByApplication) return;
   Facts refused = facts;
   refused.note = "rejected by the application";

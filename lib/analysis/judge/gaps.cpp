@@ -3,6 +3,50 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr std::string_view kGapAdvice =
+    "Nothing on the network. For a whole capture, keep only headers, give the sniffer more CPU, or mirror less "
+    "traffic.";
+
+constexpr Cause kAcknowledgedGap{
+    .kind = Kind::kCaptureGap,
+    .severity = Severity::kInfo,
+    .noun = "packet",
+    .summary =
+        "The capture missed {count} {flow}. The transfer went on without resending them, so the network delivered "
+        "them.",
+    .advice = kGapAdvice,
+};
+
+constexpr Cause kUnrepairedGap{
+    .kind = Kind::kCaptureGap,
+    .severity = Severity::kInfo,
+    .noun = "packet",
+    .summary = "The capture missed {count} {flow}. Nothing asked for them again, so nothing blames the network.",
+    .advice = kGapAdvice,
+};
+
+constexpr Cause kUnreliableGap{
+    .kind = Kind::kCaptureGap,
+    .severity = Severity::kInfo,
+    .noun = "packet",
+    .summary =
+        "The capture lacks {count} {flow}. UC has no ACKs, so it cannot tell whether they were delivered; if not, "
+        "their messages are lost.",
+    .advice =
+        "If the capture dropped nothing, check the receiver's completions, or capture at both ends: rocesniff "
+        "compare.",
+};
+
+constexpr Cause kReordering{
+    .kind = Kind::kReordering,
+    .severity = Severity::kInfo,
+    .noun = "packet",
+    .summary = "{count} {flow} arrived out of order; none was lost.",
+    .advice =
+        "Expected with adaptive routing or packet spraying. Otherwise look for a bond or ECMP group that does not "
+        "keep a flow on one link.",
+};
+
 // Longer than any usual retry timer.
 constexpr Nanos kHoleWait = 20 * kSecond;
 
@@ -11,7 +55,7 @@ std::size_t most_holes(const Context& context) {
   return std::clamp<std::size_t>((1 << 19) / context.flows.size(), 2, 512);
 }
 
-void blame_capture(Context& context, Slot slot, const Hole& hole, Cause cause) {
+void blame_capture(Context& context, Slot slot, const Hole& hole, const Cause* cause) {
   if (!hole.certain) return;
   Detail& detail = context.detail(slot);
   detail.counts.uncaptured += hole.psns.size();
@@ -62,7 +106,7 @@ void close_acknowledged_holes(Context& context, Slot slot) {
   Holes& holes = context.detail(slot).request_holes;
   const std::uint32_t unacked = context.flow(slot).unacked_psn;
   while (!holes.empty() && wire::psn_before(holes.oldest().psns.begin, unacked)) {
-    blame_capture(context, slot, holes.take_oldest(unacked), Cause::kAcknowledgedGap);
+    blame_capture(context, slot, holes.take_oldest(unacked), &kAcknowledgedGap);
   }
 }
 
@@ -73,8 +117,7 @@ void give_up_on_hole(Context& context, Slot slot, Holes& holes) {
   // What a sender is still trying to repair is no fault of the capture.
   const bool requests = &holes == &detail.request_holes;
   if (requests ? is_recovering(detail) : flow.paired() && is_recovering(context.detail(flow.peer))) return;
-  blame_capture(context, slot, hole,
-                detail.transport == wire::Transport::kUc ? Cause::kUnreliableGap : Cause::kUnrepairedGap);
+  blame_capture(context, slot, hole, detail.transport == wire::Transport::kUc ? &kUnreliableGap : &kUnrepairedGap);
 }
 
 void judge_holes(Context& context, Slot slot, bool finally) {
@@ -90,17 +133,16 @@ void judge_holes(Context& context, Slot slot, bool finally) {
 
 void note_late_response(Context& context, Slot slot) {
   ++context.detail(slot).counts.reordered;
-  context.report(slot, {.cause = Cause::kReordering, .frames = {context.frame()}});
+  context.report(slot, {.cause = &kReordering, .frames = {context.frame()}});
 }
 
 void judge_late_requests(Context& context, Slot slot) {
   Recovery& recovery = *context.detail(slot).recovery;
   if (recovery.late == 0) return;
   context.detail(slot).counts.reordered += recovery.late;
-  context.report(slot, {.cause = Cause::kReordering,
-                        .count = recovery.late,
-                        .until = recovery.late_time,
-                        .frames = {recovery.late_frame}});
+  context.report(
+      slot,
+      {.cause = &kReordering, .count = recovery.late, .until = recovery.late_time, .frames = {recovery.late_frame}});
   recovery.late = recovery.late_run = 0;
 }
 

@@ -5,6 +5,29 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr Cause kCorruption{
+    .kind = Kind::kIcrcErrors,
+    .severity = Severity::kWarning,
+    .noun = "packet",
+    .summary = "{count} {flow} failed the ICRC check: corrupted on the path. The receiver drops such packets silently.",
+    .advice =
+        "If Ethernet CRC errors rise too, suspect a cable or transceiver. If not, the damage is done inside a switch "
+        "or a card, or by something that rewrites addresses or ports. See which senders share the path.",
+    .threshold = &Thresholds::icrc_errors,
+};
+
+constexpr Cause kHeadersRewritten{
+    .kind = Kind::kHeadersRewritten,
+    .severity = Severity::kInfo,
+    .noun = "packet",
+    .summary =
+        "Nearly every ICRC fails on traffic {flow} ({count}), yet nothing is resent because of it: a mirror altered "
+        "these copies, or the hosts do not check.",
+    .advice =
+        "Nothing on the network. To check ICRCs, capture on a host, or on a mirror that leaves the headers as they "
+        "are.",
+};
+
 bool is_corruption(const Context& context, Slot slot, const BadIcrcs& bad) {
   const Flow& flow = context.flow(slot);
   const Detail& detail = context.detail(slot);
@@ -46,7 +69,7 @@ void judge_icrcs(Context& context, Slot slot) {
   BadIcrcs& bad = *context.detail(slot).bad_icrcs;
   if (bad.count == 0) return;
   const bool corruption = is_corruption(context, slot, bad);
-  context.report(slot, {.cause = corruption ? Cause::kCorruption : Cause::kHeadersRewritten,
+  context.report(slot, {.cause = corruption ? &kCorruption : &kHeadersRewritten,
                         .count = bad.count,
                         .since = bad.first_time,
                         .until = bad.last_time,

@@ -2,12 +2,33 @@
 
 #include "rocesniff/analysis/follow/messages.h"
 #include "rocesniff/analysis/judge/gaps.h"
+#include "rocesniff/analysis/judge/naks.h"
 #include "rocesniff/analysis/judge/review.h"
 #include "rocesniff/analysis/judge/timeouts.h"
 #include "rocesniff/wire/aeth.h"
 
 namespace rocesniff::analysis {
 namespace {
+
+constexpr Cause kResponseLost{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary = "The network lost READ responses {flow} {count}{where}: the requester asked again, last from PSN {psn}.",
+    .advice = kLossAdvice,
+    .threshold = &Thresholds::loss_events,
+};
+
+constexpr Cause kResendWithoutNak{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary =
+        "The network lost packets {flow} {count}{where}: the sender went back and resent, last from PSN {psn}. The "
+        "capture does not show a NAK.",
+    .advice = kLossAdvice,
+    .threshold = &Thresholds::loss_events,
+};
 
 bool sees_answers(const Context& context, Slot slot) {
   const Flow* peer = context.peer(slot);
@@ -95,7 +116,7 @@ bool note_read_asked_again(Context& context, Slot slot, const wire::Packet& pack
       where = Where::kBeforeCapture;
   }
   if (where == Where::kBeforeCapture) responder.way->arrival_loss_time = context.now;
-  context.report(flow.peer, {.cause = Cause::kResponseLost,
+  context.report(flow.peer, {.cause = &kResponseLost,
                              .frames = {hole != nullptr ? frame_of(context, *hole) : 0, context.frame()},
                              .where = where,
                              .facts = {.psn = packet.psn}});
@@ -126,7 +147,7 @@ void note_rewind(Context& context, Slot slot, const wire::Packet& packet, std::u
   if (resends && by_nak) {
     if (!flow.paired() && wire::is_sequence_nak(nak.syndrome)) {
       const Where where = after_hole ? Where::kBeforeCapture : where_lost(context, slot, psn);
-      context.report(slot, {.cause = Cause::kSequenceNak, .count = 0, .frames = {context.frame()}, .where = where});
+      context.report(slot, {.cause = &kSequenceNak, .count = 0, .frames = {context.frame()}, .where = where});
     }
   } else if (!resends || note_read_asked_again(context, slot, packet) ||
              (!nak && may_have_missed_rnr_nak(context, slot))) {
@@ -135,8 +156,8 @@ void note_rewind(Context& context, Slot slot, const wire::Packet& packet, std::u
     note_timeout(context, slot, packet, psn, silence, after_hole);
   } else if (is_surely_resent(context, slot, packet, after_hole)) {
     const Where where = after_hole ? Where::kBeforeCapture : where_lost(context, slot, psn);
-    context.report(
-        slot, {.cause = Cause::kResendWithoutNak, .frames = {context.frame()}, .where = where, .facts = {.psn = psn}});
+    context.report(slot,
+                   {.cause = &kResendWithoutNak, .frames = {context.frame()}, .where = where, .facts = {.psn = psn}});
   }
   recovery.skipped = by_nak && wire::psn_before(nak.psn, psn) ? PsnRange{nak.psn, psn} : PsnRange{};
   recovery.nak = {};
@@ -249,7 +270,7 @@ void note_unasked_response(Context& context, Slot slot, const wire::Packet& pack
   if (std::exchange(detail.repeating_responses, true) || detail.counts.duplicates > 0) return;
   const bool after_hole = wire::psn_before(context.flow(slot).response_psn, packet.psn);
   if (!after_hole && wire::psn_diff(context.flow(slot).next_response, packet.psn) < 2) return;
-  context.report(slot, {.cause = Cause::kResponseLost,
+  context.report(slot, {.cause = &kResponseLost,
                         .frames = {context.frame()},
                         .where = after_hole ? Where::kBeforeCapture : Where::kAfterCapture,
                         .facts = {.psn = packet.psn}});
@@ -279,7 +300,7 @@ void begin_stall(Context& context, Slot slot, std::uint32_t psn, std::optional<K
   Recovery& recovery = on_demand(context.detail(slot).recovery);
   if (recovery.stall_psn != kNoPsn) {
     const Nanos cost = charge_stall(context, slot, recovery.stall_time, context.now);
-    const Cause cause = recovery.stall_kind == Kind::kReceiverNotReady ? Cause::kRnrNak : Cause::kSequenceNak;
+    const Cause* cause = recovery.stall_kind == Kind::kReceiverNotReady ? &kRnrNak : &kSequenceNak;
     if (recovery.stall_kind) context.report(slot, {.cause = cause, .count = 0, .cost = cost});
   }
   recovery.stall_psn = psn;

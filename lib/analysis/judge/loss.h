@@ -5,6 +5,10 @@
 // Why a requester went back: a NAK, a lost response, its timer, or nothing but disorder.
 namespace rocesniff::analysis {
 
+inline constexpr std::string_view kLossAdvice =
+    "{look} Compare discard and CRC counters along that stretch. On a lossless fabric, check that PFC is on for this "
+    "traffic's priority at every hop. Captures from both ends show the very packets: rocesniff compare.";
+
 // The NAK that a flow has yet to act on. An unpaired flow takes any for this PSN to be its own.
 PendingNak nak_for(const Context& context, Slot slot, std::uint32_t psn);
 // Whether its receiver has lately not been ready, and the capture may have dropped one more RNR NAK.

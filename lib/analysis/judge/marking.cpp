@@ -7,11 +7,63 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr std::string_view kMismatchAdvice =
+    "One direction is probably outside the lossless class. Give both ends the same traffic class (NCCL_IB_TC, "
+    "UCX_IB_TRAFFIC_CLASS, cma_roce_tos) and priority map (mlnx_qos), and check that no switch re-marks it.";
+
+constexpr Cause kDscpMismatch{
+    .kind = Kind::kQosMismatch,
+    .severity = Severity::kWarning,
+    .noun = "flow",
+    .summary = "Bulk data {flow} uses DSCP {first}, but bulk data coming back uses DSCP {second}.",
+    .advice = kMismatchAdvice,
+};
+
+constexpr Cause kPriorityMismatch{
+    .kind = Kind::kQosMismatch,
+    .severity = Severity::kWarning,
+    .noun = "flow",
+    .summary = "Bulk data {flow} uses VLAN priority {first}, but bulk data coming back uses priority {second}.",
+    .advice = kMismatchAdvice,
+};
+
+constexpr std::string_view kClassAdvice =
+    "Set the job's traffic class to four times the lossless DSCP, plus 2 for ECN: NCCL_IB_TC, "
+    "UCX_IB_TRAFFIC_CLASS or cma_roce_tos on {from}. If it leaves {from} right, a switch re-marks it.";
+
+constexpr Cause kUnexpectedDscp{
+    .kind = Kind::kWrongTrafficClass,
+    .severity = Severity::kWarning,
+    .noun = "flow",
+    .summary =
+        "Bulk data {flow} uses DSCP {first} where {second} is expected, so it travels outside the lossless class.",
+    .advice = kClassAdvice,
+};
+
+constexpr Cause kNotEcnCapable{
+    .kind = Kind::kWrongTrafficClass,
+    .severity = Severity::kWarning,
+    .noun = "flow",
+    .summary =
+        "Bulk data {flow} is not ECN-capable, so a congested switch must pause or drop it instead of marking it.",
+    .advice = kClassAdvice,
+};
+
+constexpr Cause kSinglePath{
+    .kind = Kind::kSinglePath,
+    .severity = Severity::kInfo,
+    .noun = "QP",
+    .summary = "All {first} QPs from {from} to {to} use UDP source port {second}, so ECMP sends them down one path.",
+    .advice =
+        "If the fabric has several paths, give each QP its own flow label or UDP source port in the library that "
+        "makes them, or have the switches hash on the destination QP.",
+};
+
 // The fault lasts as long as the flow does. It is counted once for each flow, and after that only kept alive.
-void report_lasting(Context& context, Slot slot, Cause cause, std::uint64_t first, std::uint64_t second,
+void report_lasting(Context& context, Slot slot, const Cause* cause, std::uint64_t first, std::uint64_t second,
                     bool slight = false) {
   const Detail& detail = context.detail(slot);
-  const Kind kind = cause_info(cause).kind;
+  const Kind kind = cause->kind;
   const bool counted = (detail.reported >> index(kind) & 1) != 0 && context.book.is_open(kind, context.sent_by(slot));
   context.report(slot, {.cause = cause,
                         .count = counted ? 0U : 1U,
@@ -41,14 +93,14 @@ void judge_symmetry(Context& context, Slot slot) {
     const Marking back{peer->marking};
     const bool slight = is_slight(context, flow) || is_slight(context, *peer);
     if (back.dscp() != there.dscp()) {
-      report_lasting(context, slot, Cause::kDscpMismatch, there.dscp(), back.dscp(), slight);
+      report_lasting(context, slot, &kDscpMismatch, there.dscp(), back.dscp(), slight);
     } else if (back.tagged() && there.tagged() && back.priority() != there.priority()) {
-      report_lasting(context, slot, Cause::kPriorityMismatch, there.priority(), back.priority(), slight);
+      report_lasting(context, slot, &kPriorityMismatch, there.priority(), back.priority(), slight);
     }
   } else if (static_cast<double>(std::abs(detail.back->bulk_time - flow.last_time)) < context.limits().quiet_time &&
              (detail.back->bulk_dscps & detail.way->bulk_dscps) == 0) {
     // Some libraries use a QP for each direction.
-    report_lasting(context, slot, Cause::kDscpMismatch, there.dscp(), std::countr_zero(detail.back->bulk_dscps),
+    report_lasting(context, slot, &kDscpMismatch, there.dscp(), std::countr_zero(detail.back->bulk_dscps),
                    is_slight(context, flow));
   }
 }
@@ -58,9 +110,9 @@ void judge_class(Context& context, Slot slot) {
   const std::uint64_t expected = context.settings.expected_dscps;
   if (expected == 0 || context.detail(slot).encap != wire::Encap::kRoceV2) return;
   if ((expected >> marking.dscp() & 1) == 0) {
-    report_lasting(context, slot, Cause::kUnexpectedDscp, marking.dscp(), std::countr_zero(expected));
+    report_lasting(context, slot, &kUnexpectedDscp, marking.dscp(), std::countr_zero(expected));
   } else if (!marking.ecn_capable()) {
-    report_lasting(context, slot, Cause::kNotEcnCapable, 0, 0);
+    report_lasting(context, slot, &kNotEcnCapable, 0, 0);
   }
 }
 
@@ -86,7 +138,7 @@ void judge_marking(Context& context, Slot slot) {
   }
   if (detail.port_counted && way.sending_qps >= context.limits().single_path_qps &&
       way.qps_on_first_port == way.sending_qps) {
-    report_lasting(context, slot, Cause::kSinglePath, way.sending_qps, way.first_port);
+    report_lasting(context, slot, &kSinglePath, way.sending_qps, way.first_port);
   }
 }
 

@@ -3,6 +3,65 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr Cause kRepliesNeverArrive{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kError,
+    .noun = "time",
+    .summary =
+        "Requests {flow} are answered, yet the sender has retried {count} from PSN {psn}: the replies are lost after "
+        "the capture point, or the resends never get through.",
+    .advice =
+        "The connection fails with \"retry exceeded\" (status 12) if this goes on. Check the route, ACLs and "
+        "neighbour entry from {to} back to {from}, then capture at the other end.",
+};
+
+constexpr Cause kPeerSilent{
+    .kind = Kind::kPeerSilent,
+    .severity = Severity::kError,
+    .noun = "timeout",
+    .summary = "{to} stopped answering: requests {flow} are stuck at PSN {psn}, after {count} with no reply.",
+    .advice =
+        "The sender gives up with \"retry exceeded\" (status 12) when its retries run out. Check whether {to} and "
+        "its process are alive, then its link, and the switches between for a port that is down or paused.",
+};
+
+constexpr Cause kNeverAnswered{
+    .kind = Kind::kNeverAnswered,
+    .severity = Severity::kError,
+    .noun = "timeout",
+    .summary = "{to} has never answered: requests {flow} ({note}) are stuck at PSN {psn}, after {count} with no reply.",
+    .advice =
+        "Check that both ends chose the right GID index (same RoCE version, VLAN and subnet), that {to} answers a "
+        "ping as large as the path MTU from {from}, that nothing filters UDP port 4791, and that its QP is ready to "
+        "receive.",
+};
+
+constexpr Cause kLargePacketsVanish{
+    .kind = Kind::kMtuBlackhole,
+    .severity = Severity::kError,
+    .noun = "timeout",
+    .summary =
+        "Small packets get through {flow}, but those with {first} bytes of payload never do: PSN {psn} is stuck, "
+        "after {count}.",
+    .advice =
+        "A link on the path probably has a smaller MTU than the QP. Try ping -M do -s {first} between the two hosts; "
+        "then raise the MTU on every port of the path, or lower the QP's. If that ping passes, check that the peer "
+        "is alive.",
+};
+
+constexpr Cause kOnlyShortPacketsArrive{
+    .kind = Kind::kMtuBlackhole,
+    .severity = Severity::kError,
+    .noun = "timeout",
+    .summary =
+        "Only the short last packets of messages arrive {flow}; those from PSN {psn} never do, after {count}. Either "
+        "the path's MTU is too small for full-size packets (an MTU black hole), or the same packets are lost every "
+        "time (packet loss before the capture point); this capture cannot tell which.",
+    .advice =
+        "Try ping -M do -s 4096 from {from} to {to}, and compare the MTU of every port on the path with the QP's. A "
+        "capture at {from} shows the size of what is lost.",
+};
+
 // Whether the stuck packet is of a size that has never got through, while smaller ones have.
 bool only_large_packets_fail(const Context& context, Slot slot, const Retries& retries) {
   const Flow& flow = context.flow(slot);
@@ -22,32 +81,33 @@ bool only_large_packets_fail(const Context& context, Slot slot, const Retries& r
          (peer != nullptr && peer->has(Flow::kResponded));
 }
 
-// Beyond an MTU black hole, each round of resends shows only the short ends of messages.
+// Beyond an MTU black hole, each round of resends shows only the short packets that follow the lost ones. A hole alone
+// proves nothing: the capture may have made it, and a file does not say so.
 bool only_short_packets_arrive(const Context& context, Slot slot, const Retries& retries) {
   const Detail& detail = context.detail(slot);
-  if (retries.read || detail.size_steps[1].reached) return false;
-  // The capture may have made the hole itself. Then only a received end without its start, round after round, tells.
-  const bool ends_alone = retries.mid_message && detail.direction != wire::Direction::kTx;
-  if (!detail.request_holes.empty()) {
-    const Hole& hole = detail.request_holes.oldest();
-    return (!hole.blind || ends_alone) && wire::psn_before(hole.psns.begin, retries.psns.begin);
-  }
-  return ends_alone && !detail.past_start && retries.psns.begin == detail.first_psn &&
-         !context.flow(slot).has(Flow::kKnowsMtu);
+  if (retries.read || detail.size_steps[1].reached || detail.direction == wire::Direction::kTx) return false;
+  const Holes& holes = detail.request_holes;
+  const Recovery& recovery = *detail.recovery;
+  const bool receiver_lacks_them =
+      recovery.stall_kind == Kind::kPacketLoss && holes.find(recovery.stall_psn) != nullptr;
+  const bool ends_without_starts = retries.mid_message && !context.flow(slot).has(Flow::kKnowsMtu);
+  if (holes.empty()) return ends_without_starts && !detail.past_start && retries.psns.begin == detail.first_psn;
+  return (receiver_lacks_them || ends_without_starts) &&
+         wire::psn_before(holes.oldest().psns.begin, retries.psns.begin);
 }
 
-Cause why_stuck(const Context& context, Slot slot, const Retries& retries) {
+const Cause* why_stuck(const Context& context, Slot slot, const Retries& retries) {
   const Detail& detail = context.detail(slot);
   const Flow* peer = context.peer(slot);
-  if (only_large_packets_fail(context, slot, retries)) return Cause::kLargePacketsVanish;
-  if (only_short_packets_arrive(context, slot, retries)) return Cause::kOnlyShortPacketsArrive;
-  if (retries.answered_rounds > 0 && retries.answered_rounds + 2 >= retries.count) return Cause::kRepliesNeverArrive;
+  if (only_large_packets_fail(context, slot, retries)) return &kLargePacketsVanish;
+  if (only_short_packets_arrive(context, slot, retries)) return &kOnlyShortPacketsArrive;
+  if (retries.answered_rounds > 0 && retries.answered_rounds + 2 >= retries.count) return &kRepliesNeverArrive;
   const bool answered_once =
       (peer != nullptr && peer->packets > 0) || detail.past_start || retries.psns.begin != detail.first_psn;
   // A capture that sees only windows may have missed every answer, unless it saw the connection begin.
   const bool missed_start =
       context.blind_since(retries.since) && retries.psns.begin != 0 && detail.paired_by != PairedBy::kCm;
-  return answered_once || missed_start ? Cause::kPeerSilent : Cause::kNeverAnswered;
+  return answered_once || missed_start ? &kPeerSilent : &kNeverAnswered;
 }
 
 std::string_view framing_of(const Detail& detail) {
@@ -70,15 +130,15 @@ void judge_silence(Context& context, Slot slot, Retries& retries, Nanos cost, bo
       (flow.paired() && context.detail(flow.peer).state != ConnectionState::kOpen))
     return;
 
-  const Cause cause = why_stuck(context, slot, retries);
-  const Kind kind = cause_info(cause).kind;
+  const Cause* cause = why_stuck(context, slot, retries);
+  const Kind kind = cause->kind;
   const bool first = !retries.declared;
   if (!first && (over || kind != retries.declared)) return;
   // Heavy random loss may take the same reply several times running.
   if (kind == Kind::kPacketLoss ? retries.count < 2 * context.limits().silent_retries
                                 : !context.answers_are_covered(detail.direction))
     return;
-  const bool receiver_side = cause == Cause::kOnlyShortPacketsArrive;
+  const bool receiver_side = cause == &kOnlyShortPacketsArrive;
   const bool holes = !detail.request_holes.empty();
   Sign sign{.cause = cause,
             .count = first ? retries.count : 1,

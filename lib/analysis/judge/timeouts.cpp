@@ -7,6 +7,69 @@
 namespace rocesniff::analysis {
 namespace {
 
+constexpr Cause kTailLost{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary =
+        "The network lost packets {flow} {count}{where}. No NAK repaired it, so the sender waited {duration} for its "
+        "retry timer and resent from PSN {psn}.",
+    .advice = kLossAdvice,
+    .threshold = &Thresholds::loss_events,
+};
+
+constexpr Cause kAckLostBeforeCapture{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary =
+        "The network lost the ACK for data {flow} {count}{where}. The sender timed out after {duration} and resent "
+        "from PSN {psn}, all of which the receiver already had.",
+    .advice =
+        "Check the way back, from {to} to {from}, for discards and CRC errors. ACKs may travel in a class of their "
+        "own.",
+    .threshold = &Thresholds::loss_events,
+};
+
+constexpr Cause kAckLostOrLate{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary =
+        "Data {flow} was acknowledged, yet the sender timed out {count} and resent it, last from PSN {psn} after "
+        "{duration}. Either the ACK was lost after the capture point, or it was delayed beyond the retry timer and "
+        "the resend was needless; this capture cannot tell which.",
+    .advice =
+        "Check the way back, from {to} to {from}, for discards and long pauses. A capture at {from} tells a lost ACK "
+        "(packet_loss) from a late one (needless_resend).",
+    .threshold = &Thresholds::loss_events,
+};
+
+constexpr Cause kPacketOrAckLost{
+    .kind = Kind::kPacketLoss,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary =
+        "The sender timed out {count} on data {flow} and resent it, last from PSN {psn} after {duration}. Either a "
+        "packet was lost on its way there or its ACK was lost on the way back; this capture cannot tell which.",
+    .advice = kLossAdvice,
+    .threshold = &Thresholds::loss_events,
+};
+
+constexpr Cause kLateReplies{
+    .kind = Kind::kNeedlessResend,
+    .severity = Severity::kWarning,
+    .noun = "time",
+    .summary =
+        "Data {flow} was resent {count} though it had arrived: the reply took longer than the retry timer, which ran "
+        "out after {duration} (last at PSN {psn}).",
+    .advice =
+        "Raise the QP's timeout on {from} (NCCL_IB_TIMEOUT, UCX_RC_TIMEOUT), or find what delays the replies: PFC "
+        "pauses, deep queues, or page faults on {to}.",
+    .threshold = &Thresholds::needless_resends,
+    .below = Cause::Below::kInfo,
+};
+
 using Before = Retries::Before;
 
 Before what_went_before(const Context& context, Slot slot, bool read, std::uint32_t psn, Nanos silence,
@@ -46,25 +109,25 @@ bool originals_were_answered(const Retries& retries, Nanos quickest) {
          elapsed(retries.first_answer_time, retries.last_answer_time) > timer / 2;
 }
 
-std::pair<Cause, Where> verdict_on(const Retries& retries, Nanos quickest, bool loses_packets) {
+std::pair<const Cause*, Where> verdict_on(const Retries& retries, Nanos quickest, bool loses_packets) {
   switch (retries.before) {
-    case Before::kPacketsMissing: return {Cause::kTailLost, Where::kBeforeCapture};
-    case Before::kAnsweredLate: return {Cause::kLateReplies, Where::kUnknown};
+    case Before::kPacketsMissing: return {&kTailLost, Where::kBeforeCapture};
+    case Before::kAnsweredLate: return {&kLateReplies, Where::kUnknown};
     case Before::kAnswered:
-      if (retries.streak > 3) return {Cause::kLateReplies, Where::kUnknown};
-      return {retries.read ? Cause::kTailLost : Cause::kAckLostOrLate, Where::kAfterCapture};
+      if (retries.streak > 3) return {&kLateReplies, Where::kUnknown};
+      return {retries.read ? &kTailLost : &kAckLostOrLate, Where::kAfterCapture};
     case Before::kUnanswered: break;
   }
   // Where resends and their answers are lost too, counting them proves nothing.
-  if (!loses_packets && originals_were_answered(retries, quickest)) return {Cause::kLateReplies, Where::kUnknown};
-  if (retries.read) return {Cause::kPacketOrAckLost, Where::kUnknown};
+  if (!loses_packets && originals_were_answered(retries, quickest)) return {&kLateReplies, Where::kUnknown};
+  if (retries.read) return {&kPacketOrAckLost, Where::kUnknown};
   // A duplicate's ACK names the highest PSN that the receiver has.
-  if (retries.first_answer_partial) return {Cause::kTailLost, Where::kAfterCapture};
-  if (retries.answers_to_last > retries.acks_asked) return {Cause::kAckLostBeforeCapture, Where::kBeforeCapture};
+  if (retries.first_answer_partial) return {&kTailLost, Where::kAfterCapture};
+  if (retries.answers_to_last > retries.acks_asked) return {&kAckLostBeforeCapture, Where::kBeforeCapture};
   // Two losses may come in a row, but then each resend is answered at once.
   const bool slow =
       elapsed(retries.last_time, retries.first_answer_time) > elapsed(retries.since, retries.first_time) / 10;
-  return {retries.streak > 1 && slow ? Cause::kLateReplies : Cause::kPacketOrAckLost, Where::kUnknown};
+  return {retries.streak > 1 && slow ? &kLateReplies : &kPacketOrAckLost, Where::kUnknown};
 }
 
 void conclude(Context& context, Slot slot, Retries& retries) {
@@ -72,17 +135,16 @@ void conclude(Context& context, Slot slot, Retries& retries) {
   const bool loses_packets = flow.paired() && context.detail(flow.peer).counts.seq_naks > 0;
   const auto [cause, where] =
       verdict_on(retries, flow.paired() ? context.flow(flow.peer).quickest_answer : 0, loses_packets);
-  const Slot sufferer = retries.read && cause == Cause::kTailLost && flow.paired() ? flow.peer : slot;
+  const Slot sufferer = retries.read && cause == &kTailLost && flow.paired() ? flow.peer : slot;
   const Nanos until = retries.recovered() ? retries.recovery_time : retries.last_time;
-  if (where == Where::kBeforeCapture && cause == Cause::kTailLost)
-    context.detail(sufferer).way->arrival_loss_time = until;
+  if (where == Where::kBeforeCapture && cause == &kTailLost) context.detail(sufferer).way->arrival_loss_time = until;
   context.report(sufferer,
                  {.cause = cause,
                   .count = retries.count,
                   .since = retries.since,
                   .until = until,
                   .frames = {retries.frame},
-                  .where = cause == Cause::kLateReplies ? std::nullopt : std::optional(where),
+                  .where = cause == &kLateReplies ? std::nullopt : std::optional(where),
                   .cost = retries.cost,
                   .facts = {.psn = retries.psns.begin, .duration = elapsed(retries.since, retries.first_time)}});
   retries = {};

@@ -74,11 +74,10 @@ std::string fill_in(std::string_view words, const Case& record) {
   const std::string to = record.several_destinations ? "the receivers" : record.to.address.to_string();
   return fmt::format(
       fmt::runtime(words), fmt::arg("from", from), fmt::arg("to", to), fmt::arg("flow", flow_words(record)),
-      fmt::arg("count", count_words(record.finding.count, cause_info(record.cause).noun)),
-      fmt::arg("where", where_words(record)), fmt::arg("look", look_words(record, from, to)),
-      fmt::arg("psn", facts.psn), fmt::arg("first", facts.first), fmt::arg("second", facts.second),
-      fmt::arg("duration", format_duration(facts.duration)), fmt::arg("rates", rate_words(facts)),
-      fmt::arg("note", facts.note),
+      fmt::arg("count", count_words(record.finding.count, record.cause->noun)), fmt::arg("where", where_words(record)),
+      fmt::arg("look", look_words(record, from, to)), fmt::arg("psn", facts.psn), fmt::arg("first", facts.first),
+      fmt::arg("second", facts.second), fmt::arg("duration", format_duration(facts.duration)),
+      fmt::arg("rates", rate_words(facts)), fmt::arg("note", facts.note),
       fmt::arg("remark", facts.remark.empty() ? "" : fmt::format(", with NVMe-oF status \"{}\"", facts.remark)),
       fmt::arg("service", service_words(facts)));
 }
@@ -114,13 +113,12 @@ bool explains(const PortOutage& outage, const Case& record, Nanos to_system) {
 }
 
 Finding put_in_words(const Case& record, const std::deque<PortOutage>& outages, Nanos to_system) {
-  const CauseInfo& info = cause_info(record.cause);
   Finding finding = record.finding;
   finding.first_time += to_system;
   finding.last_time += to_system;
-  finding.summary = fill_in(info.summary, record);
+  finding.summary = fill_in(record.cause->summary, record);
   if (finding.summary.starts_with("the ")) finding.summary[0] = 'T';
-  finding.advice = fill_in(info.advice, record);
+  finding.advice = fill_in(record.cause->advice, record);
   if (record.recovered()) {
     finding.summary += " It answered in the end.";
     finding.active = false;
