@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -20,7 +21,16 @@ PATIENCE = 60
 
 needs_captures = pytest.mark.skipif(not CAPTURES.is_dir(), reason="no reference captures; set ROCESNIFF_CAPTURES")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+CHROMIUM_FLAGS = [
+    "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync", *(["--no-sandbox"] if os.geteuid() == 0 else []),
+]  # fmt: skip
 _loopback = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
 
 
 def captures(pattern):
@@ -40,8 +50,25 @@ def rocesniff(*arguments, **options):
     return run(ROCESNIFF, *arguments, **options)
 
 
+def json_lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def read_json(*arguments, **options):
+    return json_lines(rocesniff("read", "--json", *arguments, **options))
+
+
 def report(*arguments):
     return json.loads(rocesniff("report", "--json", *arguments).stdout)
+
+
+def alarms(findings):
+    return [finding["kind"] for finding in findings if finding["severity"] != "info"]
+
+
+def card_of(process, *faults):
+    """Injects faults into a process's simulated card, and returns its statistics."""
+    return json.loads(run(SIMNIC, "ctl", process.pid, *faults).stdout)
 
 
 def tshark(path, *fields, display_filter=""):
@@ -124,16 +151,18 @@ class Daemon:
     def scrape(self):
         return Metrics(self.get("/metrics"))
 
+    def scrape_until(self, condition, what):
+        return wait_for(lambda: condition(metrics := self.scrape()) and metrics, what)
+
     def scrape_when(self, name, least, **labels):
         """The first scrape in which these series add up to `least` or more."""
-        return wait_for(lambda: (m := self.scrape()).sum(name, **labels) >= least and m, f"{name}{labels} >= {least}")
+        return self.scrape_until(lambda m: m.sum(name, **labels) >= least, f"{name}{labels} >= {least}")
 
     def command(self, subcommand, *arguments, **options):
         return rocesniff(subcommand, "--control", self.control, *arguments, **options)
 
     def card(self, *faults):
-        """Injects faults into the simulated card, and returns its statistics."""
-        return json.loads(run(SIMNIC, "ctl", self.process.pid, *faults).stdout)
+        return card_of(self.process, *faults)
 
     def files(self):
         return sorted(self.dir.glob("*.pcap"))

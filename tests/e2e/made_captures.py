@@ -71,3 +71,11 @@ def read_pcap(content):
         records.append((seconds * SECOND + nanoseconds, content[at + 16 : at + 16 + size]))
         at += 16 + size
     return records
+
+
+def records_in(*paths):
+    return [record for path in paths for record in read_pcap(path.read_bytes())]
+
+
+def frames_in(*paths):
+    return [frame for _, frame in records_in(*paths)]

@@ -30,12 +30,8 @@ def inject(running, *faults):
         return json.loads(control.makefile().read())
 
 
-def scrape_until(running, condition, what):
-    return wait_for(lambda: condition(metrics := running.scrape()) and metrics, what)
-
-
 def wait_until_up(running, up, **labels):
-    return scrape_until(running, lambda m: [v for _, v in m.series("rocesniff_capture_up", **labels)] == [up], f"up={up}")
+    return running.scrape_until(lambda m: [v for _, v in m.series("rocesniff_capture_up", **labels)] == [up], f"up={up}")
 
 
 def more_packets(running, count=300, **labels):
@@ -206,7 +202,7 @@ def test_the_shared_drop_counter_neither_falls_nor_leaps(start):
     for fault, total in steps:
         so_far = source_drops(running.scrape())
         inject(running, fault)
-        assert source_drops(scrape_until(running, lambda m: source_drops(m) != so_far, fault)) == total
+        assert source_drops(running.scrape_until(lambda m: source_drops(m) != so_far, fault)) == total
 
 
 def test_empty_wakeups_and_missing_counters_harm_nothing(start):

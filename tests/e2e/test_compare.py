@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import CAPTURES, needs_captures, rocesniff, run
+from harness import CAPTURES, needs_captures, read_json, rocesniff, run
 from made_captures import SECOND, START, conversation, roce, timed, write_pcap
 
 CLIENT = bytes([192, 0, 2, 1])
@@ -20,12 +20,8 @@ def frames_with(verdict, direction):
 
 def frames_only_in(path, other):
     """Soft-RoCE gives each packet its own IPv4 ID, so the ICRC alone says which never arrived."""
-
-    def packets(of):
-        return [json.loads(line) for line in rocesniff("read", "--json", of).stdout.splitlines()]
-
-    arrived = {packet["crc"]["icrc"] for packet in packets(other)}
-    return [packet["frame"] for packet in packets(path) if packet["crc"]["icrc"] not in arrived]
+    arrived = {packet["crc"]["icrc"] for packet in read_json(other)}
+    return [packet["frame"] for packet in read_json(path) if packet["crc"]["icrc"] not in arrived]
 
 
 def far_end(records, without=(), clock=lambda time: time + 3600 * SECOND, change=lambda number, frame: frame):
@@ -67,7 +63,7 @@ def test_names_exactly_the_dropped_packets(sender, receiver):
 def test_a_read_asked_again_behind_a_loss_is_not_itself_lost(tmp_path):
     sender = CAPTURES / "rxe" / "read-response-loss-after-tap.pcap"
     receiver = CAPTURES / "rxe" / "read-response-loss-before-tap.pcap"
-    packets = [json.loads(line) for line in rocesniff("read", "--json", "--opcode", "read_response", receiver).stdout.splitlines()]
+    packets = read_json("--opcode", "read_response", receiver)
     first_copy = next(packet["frame"] for packet in packets if packet["psn"] == 300088)
     run("editcap", receiver, tmp_path / "b.pcap", first_copy, packets[0]["frame"] + 1)
     forth = compare(sender, tmp_path / "b.pcap")["a_to_b"]

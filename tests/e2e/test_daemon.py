@@ -11,11 +11,7 @@ from functools import cache
 
 import pytest
 from harness import CAPTURES, ROCESNIFFD, SIMNIC, captures, rocesniff, run, tshark, wait_for
-from made_captures import read_pcap
-
-
-def frames_in(path):
-    return [frame for _, frame in read_pcap(path.read_bytes())]
+from made_captures import frames_in
 
 
 @cache
@@ -55,7 +51,7 @@ def test_a_real_capture_through_the_card_gives_tsharks_counts_and_the_same_frame
 
     run("editcap", "-F", "nsecpcap", capture, tmp_path / "plain.pcap")
     original = [frame for frame, row in zip(frames_in(tmp_path / "plain.pcap"), rows) if row[0]]
-    assert [frame for file in sniffer.files() for frame in frames_in(file)] == original
+    assert frames_in(*sniffer.files()) == original
 
 
 @pytest.mark.sanitize
@@ -64,7 +60,7 @@ def test_wire_order_is_kept_with_any_number_of_threads(daemon, tmp_path, flags):
     source = load_file(tmp_path, 100_000, "--payload", 64)
     sniffer = daemon("-s", "0", *flags, sim=["--replay", source, "--then", "INT"])
     assert sniffer.wait()["icrc_good"] == 100_000
-    assert [frame for file in sniffer.files() for frame in frames_in(file)] == frames_in(source)
+    assert frames_in(*sniffer.files()) == frames_in(source)
 
 
 @pytest.mark.sanitize

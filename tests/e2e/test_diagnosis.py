@@ -4,7 +4,7 @@ import json
 import struct
 
 import pytest
-from harness import CAPTURES, captures, needs_captures, report
+from harness import CAPTURES, alarms, captures, needs_captures, report
 
 # The fault that each recording was made with. Those not named are healthy.
 FAULTS = {
@@ -32,10 +32,6 @@ def truth_of(path):
 
 def fault_of(path):
     return next((kind for start, kind in FAULTS.items() if path.name.startswith(start)), None)
-
-
-def alarms(findings):
-    return [finding["kind"] for finding in findings if finding["severity"] != "info"]
 
 
 def rewrite(path, out, edit):

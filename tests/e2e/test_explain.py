@@ -6,7 +6,7 @@ import struct
 import tarfile
 
 import pytest
-from harness import ROCESNIFF, SIMNIC, captures, report, rocesniff, run, tshark, wait_for
+from harness import ROCESNIFF, SIMNIC, captures, read_json, report, rocesniff, run, tshark, wait_for
 from made_captures import ACK, SECOND, START, conversation, roce, write_pcap
 
 LOCAL, SILENT, HEALTHY = "192.0.2.1", "192.0.2.11", "192.0.2.12"
@@ -138,7 +138,7 @@ def test_planted_secrets_do_not_survive_anonymizing(tmp_path):
     assert set(map(tuple, tshark(capture, "ip.src", "ip.dst"))) == {("198.18.0.1", "198.18.0.2")}
     assert "198.18.0.2 172.29.88.99" in (tmp_path / "key").read_text()
     assert json.loads(members["incident.json"])["finding"] == {"kind": "remote_error", "peer": "198.18.0.2", "summary": None}
-    verdicts = [json.loads(line)["icrc"] for line in rocesniff("read", "--json", capture).stdout.splitlines()]
+    verdicts = [packet["icrc"] for packet in read_json(capture)]
     assert verdicts == ["good"] * len(bodies) + ["bad", "unchecked"]
 
 

@@ -9,14 +9,10 @@ import time
 
 import pytest
 from harness import PATIENCE, ROCESNIFFD, captures, report, run, tshark, wait_for
-from made_captures import SECOND, START, conversation, read_pcap, roce, timed, write_pcap
+from made_captures import SECOND, START, conversation, read_pcap, records_in, roce, timed, write_pcap
 
 ALONE = ("--listen", "off", "--control", "off")
 TRICKLE = ["--load", "--rate", "2k"]
-
-
-def stored(*paths):
-    return [record for path in paths for record in read_pcap(path.read_bytes())]
 
 
 def test_files_are_private_named_by_time_and_hold_no_payload(daemon, tmp_path):
@@ -26,14 +22,14 @@ def test_files_are_private_named_by_time_and_hold_no_payload(daemon, tmp_path):
     (file,) = sniffer.dir.iterdir()
     assert re.fullmatch(r"\S+-p1-20260102T030405\.001234Z\.pcap", file.name)
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
-    assert stored(file) == [(when, frame[:54]) for when, frame in records]
+    assert records_in(file) == [(when, frame[:54]) for when, frame in records]
     assert tshark(file, "frame.len", "infiniband.bth.psn")[99] == ["122", "99"]
 
 
 def test_a_quiet_links_packets_reach_the_open_file_and_time_closes_it(daemon):
     sniffer = daemon("--rotate-time", "3s", sim=["--load", "--count", "9"])
     sniffer.scrape_when("rocesniff_written_packets_total", 9)
-    assert len(stored(*sniffer.dir.iterdir())) == 9
+    assert len(records_in(*sniffer.dir.iterdir())) == 9
     (closed,) = wait_for(sniffer.files, "the file to be closed")
     sniffer.stop()
     assert list(sniffer.dir.iterdir()) == [closed]
@@ -44,7 +40,7 @@ def test_sighup_starts_a_new_file_and_loses_nothing(daemon):
     sniffer.scrape_when("rocesniff_written_packets_total", 1)
     sniffer.process.send_signal(signal.SIGHUP)
     wait_for(lambda: sniffer.files() and list(sniffer.dir.glob("*.part")), "a second file")
-    assert sniffer.stop()["packets"] == len(stored(*sniffer.files()))
+    assert sniffer.stop()["packets"] == len(records_in(*sniffer.files()))
     assert len(sniffer.files()) == 2
 
 
@@ -56,7 +52,7 @@ def test_two_ports_share_the_disk_budget_and_keep_their_newest(daemon):
     sizes = [file.stat().st_size for file in sniffer.files()]
     assert max(sizes) <= 100 << 10 and 700 << 10 < sum(sizes) <= 1 << 20
     for device in ("mlx5_0", "mlx5_1"):
-        times = [when for when, _ in stored(*sorted(sniffer.dir.glob(device + "-p1-*")))]
+        times = [when for when, _ in records_in(*sorted(sniffer.dir.glob(device + "-p1-*")))]
         assert times and times == sorted(times)
 
 
@@ -74,7 +70,7 @@ def test_a_thinned_file_keeps_the_naks_and_blames_nobody_for_its_gaps(daemon, tm
     totals = sniffer.wait()
     (file,) = sniffer.files()
     assert file.name.endswith(".thinned.pcap")
-    assert totals["skipped"] > 11_000 and totals["written"] == len(stored(file)) == totals["packets"] - totals["skipped"]
+    assert totals["skipped"] > 11_000 and totals["written"] == len(records_in(file)) == totals["packets"] - totals["skipped"]
     assert tshark(file, "infiniband.bth.psn", display_filter="infiniband.aeth.syndrome == 96") == [["2000"], ["2500"]]
     assert "capture_gap" not in [finding["kind"] for finding in report(file)["findings"]]
     assert report(*sniffer.dir.glob("incidents/*.pcap"))["totals"]["resent"] == 4  # The recorder saw them all.
@@ -91,7 +87,7 @@ def test_infiniband_is_written_as_erf_that_tshark_reads_alike(daemon, capture):
 def test_a_single_file_is_valid_even_with_no_packets(daemon, tmp_path):
     (tmp_path / "out.pcap").write_text("an older file" * 10)
     daemon("-w", tmp_path / "out.pcap", sim=["--idle"]).stop()
-    assert stored(tmp_path / "out.pcap") == []
+    assert records_in(tmp_path / "out.pcap") == []
     assert stat.S_IMODE((tmp_path / "out.pcap").stat().st_mode) == 0o600
 
 

@@ -1,10 +1,9 @@
 """rocesniff gen, checked by tshark, tcpreplay and the diagnosis."""
 
 import json
-import shutil
 
 import pytest
-from harness import needs_root, report, rocesniff, run, tshark
+from harness import needs, needs_root, report, rocesniff, run, tshark
 
 SCENARIOS = [line.split()[0] for line in rocesniff("gen", "list").stdout.splitlines()]
 EXACT = ("packets", "icrc_bad", "cnp", "ce", "seq_naks", "rnr_naks", "payload_bytes", "resent", "timeouts")
@@ -66,7 +65,7 @@ def test_a_bad_packet_leaves_no_file(tmp_path, options):
 
 
 @needs_root
-@pytest.mark.skipif(not shutil.which("tcpreplay"), reason="needs tcpreplay")
+@needs("tcpreplay")
 def test_tcpreplay_sends_a_capture_over_a_veth(tmp_path):
     made = gen(tmp_path, "scenario", "healthy")
     sent = report(made)["totals"]

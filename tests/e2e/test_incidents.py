@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import captures, report, rocesniff, tshark, wait_for
+from harness import alarms, captures, json_lines, report, rocesniff, tshark, wait_for
 from made_captures import START, conversation, read_pcap, roce, timed, write_pcap
 
 RECORDER = ("--no-files", "--incidents", "on", "--journal-size", "2M")
@@ -15,11 +15,11 @@ FAULTY = re.compile("loss|silent|black-hole|rnr|error|connect-|ecn-ce")
 
 
 def listed(folder, *flags):
-    return [json.loads(line) for line in rocesniff("incidents", "--json", "--dir", folder, *flags).stdout.splitlines()]
+    return json_lines(rocesniff("incidents", "--json", "--dir", folder, *flags))
 
 
-def alarms(path):
-    return [finding["kind"] for finding in report(path)["findings"] if finding["severity"] != "info"]
+def alarms_in(path):
+    return alarms(report(path)["findings"])
 
 
 def mixed_into_load(daemon, source, frames, *flags):
@@ -41,7 +41,7 @@ def test_a_recording_among_other_traffic_leaves_an_incident_with_the_same_findin
         return
     kind = alone["findings"][0]["kind"]
     incident = [each for each in incidents if each["kind"] == kind][-1]
-    assert alarms(incident["path"])[0] == kind
+    assert alarms_in(incident["path"])[0] == kind
     assert report(incident["path"])["totals"]["packets"] == incident["packets"] <= alone["totals"]["packets"]
     assert Path(incident["path"]).name in sniffer.log
 
@@ -54,9 +54,9 @@ def test_a_recording_among_other_traffic_leaves_an_incident_with_the_same_findin
 def test_a_scenario_among_other_traffic_leaves_an_incident_with_the_same_finding(daemon, name, flags):
     alone = daemon("-w", "all.pcap", *flags, sim=["--scenario", name, "--then", "TERM"])
     frames = alone.wait()["frames"]
-    kind = alarms(alone.folder / "all.pcap")[0]
+    kind = alarms_in(alone.folder / "all.pcap")[0]
     sniffer = mixed_into_load(daemon, ["--scenario", name], frames, *flags)
-    assert kind in alarms(listed(sniffer.dir, "--kind", kind)[-1]["path"])
+    assert kind in alarms_in(listed(sniffer.dir, "--kind", kind)[-1]["path"])
 
 
 @pytest.mark.parametrize("recording", captures("rxe/rping-ipv4.pcap"))
@@ -90,7 +90,7 @@ def test_rotation_never_pushes_an_incident_out(daemon, tmp_path):
     daemon("-r", source, "--disk-budget", "1M", folder=tmp_path).wait()
     sniffer = daemon("--disk-budget", "1M", sim=["--load", "--count", "100k", "--then", "TERM"], folder=tmp_path)
     sniffer.wait()
-    assert alarms(listed(sniffer.dir)[0]["path"]) == ["packet_loss"]
+    assert alarms_in(listed(sniffer.dir)[0]["path"]) == ["packet_loss"]
     assert sum(file.stat().st_size for file in sniffer.dir.rglob("*.*")) <= 1 << 20
 
 
@@ -105,7 +105,7 @@ def test_ten_thousand_connections_failing_at_once_stay_within_bounds(daemon, tmp
     assert int(peak[1]) < 256 << 10
     assert 1 <= len(incidents) <= 32 and sum(each["bytes"] for each in incidents) <= 8 << 20
     assert sum(each["skipped_findings"] for each in incidents) > 0
-    assert alarms(incidents[0]["path"])[0] == incidents[0]["kind"] == "never_answered"
+    assert alarms_in(incidents[0]["path"])[0] == incidents[0]["kind"] == "never_answered"
 
 
 @pytest.mark.sanitize

@@ -7,12 +7,8 @@ import subprocess
 import tempfile
 
 import pytest
-from harness import ROCESNIFF, run, wait_for
+from harness import ROCESNIFF, json_lines, run, wait_for
 from live import ESCAPE_NAME, process_named, three_connections
-
-
-def json_lines(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from harness import ROOT, run, wait_for
+from harness import ROOT, run
 from made_captures import conversation, roce, timed, write_pcap
 
 GOLDEN = ROOT / "tests" / "serve" / "metrics.prom"
@@ -27,7 +27,7 @@ def test_a_known_capture_gives_the_golden_text(daemon, tmp_path):
     malformed, not_rdma = whole[:48], roce("192.0.2.5", "192.0.2.6", 0x300, 3, port=9)
     frames = timed(conversation(1, 10, lose=[4]), [whole, corrupt, cnp, malformed, not_rdma])
     running = daemon("-r", write_pcap(tmp_path / "known.pcap", frames), "--stay", "--no-files")
-    scrape = wait_for(lambda: (m := running.scrape()).series("rocesniff_capture_info", state="ended") and m)
+    scrape = running.scrape_when("rocesniff_capture_info", 1, state="ended")
 
     assert_well_formed(scrape)
     assert (scrape.sum("rocesniff_frames_total"), scrape.sum("rocesniff_packets_total")) == (28, 26)

@@ -1,11 +1,10 @@
 """The live page, in Chromium."""
 
-import os
 import shutil
 from urllib.parse import urlsplit
 
 import pytest
-from harness import wait_for
+from harness import CHROMIUM, CHROMIUM_FLAGS, wait_for
 from live import MARKUP_NAME, process_named, three_connections
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -13,7 +12,6 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 pytestmark = pytest.mark.xdist_group("page")
-QUIET_FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 
 
 class Page:
@@ -34,10 +32,9 @@ class Page:
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = [*QUIET_FLAGS.split(), "no-proxy-server", "window-size=1280,1000", f"user-data-dir={tmp_path_factory.mktemp('browser')}"]
-    for flag in flags + (["no-sandbox"] if os.geteuid() == 0 else []):
-        options.add_argument("--" + flag)
+    options.binary_location = CHROMIUM
+    for flag in (*CHROMIUM_FLAGS, "--window-size=1280,1000", f"--user-data-dir={tmp_path_factory.mktemp('browser')}"):
+        options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as started:
         yield started

@@ -1,14 +1,9 @@
 """What the host and the card know, beside the packets: counters, their findings, the guard, and the owners of QPs."""
 
-import json
 import os
 
 import pytest
-from harness import SIMNIC, run, wait_for
-
-
-def inject(sniffer, *faults):
-    return json.loads(run(SIMNIC, "ctl", sniffer.process.pid, *faults).stdout)
+from harness import json_lines, wait_for
 
 
 def start(daemon, *flags, sim=()):
@@ -20,7 +15,7 @@ def start(daemon, *flags, sim=()):
 
 
 def finding(sniffer, kind):
-    events = lambda: [json.loads(line) for line in sniffer.command("events", "--json").stdout.splitlines()]
+    events = lambda: json_lines(sniffer.command("events", "--json"))
     sniffer.scrape_when("rocesniff_findings_total", 1, kind=kind)
     (found,) = wait_for(lambda: [event for event in events() if event["kind"] == kind], kind)
     return found
@@ -42,7 +37,7 @@ def test_the_ports_counters_give_findings(daemon, kind, faults, says, paused):
     if paused:
         sniffer.command("pause")
         sniffer.scrape_when("rocesniff_capture_paused", 1)
-    inject(sniffer, *faults)
+    sniffer.card(*faults)
     found = finding(sniffer, kind)
     assert found["severity"] in ("warning", "error")
     assert says in found["summary"]
@@ -51,9 +46,9 @@ def test_the_ports_counters_give_findings(daemon, kind, faults, says, paused):
 
 def test_counters_are_exported_in_base_units_and_never_fall(daemon):
     sniffer = start(daemon, sim=["--idle", "--fault", f"set=packet_seq_err:{2**32 - 5}", "--fault", "remove=np_cnp_sent"])
-    inject(sniffer, "add=packet_seq_err:10", "set=rp_cnp_handled:700", "set=rx_prio3_pause_duration:2500")
+    sniffer.card("add=packet_seq_err:10", "set=rp_cnp_handled:700", "set=rx_prio3_pause_duration:2500")
     sniffer.scrape_when("rocesniff_card_rp_cnp_handled_total", 700)
-    inject(sniffer, "set=rp_cnp_handled:3")
+    sniffer.card("set=rp_cnp_handled:3")
     metrics = sniffer.scrape_when("rocesniff_card_rp_cnp_handled_total", 701)
     assert metrics.sum("rocesniff_card_rp_cnp_handled_total") == 703
     assert metrics.sum("rocesniff_card_packet_seq_err_total") == 2**32 + 5
@@ -64,7 +59,7 @@ def test_counters_are_exported_in_base_units_and_never_fall(daemon):
 @pytest.mark.sanitize
 def test_a_counter_that_hangs_holds_up_nothing(daemon):
     sniffer = start(daemon, "--dev", "all", sim=["--devices", "2", "--idle", "--fault", "mlx5_0/hang=np_cnp_sent"])
-    inject(sniffer, "set=resp_cqe_error:9")
+    sniffer.card("set=resp_cqe_error:9")
     for device in ("mlx5_0", "mlx5_1"):
         sniffer.scrape_when("rocesniff_card_resp_cqe_error_total", 9, device=device)
     sniffer.stop()
@@ -72,23 +67,23 @@ def test_a_counter_that_hangs_holds_up_nothing(daemon):
 
 def test_the_guard_leaves_only_the_port_that_it_harms(daemon):
     sniffer = start(daemon, "--dev", "all", "--guard", "on", sim=["--devices", "2"])
-    inject(sniffer, "mlx5_0/ramp-attached=rx_discards_phy:5000", "mlx5_1/ramp=rx_discards_phy:5000")
+    sniffer.card("mlx5_0/ramp-attached=rx_discards_phy:5000", "mlx5_1/ramp=rx_discards_phy:5000")
     sniffer.wait_for_log(r"mlx5_0.*sniffing harms this port \(discards .* detached for 30 s")
     sniffer.wait_for_log(r"mlx5_1.*no better without the sniffer")
     sniffer.scrape_when("rocesniff_guard_trips_total", 1, device="mlx5_0")
     metrics = sniffer.scrape_when("rocesniff_capture_up", 1, device="mlx5_1")
     assert metrics.sum("rocesniff_guard_trips_total") == 1
-    assert inject(sniffer)["ports"]["mlx5_0:1"]["attached"] == 0
+    assert sniffer.card()["ports"]["mlx5_0:1"]["attached"] == 0
     assert "sniffing harms" in sniffer.command("status").stdout
 
-    inject(sniffer, "mlx5_0/ramp-attached=rx_discards_phy:0")
+    sniffer.card("mlx5_0/ramp-attached=rx_discards_phy:0")
     sniffer.scrape_when("rocesniff_capture_up", 1, device="mlx5_0")
 
 
 @pytest.mark.parametrize("faults, upper_bound, dropped", [([], 0, 0), (["--fault", "fail=bind_counter:EPERM"], 1, 9)])
 def test_other_qps_drops_count_only_without_a_counter_of_its_own(daemon, faults, upper_bound, dropped):
     sniffer = start(daemon, sim=["--idle", *faults])
-    inject(sniffer, "add=out_of_buffer:9")
+    sniffer.card("add=out_of_buffer:9")
     assert sniffer.scrape_when("rocesniff_card_out_of_buffer_total", 9).sum("rocesniff_source_drops_upper_bound") == upper_bound
     sniffer.scrape_when("rocesniff_dropped_frames_total", dropped, stage="source")
     assert sniffer.stop()["dropped"] == dropped

@@ -4,12 +4,12 @@ import json
 import subprocess
 
 import pytest
-from harness import CAPTURES, PATIENCE, ROCESNIFF, needs_captures, rocesniff
+from harness import CAPTURES, PATIENCE, ROCESNIFF, needs_captures, read_json, rocesniff
 from made_captures import ACK, START, conversation, roce, timed, write_pcap
 
 
 def frames_of(*arguments):
-    return [json.loads(line)["frame"] for line in rocesniff("read", "--json", *arguments).stdout.splitlines()]
+    return [packet["frame"] for packet in read_json(*arguments)]
 
 
 @pytest.fixture
@@ -87,5 +87,5 @@ def test_infiniband_shows_the_addresses_that_people_know():
     path = CAPTURES / "public" / "ib_ibdump_cm_rping.pcap"
     assert "lid:12 (172.16.242.56) > lid:18 (172.16.242.47)" in rocesniff("read", path).stdout
     assert frames_of(path, "--host", "172.16.242.47") == list(range(3, 128))
-    book = [json.loads(line) for line in rocesniff("read", "--addresses", "--json", path).stdout.splitlines()]
+    book = read_json("--addresses", path)
     assert {"node": "lid:12", "ip": "172.16.242.56", "learned_from": "rdma_cm", "dst_port": 7174}.items() <= book[0].items()

@@ -3,12 +3,11 @@
 import collections
 import csv
 import ipaddress
-import json
 import random
 import struct
 
 import pytest
-from harness import CAPTURES, needs_captures, rocesniff, run
+from harness import CAPTURES, needs_captures, read_json, run
 from made_captures import START, roce, write_pcap
 
 
@@ -106,10 +105,6 @@ FIELDS = (
         multicast_rcv_packets=portmulticastrcvpkts""")
 )  # fmt: skip
 BYTE_STRINGS = {f"{IB}.immdt", f"{IB}.ieth"}
-
-
-def read_json(path):
-    return [json.loads(line) for line in rocesniff("read", "--json", path).stdout.splitlines()]
 
 
 def flattened(value, path=""):

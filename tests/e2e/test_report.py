@@ -4,14 +4,11 @@ import html
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
-from harness import CAPTURES, needs_captures, report, rocesniff, run, tshark
+from harness import CAPTURES, CHROMIUM, CHROMIUM_FLAGS, needs_captures, report, rocesniff, run, tshark
 from made_captures import conversation, timed, write_pcap
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 # Added to the page: reports what Chart.js has drawn.
 PROBE = """<script>
@@ -127,9 +124,7 @@ def test_the_page_draws_its_charts_in_chromium(tmp_path, lossy):
     assert not re.search(r"<\w+[^<>]* (src|href)=", page.read_text().split("<script")[0])
     page.write_text(page.read_text().replace("</body>", PROBE + "</body>"))
 
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    dom = run(CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()).stdout
+    dom = run(CHROMIUM, *CHROMIUM_FLAGS, "--dump-dom", f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()).stdout
     seen = json.loads(html.unescape(re.search(r"<body>(\{.*\})", dom)[1]))
 
     assert "<img src=x>.pcap" in seen["heading"] and seen["images"] == 0

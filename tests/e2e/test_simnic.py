@@ -8,16 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, SIMNIC, rocesniff, run, wait_for
+from harness import BUILD, ROOT, SIMNIC, card_of, needs, rocesniff, run, wait_for
 
 # A library built with a sanitizer would report on the foreign program, too.
 pytestmark = pytest.mark.skipif(BUILD.name.endswith("san"), reason="foreign programs are not built with the sanitizer")
 # Starts the cards, then waits for its input to end.
 IDLER = "import ctypes, sys; ctypes.CDLL(None).ibv_get_device_list(None); sys.stdin.read()"
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
 
 
 def records(path):
@@ -46,17 +42,13 @@ def idler(tmp_path):
     def start(*options):
         command = [SIMNIC, "--dir", tmp_path / "card", *options, "--", sys.executable, "-c", IDLER]
         started.append(subprocess.Popen(command, stdin=subprocess.PIPE))
-        control(started[-1])
+        card_of(started[-1])
         return started[-1]
 
     yield start
     for process in started:
         process.kill()
         process.wait()
-
-
-def control(process, *faults):
-    return json.loads(run(SIMNIC, "ctl", process.pid, *faults).stdout)
 
 
 @needs("ibv_devinfo")
@@ -112,13 +104,13 @@ def test_a_bond_shows_one_part_and_then_the_other(tcpdump):
 def test_counters_move_without_a_sniffer(idler, tmp_path):
     process = idler("--load", "--rate", "1M", "--start", "now", "--fault", "set=out_of_buffer:4294967290")
     port = tmp_path / "card/sys/class/infiniband/mlx5_0/ports/1"
-    stats = control(process, "add=out_of_buffer:9", "ramp=symbol_error:1000", "ramp-attached=port_rcv_errors:1000")
+    stats = card_of(process, "add=out_of_buffer:9", "ramp=symbol_error:1000", "ramp-attached=port_rcv_errors:1000")
     assert (port / "hw_counters/out_of_buffer").read_text() == "3\n"
     assert stats["offered"] == 0 < stats["unseen"]
     wait_for(lambda: int((port / "counters/symbol_error").read_text()) > 50)
     assert int((port / "counters/port_rcv_packets").read_text()) > 20_000
     assert (port / "counters/port_rcv_errors").read_text() == "0\n"
-    control(process, "port-down", "remove=out_of_buffer")
+    card_of(process, "port-down", "remove=out_of_buffer")
     assert (port / "state").read_text() == "1: DOWN\n" and not (port / "hw_counters/out_of_buffer").exists()
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from harness import ROCESNIFFD, SIMNIC, run, wait_for
-from made_captures import SECOND, START, read_pcap, roce, write_pcap
+from made_captures import SECOND, START, records_in, roce, write_pcap
 
 
 def sends(count, size):
@@ -16,10 +16,6 @@ def sends(count, size):
 def replay_of(tmp_path, frames, times=None):
     times = times or [START + 1000 * i for i in range(len(frames))]
     return ["--replay", write_pcap(tmp_path / "in.pcap", zip(times, frames)), "--then", "INT"]
-
-
-def written(running):
-    return [record for path in running.files() for record in read_pcap(path.read_bytes())]
 
 
 def statistics(running):
@@ -36,7 +32,7 @@ def test_each_card_gives_every_frame_as_it_was(daemon, tmp_path, profile):
     frames = sends(300, 4096) + sends(300, 4)
     running, totals = run_to_end(daemon, ["--profile", profile, *replay_of(tmp_path, frames)], "-s", "0")
     assert totals["icrc_good"] == 600
-    assert [frame for _, frame in written(running)] == frames
+    assert [frame for _, frame in records_in(*running.files())] == frames
     assert statistics(running)["warnings"] == 0 and not any(statistics(running)["live"].values())
 
 
@@ -50,7 +46,7 @@ def test_mlx4_sniffs_infiniband(daemon, tmp_path):
     running = daemon("-s", "0", sim=["--profile", "cx3pro-ib", "--local", "lid:14", "--replay", source])
     assert running.scrape_when("rocesniff_packets_total", 50).sum("rocesniff_packets_total", direction="rx") == 50
     running.stop()
-    assert [frame[16 : 16 + len(packets[0])] for _, frame in written(running)] == packets
+    assert [frame[16 : 16 + len(packets[0])] for _, frame in records_in(*running.files())] == packets
 
 
 @pytest.mark.parametrize(
@@ -129,7 +125,7 @@ def test_gaps_survive_the_cards_clock_and_its_wrap(daemon, tmp_path, profile, cy
     times = [START + sum(gaps[:i]) for i in range(len(gaps) + 1)]
     before = time.time_ns()
     running, _ = run_to_end(daemon, ["--profile", profile, *replay_of(tmp_path, sends(len(times), 4), times)])
-    stamps = [stamp for stamp, _ in written(running)]
+    stamps = [stamp for stamp, _ in records_in(*running.files())]
     assert before <= stamps[0] <= time.time_ns()
     assert [stamp - stamps[0] for stamp in stamps] == pytest.approx([each - START for each in times], abs=cycle, rel=0)
 
@@ -140,7 +136,7 @@ def test_written_times_are_system_time_whatever_the_cards_clock_does(daemon, fau
     before = time.time_ns()
     sim = ["--profile", "cx7", "--load", "--payload", "64", "--rate", "500", "--fault", fault + "@200f"]
     running, _ = run_to_end(daemon, sim, "--count", "900")
-    stamps = [stamp for stamp, _ in written(running)]
+    stamps = [stamp for stamp, _ in records_in(*running.files())]
     gaps = [later - earlier for earlier, later in zip(stamps, stamps[1:])]
     assert before <= stamps[0] and stamps[-1] <= time.time_ns()
     assert gaps == pytest.approx([2_000_000] * len(gaps), rel=0.25)
