@@ -2,6 +2,9 @@
 
 import os
 import re
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROCESNIFFD, ROOT, needs_root, rocesniff, run
@@ -65,6 +68,11 @@ def test_man_pages_cover_every_subcommand_and_flag(prefix):
         assert flags_in(help_text) <= set(re.findall(r"--[\w-]+", rendered.stdout)), page
 
 
+def test_a_man_page_gives_each_default_after_its_text(prefix):
+    page = run("groff", "-man", "-Tascii", "-P-cbou", prefix / "share/man/man1/rocesniff-gen-packet.1").stdout
+    assert "--encap rocev2|rocev1|ib The framing. Default: rocev2 --src ADDRESS The sender." in " ".join(page.split())
+
+
 @pytest.mark.parametrize("line, offered", [
     ("rocesniff ma", ["mads"]),
     ("rocesniff mads --j", ["--json"]),
@@ -90,7 +98,7 @@ def test_the_slurm_epilog_never_fails_a_node(prefix):
 def test_the_deb_installs_and_purges_and_keeps_captures(tmp_path):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd")
     (package,) = tmp_path.glob("*.deb")
-    assert "libibverbs1" in run("dpkg-deb", "--field", package, "Depends").stdout
+    assert {"libibverbs1", "procps"} <= set(re.split(r"[ ,]", run("dpkg-deb", "--field", package, "Depends").stdout.strip()))
     root = tmp_path / "root"
     (root / "var/lib/dpkg").mkdir(parents=True)
     (root / "var/lib/dpkg/status").touch()
@@ -109,3 +117,18 @@ def test_the_deb_installs_and_purges_and_keeps_captures(tmp_path):
     run(*dpkg, "--purge", "rocesniff")
     assert set(root.rglob("*rocesniff*")) == {capture.parent}
     assert list(capture.parent.iterdir()) == [capture]
+
+
+@needs_root
+def test_run_under_sudo_builds_as_the_user_and_captures_as_root():
+    with tempfile.TemporaryDirectory() as folder:  # Other users cannot enter tmp_path.
+        checkout = Path(folder)
+        for name, script in {"tools/setup": "", "cmake": "echo cmake $(id -un) >&2", "build/bin/rocesniffd": "id -un"}.items():
+            (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+            (checkout / name).write_text(f"#!/bin/sh\n{script}\n")
+            (checkout / name).chmod(0o755)
+        shutil.copy(ROOT / "tools/run", checkout / "tools")
+        shutil.chown(checkout, "nobody")
+        sudo = {"SUDO_USER": "nobody", "SUDO_UID": str(checkout.stat().st_uid), "PATH": f"{checkout}:/usr/sbin:/usr/bin"}
+        result = run(checkout / "tools/run", "--dev", "mlx5_0", env=sudo)
+        assert (result.stderr, result.stdout) == ("cmake nobody\n" * 2, "root\n")

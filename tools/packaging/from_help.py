@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+TERM_WIDTH = 32  # The column that lib/cli/command.cpp sets, less its indent.
 DAEMON_SECTIONS = """.SH CONFIGURATION
 The file that \\fB\\-\\-config\\fR names has a \\fIkey\\fR = \\fIvalue\\fR on each line, where a key is a long flag without
 its dashes, and # starts a comment. Flags win over the file.
@@ -46,7 +47,13 @@ class Entry:
 
     @property
     def value(self) -> str:
-        return "".join(self.term.split()[1:2])
+        return "".join(self.term.split()[1:2]).removesuffix(f"={self.default.partition(' ')[0]}")
+
+    @property
+    def default(self) -> str:
+        # In NAME=VALUE, the = belongs to the value's name.
+        default = self.term.partition("=")[2]
+        return "" if default == "VALUE" else default
 
 
 @dataclass
@@ -70,6 +77,10 @@ class Command:
     def options(self) -> list[Entry]:
         return [entry for entries in self.groups.values() for entry in entries if entry.flags]
 
+    @property
+    def argument_choices(self) -> str:
+        return next((value_choices(entry) for entry in self.groups.get("Positionals", [])), "")
+
     def family(self) -> list["Command"]:
         return [self, *(member for child in self.children for member in child.family())]
 
@@ -81,6 +92,9 @@ def parse_entries(lines: list[str]) -> list[Entry]:
             entries.append(Entry(match[1], match[2] or ""))
         elif entries:
             entries[-1].text = f"{entries[-1].text} {line.strip()}".strip()
+    for entry in entries:
+        if not entry.text:  # A term that just fills its column has only one space after it.
+            entry.term, entry.text = entry.term[:TERM_WIDTH].rstrip(), entry.term[TERM_WIDTH:]
     return entries
 
 
@@ -120,10 +134,13 @@ def man_page(command: Command, version: str, programs: list[Command]) -> str:
     for heading, entries in command.groups.items():
         lines.append(".SH " + ("ARGUMENTS" if heading == "Positionals" else roff(heading.upper())))
         for entry in entries:
-            name, _, value = entry.term.partition(" ")
-            lines += [".TP", rf"\fB{roff(name).replace(',', ', ')}\fR \fI{roff(value)}\fR", roff(entry.text)]
+            name = roff(entry.term.split()[0]).replace(",", ", ")
+            text = f"{entry.text}. Default: {entry.default}" if entry.default else entry.text
+            lines += [".TP", rf"\fB{name}\fR \fI{roff(entry.value)}\fR", roff(text)]
     if command.footer:
-        lines += [".SH NOTES", ".nf", roff("\n\n".join(command.footer)), ".fi"]
+        lines.append(".SH NOTES")
+        for block in command.footer:
+            lines += [".PP", *([".nf", roff(block), ".fi"] if "\n" in block else [roff(block)])]
     if command.section == 8:
         lines.append(DAEMON_SECTIONS)
     lines += [".SH EXIT STATUS", "0 when done, 1 on failure, 2 for wrong usage.", ".SH SEE ALSO"]
@@ -134,7 +151,7 @@ def man_page(command: Command, version: str, programs: list[Command]) -> str:
 
 def value_choices(option: Entry) -> str:
     """What bash can offer as the option's value: "files", "folders", words, or nothing."""
-    value = option.value.partition("=")[0]
+    value = option.value
     if re.fullmatch(r"[a-z0-9_-]+(\|[a-z0-9_-]+)+", value):
         return value.replace("|", " ")
     if value.startswith("DEV"):
@@ -161,6 +178,8 @@ def bash_completion(program: Command) -> str:
         lines.append(f'    "{member.page} "*" -"*) choices="{flags}" ;;')
         if member.children:
             lines.append(f'    "{member.page} "*) choices="{" ".join(child.words[-1] for child in member.children)}" ;;')
+        elif member.argument_choices not in ("", "files"):
+            lines.append(f'    "{member.page} "*) choices="{member.argument_choices}" ;;')
     lines += ["    *) choices=files ;;", "  esac", "  COMPREPLY=()", "  case $choices in"]
     lines += ["    files) compopt -o default 2>/dev/null ;;", "    folders) compopt -o dirnames 2>/dev/null ;;"]
     lines += ['    *) mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$current") ;;', "  esac", "}"]
@@ -171,16 +190,17 @@ def zsh_word(text: str) -> str:
     return re.sub(r"([][:\\])", r"\\\1", text).replace("'", "'\\''")
 
 
+def zsh_action(choices: str) -> str:
+    return {"files": "_files", "folders": "_files -/", "": " "}.get(choices, f"{{compadd {choices}}}")
+
+
 def zsh_function(command: Command) -> str:
-    actions = {"files": "_files", "folders": "_files -/", "": " "}
     specs = []
     for option in command.options:
-        choices = value_choices(option)
-        action = actions.get(choices, f"{{compadd {choices}}}")
-        value = f":{zsh_word(option.value)}:{action}" if option.value else ""
+        value = f":{zsh_word(option.value)}:{zsh_action(value_choices(option))}" if option.value else ""
         specs += [f"'*{flag}[{zsh_word(option.text)}]{value}'" for flag in option.flags]
     if not command.children:
-        specs.append("'*:file:_files'")
+        specs.append(f"'*:argument:{zsh_action(command.argument_choices or 'files')}'")
         return f"_{command.page}_words() {{\n  _arguments " + " \\\n    ".join(specs) + "\n}\n"
     specs += [f"'1:subcommand:({' '.join(child.words[-1] for child in command.children)})'", "'*::word:->rest'"]
     dispatch = f"  [[ $state == rest ]] && _call_function - _{command.page}-$line[1]_words"
