@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <deque>
 
 #include "rocesniff/analysis/tracker.h"
@@ -11,28 +10,15 @@
 namespace rocesniff::report {
 namespace {
 
-using Packets = std::span<const wire::Packet>;
-
 constexpr Nanos kTickInterval = 100 * kMillisecond;
 constexpr std::size_t kMostWarningsKept = 20;
 // A pipe cannot be read again for the plots, so its newest packets are kept for them.
 constexpr std::size_t kMostMarksKept = 1'000'000;
 
 template <typename Visit>
-void for_each_batch(capture::Merge& merge, wire::DecodeOptions options, const Visit& visit) {
-  std::vector<wire::Packet> storage(capture::kBatchFrames);
-  while (const std::optional<capture::FileBatch> batch = merge.next()) {
-    const std::span<wire::Packet> packets = std::span(storage).first(batch->frames.size());
-    options.link = batch->link;
-    wire::decode(batch->frames, options, packets);
-    visit(*batch, packets);
-  }
-}
-
-template <typename Visit>
-void for_each_mark(const capture::FileBatch& batch, Packets packets, const Visit& visit) {
-  for (std::size_t i = 0; i < packets.size(); ++i) {
-    if (const std::optional<PsnMark> mark = PsnMark::of(batch.frames[i], packets[i], batch.first_number + i))
+void for_each_mark(const capture::FileBatch& batch, const Visit& visit) {
+  for (std::size_t i = 0; i < batch.packets.size(); ++i) {
+    if (const std::optional<PsnMark> mark = PsnMark::of(batch.frames[i], batch.packets[i], batch.first_number + i))
       visit(*mark);
   }
 }
@@ -65,13 +51,14 @@ class Analysis {
                  analysis::Tracker::Keep::kEnded) {}
 
   Report run() && {
-    capture::Merge merge(report_.inputs,
-                         {.warn = [this](const std::string& message) { warn(message); }, .listed = options_.listed});
-    for_each_batch(merge, options_.decode, [&](const capture::FileBatch& batch, Packets packets) {
-      if (merge.file_count() > 1) report_.frame_index.add(batch);
-      track(batch, packets);
-      observe(batch, packets);
-    });
+    capture::Merge merge(report_.inputs, {.warn = [this](const std::string& message) { warn(message); },
+                                          .listed = options_.listed,
+                                          .decode = options_.decode});
+    while (const std::optional<capture::FileBatch> batch = merge.next()) {
+      if (merge.file_count() > 1) report_.frame_index.add(*batch);
+      track(*batch);
+      observe(*batch);
+    }
     tracker_.finish();
     report_.totals = tracker_.totals();
     report_.findings = tracker_.findings();
@@ -89,30 +76,30 @@ class Analysis {
     if (report_.warnings.size() < kMostWarningsKept) report_.warnings.push_back(message);
   }
 
-  void track(const capture::FileBatch& batch, Packets packets) {
+  void track(const capture::FileBatch& batch) {
     if (batch.file->thinned != in_thinned_) {
       in_thinned_ = batch.file->thinned;
       report_.thinned = true;
       tracker_.set_thinned(in_thinned_);
       tracker_.blind();
     }
-    tracker_.consume(batch.frames, packets);
+    tracker_.consume(batch.frames, batch.packets);
     if (const Nanos now = batch.frames.back().time; now - last_tick_ >= kTickInterval) {
       tracker_.tick(now);
       last_tick_ = now;
     }
   }
 
-  void observe(const capture::FileBatch& batch, Packets packets) {
-    for (std::size_t i = 0; i < packets.size(); ++i) {
-      if (packets[i].kind != wire::FrameKind::kPacket) continue;
+  void observe(const capture::FileBatch& batch) {
+    for (std::size_t i = 0; i < batch.packets.size(); ++i) {
+      if (batch.packets[i].kind != wire::FrameKind::kPacket) continue;
       rdma_seen_ = true;
-      report_.addresses.learn(batch.frames[i], packets[i]);
+      report_.addresses.learn(batch.frames[i], batch.packets[i]);
     }
     if (!rdma_seen_) survey_.add(batch.frames, batch.link);
-    if (options_.plots) report_.timeline.add(batch.frames, packets);
+    if (options_.plots) report_.timeline.add(batch.frames, batch.packets);
     if (!keep_marks_) return;
-    for_each_mark(batch, packets, [this](const PsnMark& mark) {
+    for_each_mark(batch, [this](const PsnMark& mark) {
       if (marks_.size() == kMostMarksKept) marks_.pop_front();
       marks_.push_back(mark);
     });
@@ -128,11 +115,10 @@ class Analysis {
       if (marks_.size() == kMostMarksKept)
         warn("the PSN plots show only the last million packets, since a pipe cannot be read twice");
     } else {
-      capture::Merge again(report_.inputs, {.warn = [](const std::string&) {}, .listed = true});
       const wire::DecodeOptions quick{.udp_port = options_.decode.udp_port, .check_icrc = false};
-      for_each_batch(again, quick, [&plotter](const capture::FileBatch& batch, Packets packets) {
-        for_each_mark(batch, packets, [&plotter](const PsnMark& mark) { plotter.add(mark); });
-      });
+      capture::Merge again(report_.inputs, {.warn = [](const std::string&) {}, .listed = true, .decode = quick});
+      while (const std::optional<capture::FileBatch> batch = again.next())
+        for_each_mark(*batch, [&plotter](const PsnMark& mark) { plotter.add(mark); });
     }
     report_.psn_plots = plotter.plots();
   }

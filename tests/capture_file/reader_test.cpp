@@ -153,6 +153,32 @@ TEST_F(ReaderTest, ReadingAheadChangesNothingEvenWhenARecordIsHuge) {
   EXPECT_TRUE(read(write(pcap_of(frames))) == frames);
 }
 
+TEST_F(ReaderTest, DamageDeepInAFileAlsoComesAfterEveryFrameBeforeIt) {
+  const std::vector<SeenFrame> frames(3000, {1, std::string(1000, 'a')});
+  EXPECT_TRUE(read(write(pcap_of(frames) + std::string(3 << 20, '\xff'))) == frames);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("cannot read beyond frame 3000")));
+  EXPECT_TRUE(damaged_);
+}
+
+TEST_F(ReaderTest, PacketsStayWithTheirFramesThroughReadingAheadAndMerging) {
+  // Ethernet, IPv4, UDP to 4791, and a BTH up to its PSN.
+  const std::string headers = std::string(12, 'm') + number(0x08004500, 4, true) + number(1044, 2, true) +
+                              number(0x4011, 6, true) + number(0, 2) + "srceDest" + number(0xc00012b7, 4, true) +
+                              number(1024, 2, true) + number(0, 2) + number(0x0400ffff'00000011, 8, true);
+  std::vector<SeenFrame> files[2];
+  constexpr std::uint32_t kFrames = 9000;
+  for (std::uint32_t psn = 0; psn < kFrames; ++psn)
+    files[psn / 37 % 2].push_back({psn + 1, headers + number(psn, 4, true) + std::string(1004, '.')});
+  Merge merge({write(pcap_of(files[0]), "a.pcap"), write(pcap_of(files[1]), "b.pcap")},
+              {.decode = wire::DecodeOptions()});
+  std::uint32_t psn = 0;
+  while (const std::optional<FileBatch> batch = merge.next()) {
+    ASSERT_EQ(batch->packets.size(), batch->frames.size());
+    for (const wire::Packet& packet : batch->packets) ASSERT_EQ(packet.psn, psn++);
+  }
+  EXPECT_EQ(psn, kFrames);
+}
+
 RC_GTEST_FIXTURE_PROP(ReaderTest, KeptBatchesStayValidWithAnyBufferSize, (const std::vector<std::string>& contents)) {
   std::vector<SeenFrame> expected;
   expected.reserve(contents.size());

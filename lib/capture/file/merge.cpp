@@ -82,8 +82,8 @@ void Merge::add(const std::string& path, bool listed) {
   auto input = std::make_unique<Input>(Input{.path = path});
   try {
     if (is_pipe(path)) {
-      has_pipe_ = true;
-      input->reader = std::make_unique<Reader>(path, ReaderOptions{.stream = {.cancel_fd = options_.cancel_fd}});
+      input->reader = std::make_unique<Reader>(
+          path, ReaderOptions{.decode = options_.decode, .stream = {.cancel_fd = options_.cancel_fd}});
     } else {
       input->time = open_by_any_name(path, {.buffer_size = kProbeBuffer})->peek_time().value_or(0);
     }
@@ -142,8 +142,10 @@ bool Merge::refill(Input& input) {
   input.rest = {};
   try {
     if (!input.reader) {
-      const ReaderOptions frugal{.buffer_size = kSmallBuffer, .stream = {.hold_descriptor = false}};
-      const ReaderOptions ample{.read_ahead = options_.read_ahead && open_.size() < kMostReadAhead};
+      const ReaderOptions frugal{
+          .buffer_size = kSmallBuffer, .decode = options_.decode, .stream = {.hold_descriptor = false}};
+      const ReaderOptions ample{.read_ahead = options_.read_ahead && open_.size() < kMostReadAhead,
+                                .decode = options_.decode};
       input.reader = open_by_any_name(input.path, open_.size() < kComfortablyOpen ? ample : frugal);
     }
     if (input.info.name.empty()) input.info = input.reader->info();
@@ -186,10 +188,14 @@ std::optional<FileBatch> Merge::next() {
     if (Input::later(current_, rival)) break;
   }
 
-  FileBatch batch{rest.frames.first(count), rest.link,       frames_given_ + 1,
-                  rest.first_in_file,       &current_->info, rest.bytes};
+  FileBatch batch = rest;
+  batch.frames = rest.frames.first(count);
+  batch.packets = rest.packets.first(std::min(count, rest.packets.size()));
+  batch.first_number = frames_given_ + 1;
+  batch.file = &current_->info;
   frames_given_ += count;
   rest.frames = rest.frames.subspan(count);
+  rest.packets = rest.packets.subspan(batch.packets.size());
   rest.first_in_file += count;
   return batch;
 }

@@ -19,8 +19,9 @@ struct MergeOptions {
   std::function<void(const std::string&)> warn;
   // The paths were found by listing a folder, so one that is gone or is no capture is passed over.
   bool listed = false;
-  bool read_ahead = true;  // On a second thread.
-  int cancel_fd = -1;      // When it becomes readable, a wait for a pipe ends with ReadCancelled.
+  std::optional<wire::DecodeOptions> decode;  // Gives each batch its packets. Its link does not matter.
+  bool read_ahead = true;                     // On a second thread.
+  int cancel_fd = -1;                         // When it becomes readable, a wait for a pipe ends with ReadCancelled.
 };
 
 // Files, folders and pipes as one stream, merged by time; each file keeps its own order. A file is open only from its
@@ -40,7 +41,6 @@ class Merge {
   Nanos start_time();
 
   std::size_t file_count() const { return inputs_.size(); }
-  bool has_pipe() const { return has_pipe_; }
   // A file could not be read to its end: it was warned of, and results lack its later frames. Exit with status 1.
   bool damaged() const { return damaged_; }
 
@@ -60,7 +60,6 @@ class Merge {
   Input* current_ = nullptr;                    // Gave the last batch, and is out of the heap.
   std::uint64_t frames_given_ = 0;
   Nanos start_time_ = 0;
-  bool has_pipe_ = false;
   bool started_ = false;
   bool damaged_ = false;
 };

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 #include <utility>
 
@@ -42,82 +41,86 @@ Reader::Reader(const std::string& path, const ReaderOptions& options)
     : info_(describe_file(path)),
       buffer_size_(options.buffer_size),
       may_read_ahead_(options.read_ahead),
+      decode_(options.decode),
       stream_(naming(info_, 0, [&] { return open_stream(path, options.stream); })) {}
 
 Reader::~Reader() = default;
 
 std::optional<FileBatch> Reader::next() {
   if (!peek_time()) return std::nullopt;
-  const std::size_t count = std::exchange(run_.count, 0);
+  const DecodedRun& run = *std::exchange(run_, nullptr);
   const std::uint64_t first = frames_given_ + 1;
-  frames_given_ += count;
-  return FileBatch{{run_.frames.data(), count}, run_.link, first, first, &info_, buffer_};
+  frames_given_ += run.count;
+  return FileBatch{.frames = {run.frames.data(), run.count},
+                   .packets = {run.packets.data(), decode_ ? run.count : 0},
+                   .link = run.link,
+                   .first_number = first,
+                   .first_in_file = first,
+                   .file = &info_,
+                   .bytes = read_ahead_ ? read_ahead_->buffer() : buffer_};
 }
 
 std::optional<Nanos> Reader::peek_time() {
   const auto fill_run = [this] {
-    while (stream_ && run_.count == 0) {
-      if (!parse_more() && !read_more()) finish();
+    while (stream_ && run_ == nullptr) {
+      if (read_ahead_) {
+        take_run_from_ahead();
+      } else if (!parse_more() && !start_reading_ahead() && !read_more()) {
+        finish();
+      }
     }
-    return run_.count > 0;
+    return run_ != nullptr;
   };
-  return naming(info_, frames_given_, fill_run) ? std::optional(run_.frames[0].time) : std::nullopt;
+  return naming(info_, frames_given_, fill_run) ? std::optional(run_->frames[0].time) : std::nullopt;
 }
 
 std::vector<std::string> Reader::take_warnings() { return std::exchange(warnings_, {}); }
 
+std::span<const std::uint8_t> Reader::unparsed() const {
+  return {buffer_ ? buffer_->data() + parsed_ : nullptr, filled_ - parsed_};
+}
+
 bool Reader::parse_more() {
   if (!format_ && filled_ < Format::kProbeSize) return false;
-  const std::span<const std::uint8_t> unparsed(buffer_->data() + parsed_, filled_ - parsed_);
-  if (!format_) format_ = Format::detect(unparsed);
-  const std::size_t size = format_->parse(unparsed, run_);
+  if (!format_) format_ = Format::detect(unparsed());
+  own_run_.count = 0;
+  const std::size_t size = format_->parse(unparsed(), own_run_);
   parsed_ += size;
+  own_run_.decode(decode_);
+  if (own_run_.count > 0) run_ = &own_run_;
   return size > 0;
 }
 
 bool Reader::read_more() {
-  if (!buffer_ || filled_ == buffer_->size()) {
-    if (buffer_ && may_read_ahead_ && take_chunk()) return true;
-    buffer_size_ = std::max(buffer_size_, 2 * (filled_ - parsed_));
-    carry_over(free_buffer(buffer_size_), 0);
-  }
+  if (!buffer_ || filled_ == buffer_->size()) carry_over(unparsed());
   const std::size_t size = stream_->read({buffer_->data() + filled_, buffer_->size() - filled_});
   filled_ += size;
   return size > 0;
 }
 
-bool Reader::take_chunk() {
-  const std::size_t unfinished = filled_ - parsed_;
-  if (PlainFile* file = stream_->plain_file(); file != nullptr && unfinished <= ReadAhead::kHeadroom) {
-    if (!read_ahead_) read_ahead_ = std::make_unique<ReadAhead>(*file);
-    while (read_ahead_->wants_buffer()) read_ahead_->give(free_buffer(ReadAhead::kBufferSize));
-    if (std::shared_ptr<Mapping> chunk = read_ahead_->take()) {
-      carry_over(std::move(chunk), ReadAhead::kHeadroom - unfinished);
-      filled_ += ReadAhead::kChunkSize;
-      return true;
-    }
-  }
+// A file that does not fill one buffer is not worth a thread.
+bool Reader::start_reading_ahead() {
+  if (!format_ || filled_ < buffer_->size() || !std::exchange(may_read_ahead_, false)) return false;
+  PlainFile* file = stream_->plain_file();
+  if (file != nullptr) read_ahead_ = std::make_unique<ReadAhead>(*file, *format_, unparsed(), decode_);
+  return file != nullptr;
+}
+
+void Reader::take_run_from_ahead() {
+  run_ = read_ahead_->next();
+  if (run_ != nullptr) return;
+  carry_over(read_ahead_->unparsed());
   read_ahead_.reset();
-  may_read_ahead_ = false;
-  return false;
 }
 
-// One that neither we nor any batch refers to.
-std::shared_ptr<Mapping> Reader::free_buffer(std::size_t size) {
-  std::erase_if(buffers_, [size](const std::shared_ptr<Mapping>& buffer) { return buffer->size() != size; });
-  for (const std::shared_ptr<Mapping>& buffer : buffers_) {
-    if (buffer.use_count() == 1) return buffer;
-  }
-  return buffers_.emplace_back(std::make_shared<Mapping>(size, Mapping::Pages::kOrdinary));
-}
-
-// Goes on in `buffer`, with the unfinished record at `offset`.
-void Reader::carry_over(std::shared_ptr<Mapping> buffer, std::size_t offset) {
-  const std::size_t unfinished = filled_ - parsed_;
-  if (unfinished > 0) std::memcpy(buffer->data() + offset, buffer_->data() + parsed_, unfinished);
+// Goes on in another buffer, which starts with `bytes`.
+void Reader::carry_over(std::span<const std::uint8_t> bytes) {
+  buffer_size_ = std::max(buffer_size_, 2 * bytes.size());
+  std::shared_ptr<Mapping> buffer = buffers_.take(buffer_size_);
+  std::copy(bytes.begin(), bytes.end(), buffer->data());
   buffer_ = std::move(buffer);
-  parsed_ = offset;
-  filled_ = offset + unfinished;
+  parsed_ = 0;
+  filled_ = bytes.size();
 }
 
 void Reader::finish() {

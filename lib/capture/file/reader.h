@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "rocesniff/base/mapping.h"
+#include "rocesniff/capture/file/buffer_pool.h"
 #include "rocesniff/capture/file/byte_stream.h"
-#include "rocesniff/capture/file/format.h"
+#include "rocesniff/capture/file/decoded_run.h"
 #include "rocesniff/wire/frame.h"
 
 namespace rocesniff::capture {
@@ -27,7 +27,8 @@ struct FileInfo {
 // From 1 to kBatchFrames consecutive frames of one file, all on one link. Their times are system times. A frame on a
 // link that we cannot read is there too, with no captured bytes, so that numbers agree with Wireshark's.
 struct FileBatch {
-  std::span<const wire::Frame> frames;  // Valid until the next batch is asked for.
+  std::span<const wire::Frame> frames;    // Valid until the next batch is asked for.
+  std::span<const wire::Packet> packets;  // Theirs, if decoding was asked for.
   wire::Link link = wire::Link::kEthernet;
   std::uint64_t first_number = 1;   // Of frames[0], from 1, among all the frames that are being read.
   std::uint64_t first_in_file = 1;  // The same within its own file.
@@ -37,8 +38,9 @@ struct FileBatch {
 };
 
 struct ReaderOptions {
-  std::size_t buffer_size = 256 << 10;  // Small enough to stay in the cache between the read and the decoder.
-  bool read_ahead = false;              // On a second thread.
+  std::size_t buffer_size = 256 << 10;        // Small enough to stay in the cache between the read and the decoder.
+  bool read_ahead = false;                    // On a second thread.
+  std::optional<wire::DecodeOptions> decode;  // Its link does not matter.
   StreamOptions stream;
 };
 
@@ -63,22 +65,25 @@ class Reader {
  private:
   bool parse_more();
   bool read_more();
-  bool take_chunk();
-  std::shared_ptr<Mapping> free_buffer(std::size_t size);
-  void carry_over(std::shared_ptr<Mapping> buffer, std::size_t offset);
+  bool start_reading_ahead();
+  void take_run_from_ahead();
+  std::span<const std::uint8_t> unparsed() const;
+  void carry_over(std::span<const std::uint8_t> bytes);
   void finish();
 
   FileInfo info_;
   std::size_t buffer_size_;
   bool may_read_ahead_;
+  std::optional<wire::DecodeOptions> decode_;
   std::unique_ptr<ByteStream> stream_;  // Null once it has ended.
   std::unique_ptr<Format> format_;      // Null until the first bytes are in.
   std::unique_ptr<ReadAhead> read_ahead_;
-  std::vector<std::shared_ptr<Mapping>> buffers_;
+  BufferPool buffers_;
   std::shared_ptr<Mapping> buffer_;
   std::size_t parsed_ = 0;  // Offsets into buffer_.
   std::size_t filled_ = 0;
-  FrameRun run_;  // Parsed, and not given yet.
+  DecodedRun own_run_;
+  const DecodedRun* run_ = nullptr;  // Parsed, and not given yet.
   std::uint64_t frames_given_ = 0;
   std::vector<std::string> warnings_;
 };

@@ -17,22 +17,19 @@ const std::string& rereadable(const std::string& path) {
   return path;
 }
 
-capture::MergeOptions merge_options_for(Stream::Reading reading) {
-  if (reading == Stream::Reading::kFirst) return {};
-  return {.warn = [](const std::string&) {}};
+capture::MergeOptions merge_options_for(Stream::Reading reading, const wire::DecodeOptions& decode) {
+  if (reading == Stream::Reading::kFirst) return {.decode = decode};
+  return {.warn = [](const std::string&) {}, .decode = decode};
 }
 
 }  // namespace
 
 Stream::Stream(const std::string& path, std::uint16_t udp_port, bool check_icrc, Reading reading)
-    : merge_({rereadable(path)}, merge_options_for(reading)),
-      options_{.udp_port = udp_port, .check_icrc = check_icrc} {}
+    : merge_({rereadable(path)}, merge_options_for(reading, {.udp_port = udp_port, .check_icrc = check_icrc})) {}
 
 bool Stream::next_batch() {
   batch_ = merge_.next();
   if (!batch_) return false;
-  options_.link = batch_->link;
-  wire::decode(batch_->frames, options_, packets_);
   const auto [known, is_new] = file_indexes_.try_emplace(batch_->file, static_cast<std::uint32_t>(files_.size()));
   if (is_new) files_.push_back(batch_->file->name);
   file_ = known->second;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,7 +7,6 @@
 #include <vector>
 
 #include "rocesniff/capture/file/merge.h"
-#include "rocesniff/capture/source.h"
 #include "rocesniff/report/compare/comparison.h"
 #include "rocesniff/wire/decode.h"
 
@@ -44,12 +42,12 @@ class Stream {
 
   bool next_batch();
   const capture::FileBatch& batch() const { return *batch_; }
-  std::span<const wire::Packet> packets() const { return std::span(packets_).first(batch_->frames.size()); }
+  std::span<const wire::Packet> packets() const { return batch_->packets; }
 
   // Moves to the first or next RDMA packet.
   bool next();
   const wire::Frame& frame() const { return batch_->frames[place_]; }
-  const wire::Packet& packet() const { return packets_[place_]; }
+  const wire::Packet& packet() const { return batch_->packets[place_]; }
   std::uint64_t position() const { return batch_->first_number + place_; }  // Rises from file to file.
   Sighting sighting() const;
 
@@ -58,9 +56,7 @@ class Stream {
 
  private:
   capture::Merge merge_;
-  wire::DecodeOptions options_;
   std::optional<capture::FileBatch> batch_;
-  std::array<wire::Packet, capture::kBatchFrames> packets_{};
   std::size_t place_ = 0;
   std::vector<std::string> files_;
   std::unordered_map<const capture::FileInfo*, std::uint32_t> file_indexes_;

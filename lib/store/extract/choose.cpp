@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "rocesniff/base/units.h"
-#include "rocesniff/store/extract/batch_decoder.h"
 #include "rocesniff/store/extract/pairing.h"
 #include "rocesniff/wire/address_book.h"
 
@@ -14,9 +13,8 @@ namespace {
 
 class Chooser {
  public:
-  Chooser(capture::Merge& merge, wire::DecodeOptions options, const Choice& choice,
-          std::function<bool(const ChosenBatch&)> visit)
-      : decoder_(merge, std::move(options)), choice_(choice), visit_(std::move(visit)) {}
+  Chooser(capture::Merge& merge, const Choice& choice, std::function<bool(const ChosenBatch&)> visit)
+      : merge_(merge), choice_(choice), visit_(std::move(visit)) {}
 
   void run() {
     if (choice_.selector.qps.empty()) {
@@ -58,11 +56,18 @@ class Chooser {
   }
 
   bool read_batch() {
+    std::optional<capture::FileBatch> next = stopped_ ? std::nullopt : merge_.next();
+    if (!next) return false;
+    choice_.filter.check(next->link);
     if (spare_.empty()) spare_.emplace_back();
-    if (stopped_ || !decoder_.exchange(spare_.back())) return false;
-    held_.push_back(std::move(spare_.back()));
+    ChosenBatch& batch = held_.emplace_back(std::move(spare_.back()));
     spare_.pop_back();
-    choice_.filter.check(held_.back().link);
+    batch.frames.assign(next->frames.begin(), next->frames.end());
+    batch.packets.assign(next->packets.begin(), next->packets.end());
+    batch.link = next->link;
+    batch.first_in_file = next->first_in_file;
+    batch.file = next->file;
+    batch.bytes = std::move(next->bytes);
     return true;
   }
 
@@ -79,6 +84,7 @@ class Chooser {
     }
     stopped_ = stopped_ || !visit_(batch);
     chosen_until_ = batch.frames.back().time;
+    batch.bytes.reset();
     spare_.push_back(std::move(batch));
     held_.pop_front();
   }
@@ -110,22 +116,21 @@ class Chooser {
     return std::count(selector.qps.begin(), selector.qps.end(), packet.dest_qp) > 0;
   }
 
-  BatchDecoder decoder_;
+  capture::Merge& merge_;
   const Choice& choice_;
   std::function<bool(const ChosenBatch&)> visit_;
   std::optional<Pairing> pairing_;
   wire::AddressBook addresses_;
   std::deque<ChosenBatch> held_;
-  std::vector<ChosenBatch> spare_;  // On their way back to the decoder, whose thread lets go of their bytes.
+  std::vector<ChosenBatch> spare_;  // Kept for their storage.
   Nanos chosen_until_ = std::numeric_limits<Nanos>::min();
   bool stopped_ = false;
 };
 
 }  // namespace
 
-void choose_packets(capture::Merge& merge, const wire::DecodeOptions& options, const Choice& choice,
-                    const std::function<bool(const ChosenBatch&)>& visit) {
-  Chooser(merge, options, choice, visit).run();
+void choose_packets(capture::Merge& merge, const Choice& choice, const std::function<bool(const ChosenBatch&)>& visit) {
+  Chooser(merge, choice, visit).run();
 }
 
 }  // namespace rocesniff::store

@@ -36,9 +36,8 @@ struct ChosenBatch {
   }
 };
 
-// Reads and decodes everything once, and visits each batch in order until `visit` returns false. Logs a warning if a
+// Reads all of a merge that decodes, and visits each batch in order until `visit` returns false. Logs a warning if a
 // reverse direction is missing.
-void choose_packets(capture::Merge& merge, const wire::DecodeOptions& options, const Choice& choice,
-                    const std::function<bool(const ChosenBatch&)>& visit);
+void choose_packets(capture::Merge& merge, const Choice& choice, const std::function<bool(const ChosenBatch&)>& visit);
 
 }  // namespace rocesniff::store

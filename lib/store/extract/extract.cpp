@@ -74,13 +74,13 @@ ExtractResult extract(ExtractRequest request) {
   std::vector<std::string> paths;
   paths.reserve(request.files.size());
   for (const CatalogueEntry& file : request.files) paths.push_back(file.path);
-  capture::Merge merge(paths, {.listed = true});
+  const wire::DecodeOptions options{.udp_port = request.udp_port, .check_icrc = selector.bad_icrc};
+  capture::Merge merge(paths, {.listed = true, .decode = options});
   result.files_read = merge.file_count();
 
   Copies copies = copies_among(request.files);
   LateOutput output(request.output);
-  const wire::DecodeOptions options{.udp_port = request.udp_port, .check_icrc = selector.bad_icrc};
-  choose_packets(merge, options, request.choice, [&](const ChosenBatch& batch) {
+  choose_packets(merge, request.choice, [&](const ChosenBatch& batch) {
     for (const std::uint32_t i : batch.chosen) {
       const wire::Frame& frame = batch.frames[i];
       if (finding && !finding->covers(frame, batch.packets[i])) continue;

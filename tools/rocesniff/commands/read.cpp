@@ -64,7 +64,7 @@ class ReadRun {
  public:
   explicit ReadRun(const ReadOptions& options)
       : options_(options),
-        merge_(options.inputs.paths),
+        merge_(options.inputs.paths, {.decode = options.inputs.decode_options()}),
         decode_options_(options.inputs.decode_options()),
         printer_(options.style(), names_) {}
 
@@ -89,7 +89,7 @@ class ReadRun {
     Selection selection = options_.selection;
     selection.resolve_times(std::min(merge_.start_time(), std::numeric_limits<Nanos>::max() / 2) + 12 * kHour);
     const store::Choice choice{selection.packets, selection.filter, /*handshake=*/true, /*prompt=*/true};
-    store::choose_packets(merge_, decode_options_, choice, [this](const store::ChosenBatch& batch) {
+    store::choose_packets(merge_, choice, [this](const store::ChosenBatch& batch) {
       print_batch(batch);
       if (batch.file->pipe || printer_.text().size() >= kFlushAfter) flush();
       return selected_ < options_.count && !reader_gone_;
