@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "config_file.h"
+#include "heap.h"
 #include "progress.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/log.h"
@@ -87,6 +88,7 @@ int run(const Invocation& invocation) {
   check_summary_path(settings.summary_file);
   pipeline::run_modestly(settings.nice, settings.cpus);
 
+  HeapTrimmer heap;
   Signals signals;
   // The folder and the addresses come before the card, so that a second daemon is refused before it can do harm.
   const std::unique_ptr<pipeline::Pipeline> pipeline = pipeline::Pipeline::make(settings.pipeline);
@@ -100,6 +102,7 @@ int run(const Invocation& invocation) {
   for (auto status = pipeline->status(); !signals.stop_asked(); status = pipeline->step(signals.fd())) {
     if (signals.take_hangup()) reload(invocation, assignments, *pipeline, server);
     progress.update(*status);
+    heap.tick(steady_now());
     const bool input_ended = !status->ports.empty() && status->all_ended();
     if (input_ended && (!settings.stay || !pipeline->read_failure().empty())) break;
     if (pipeline->reached_packet_limit() || status->disk.writer.failed) break;
