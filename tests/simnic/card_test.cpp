@@ -32,6 +32,16 @@ TEST(Refuses, WrongStatesMasksAndSizes) {
   EXPECT_EQ(ibv_query_port(rig.context, 2, &port), EINVAL);
 }
 
+TEST(Refuses, APostWhileCompletedRequestsStillFillTheQueue) {
+  Rig rig("idle");
+  rig.ready(Rig::kDepth).attach();
+  control("idle/long-frame=100");
+  EXPECT_EQ(rig.post(16, {rig.buffer(16)}), ENOMEM);
+  ASSERT_EQ(rig.poll().size(), 1U);
+  EXPECT_EQ(rig.post(16, {rig.buffer(16)}), 0);
+  EXPECT_EQ(rig.post(0, {rig.buffer(0)}), ENOMEM);
+}
+
 TEST(Refuses, TeardownInTheWrongOrder) {
   Rig rig;
   rig.ready(1).attach();
@@ -79,6 +89,7 @@ TEST(Receives, WholeSlicedAndScatteredFramesAndNothingMore) {
   EXPECT_EQ(done[1].byte_len, kLoadFrame);
   EXPECT_EQ(std::count(rig.slot(1) + 192, rig.slot(2), Rig::kUntouched), Rig::kSlot - 192);
   EXPECT_EQ(done[3].status, IBV_WC_LOC_LEN_ERR);
+  EXPECT_GT(done[3].byte_len, Rig::kSlot) << "a failed completion has no length to rely on";
   ibv_destroy_flow(std::exchange(rig.flow, nullptr));
   ibv_dereg_mr(nowhere);
 }
@@ -93,6 +104,21 @@ TEST(Receives, AWrongKeyFlushesTheQueue) {
   EXPECT_EQ(done[0].status, IBV_WC_LOC_PROT_ERR);
   EXPECT_EQ(done[1].status, IBV_WC_WR_FLUSH_ERR);
   EXPECT_EQ(rig.slot(0)[0], Rig::kUntouched);
+}
+
+TEST(Receives, TwoQpsOnOneCqEachGetTheirBuffersBack) {
+  Rig rig("idle");
+  rig.ready(1).attach();
+  ibv_qp* const first = rig.qp;
+  ibv_flow* const first_rule = rig.flow;
+  rig.ready().post(1, {rig.buffer(1)});
+  rig.attach();
+  control("idle/long-frame=100");
+  ASSERT_EQ(rig.poll().size(), 2U);
+  EXPECT_EQ(rig.post(0, {rig.buffer(0)}), 0);
+  EXPECT_EQ(rig.post(1, {rig.buffer(1)}), 0);
+  ibv_destroy_flow(first_rule);
+  ibv_destroy_qp(first);
 }
 
 TEST(Receives, ASmallCqOverruns) {
@@ -141,6 +167,21 @@ TEST(Wakes, OnceAndOnlyForANewCompletion) {
   EXPECT_EQ(rig.poll().size(), 3U);
 }
 
+TEST(Wakes, NotWhenArmedBeforeTheLastEventWasTaken) {
+  Rig rig("idle");
+  rig.ready(4).attach();
+  ibv_req_notify_cq(rig.plain_cq(), 0);
+  control("idle/long-frame=100");
+  ibv_req_notify_cq(rig.plain_cq(), 0);
+  EXPECT_TRUE(rig.take_wakeup());
+  control("idle/long-frame=100");
+  EXPECT_FALSE(rig.take_wakeup());
+  ibv_req_notify_cq(rig.plain_cq(), 0);
+  control("idle/long-frame=100");
+  EXPECT_TRUE(rig.take_wakeup());
+  ibv_ack_cq_events(rig.plain_cq(), 2);
+}
+
 TEST(Clock, StampsConvertToTheCardsOwnTime) {
   Rig rig("cx7");
   control("cx7/clock-wrap=0");
@@ -158,7 +199,8 @@ TEST(Clock, StampsConvertToTheCardsOwnTime) {
 }
 
 TEST(Faults, AnUnpluggedCardGivesItsEventThenErrors) {
-  const Rig rig("idle");
+  Rig rig("idle");
+  rig.ready();
   const int old_index = ibv_get_device_index(rig.context->device);
   control("idle/unplug");
   pollfd events{rig.context->async_fd, POLLIN, 0};
@@ -170,6 +212,7 @@ TEST(Faults, AnUnpluggedCardGivesItsEventThenErrors) {
   EXPECT_EQ(ibv_dereg_mr(rig.mr), EIO);
   EXPECT_NE(::access(rig.context->device->ibdev_path, F_OK), 0);
   ::setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
+  EXPECT_EQ(ibv_dereg_mr(rig.mr), EIO) << "that counts only before the first verbs call";
   control("idle/plug");
   EXPECT_NE(ibv_get_device_index(Rig("idle").context->device), old_index);
 }
@@ -188,6 +231,16 @@ TEST(MisuseDeathTest, OfBuffersAndRules) {
   EXPECT_DEATH(rig.post(1, {rig.buffer(0)}), "posted twice");
   EXPECT_DEATH(rig.post(1, {rig.buffer(Rig::kDepth, Rig::kSlot + 1)}), "outside its memory region");
   EXPECT_DEATH(ibv_close_device(rig.context), "objects left");
+}
+
+TEST(MisuseDeathTest, OfABufferWhoseCompletionWasNotPolled) {
+  Rig rig;
+  rig.ready(2).attach();
+  ibv_wc first{};
+  ASSERT_EQ(ibv_poll_cq(rig.plain_cq(), 1, &first), 1);
+  ASSERT_NE(rig.slot(1)[0], Rig::kUntouched);
+  EXPECT_EQ(rig.post(0, {rig.buffer(0)}), 0);
+  EXPECT_DEATH(rig.post(1, {rig.buffer(1)}), "posted twice");
 }
 
 TEST(MisuseDeathTest, OfPolling) {

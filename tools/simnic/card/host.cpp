@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <linux/capability.h>
-#include <poll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -99,12 +98,8 @@ void Host::serve() {
     wakeup_.arm();
     if (end_is_pending_ && busy_devices_ == 0) signal_end();
     const Nanos next_fault = timed_faults_.empty() ? traffic::kNever : start_ + *timed_faults_.back().at_time;
-    const Nanos wait = std::max<Nanos>(std::min(next_refresh, next_fault) - steady_now(), 0);
-    const timespec timeout{wait / kSecond, wait % kSecond};
-    pollfd ready[] = {{listener_.get(), POLLIN, 0}, {wakeup_.fd(), POLLIN, 0}};
-    ::ppoll(ready, std::size(ready), &timeout, nullptr);
-    if (ready[1].revents != 0) wakeup_.disarm();
-    if (ready[0].revents != 0) answer(Fd(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+    wakeup_.wait(std::min(next_refresh, next_fault) - steady_now(), listener_.get());
+    if (const Fd client{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) answer(client);
     inject_due_faults();
     if (steady_now() < next_refresh) continue;
     refresh();
@@ -122,7 +117,6 @@ void Host::refresh() {
 }
 
 void Host::answer(const Fd& client) {
-  if (!client) return;
   std::string reply;
   try {
     const std::string request = read_request(client);

@@ -86,6 +86,11 @@ struct Channel : ibv_comp_channel {
 };
 
 struct Completion {
+  // Its length and stamp are not valid, so they are made to look it.
+  static Completion failed(std::uint64_t wr_id, std::uint32_t qp_number, ibv_wc_status status) {
+    return {wr_id, 0xdeadbeef'deadbeef, 0xdeadbeef, qp_number, status};
+  }
+
   std::uint64_t wr_id;
   std::uint64_t stamp;
   std::uint32_t length;
@@ -108,6 +113,8 @@ struct Cq : ibv_cq_ex {
   Nanos next_event_time() const;
   void fire();
   void overrun();
+  // Frees the entries before `end`, and the receive requests that they complete.
+  void hand_back(std::uint64_t end);
   void forget_completions(std::uint32_t qp_number);
 
   // Only the thread inside a poll uses these three.
@@ -123,6 +130,7 @@ struct Cq : ibv_cq_ex {
   std::uint64_t head = 0;  // Entries before it were handed back by the end of a poll.
   std::uint64_t tail = 0;
   std::vector<Port*> ports;  // Whose sniffers have fed it.
+  std::vector<Qp*> receivers;
   int users = 0;
   bool single_threaded = false;
   bool stamped = false;
@@ -169,7 +177,9 @@ struct Qp : ibv_qp {
   bool receiving() const { return (state == IBV_QPS_RTR || state == IBV_QPS_RTS) && !completions().dead; }
   // Returns 0, or the errno with `requests` at the one that was refused.
   int post(ibv_recv_wr*& requests);
-  const Receive& take();
+  const Receive& take() { return at(head++); }
+  // A request keeps its place in the queue, and its buffer, until its completion has been polled.
+  void retire(std::uint64_t count);
   // Puts one frame into the oldest buffer.
   ibv_wc_status receive(const std::uint8_t* frame, std::uint32_t length, std::uint64_t stamp, bool slicing_fails);
   // Enters the error state, which flushes every buffer.
@@ -183,7 +193,8 @@ struct Qp : ibv_qp {
   std::vector<Receive> ring;
   std::vector<std::vector<Piece>> scatter;  // Beside `ring`, once a request needs it.
   std::uint64_t index_mask = 0;
-  std::uint64_t head = 0;
+  std::uint64_t retired = 0;
+  std::uint64_t head = 0;  // The requests from `retired` up to it have completed.
   std::uint64_t tail = 0;
   Port* port = nullptr;
   int flows = 0;
@@ -196,12 +207,6 @@ struct Qp : ibv_qp {
  private:
   void describe_pieces(const ibv_recv_wr& request, Receive& receive);
 };
-
-inline const Receive& Qp::take() {
-  const Receive& receive = at(head++);
-  if (receive.posted_word != nullptr) *receive.posted_word &= ~(std::uint64_t{1} << receive.posted_bit);
-  return receive;
-}
 
 struct Flow : ibv_flow {
   Qp* qp = nullptr;

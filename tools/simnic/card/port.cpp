@@ -162,7 +162,7 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
     const Receive& buffer = qp.take();
     Completion& completion = cq.at(cq.tail + i);
     if (!buffer.fits(slot.length)) [[unlikely]] {
-      completion = {buffer.wr_id, 0, 0, qp_number, IBV_WC_LOC_LEN_ERR};
+      completion = Completion::failed(buffer.wr_id, qp_number, IBV_WC_LOC_LEN_ERR);
       ++oversized;
       continue;
     }

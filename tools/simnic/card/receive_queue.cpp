@@ -87,7 +87,7 @@ int Qp::post(ibv_recv_wr*& requests) {
   // Copies, since the compiler must assume that each store below changes the members.
   Receive* const slots = ring.data();
   const std::uint64_t mask = index_mask;
-  const std::uint64_t end = head + capacity.max_recv_wr;
+  const std::uint64_t end = retired + capacity.max_recv_wr;
   const std::uint32_t most_entries = capacity.max_recv_sge;
   std::uint64_t next = tail;
   ibv_recv_wr* request = requests;
@@ -131,10 +131,21 @@ ibv_wc_status Qp::receive(const std::uint8_t* frame, std::uint32_t length, std::
   } else {
     std::copy_n(frame, std::min(length, buffer.room), buffer.data);
   }
-  const bool good = status == IBV_WC_SUCCESS;
-  completions().push({buffer.wr_id, good ? stamp : 0, good ? length : 0, qp_num, status});
+  completions().push(status == IBV_WC_SUCCESS ? Completion{buffer.wr_id, stamp, length, qp_num, status}
+                                              : Completion::failed(buffer.wr_id, qp_num, status));
   if (status == IBV_WC_LOC_PROT_ERR) fail();
   return status;
+}
+
+void Qp::retire(std::uint64_t count) {
+  // Copies, as in post().
+  const Receive* const slots = ring.data();
+  const std::uint64_t mask = index_mask;
+  const std::uint64_t end = std::min(retired + count, head);
+  for (std::uint64_t index = std::exchange(retired, end); index < end; ++index) {
+    const Receive& done = slots[index & mask];
+    if (done.posted_word != nullptr) *done.posted_word &= ~(std::uint64_t{1} << done.posted_bit);
+  }
 }
 
 void Qp::fail() {
@@ -143,11 +154,12 @@ void Qp::fail() {
 }
 
 void Qp::flush() {
-  while (posted() > 0) completions().push({take().wr_id, 0, 0, qp_num, IBV_WC_WR_FLUSH_ERR});
+  while (posted() > 0) completions().push(Completion::failed(take().wr_id, qp_num, IBV_WC_WR_FLUSH_ERR));
 }
 
 void Qp::reset() {
-  while (posted() > 0) take();
+  head = tail;
+  retire(head - retired);
   completions().forget_completions(qp_num);
   state = IBV_QPS_RESET;
 }
@@ -158,7 +170,7 @@ void Qp::revoke(const Mr& region) {
     return reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(region.addr) < region.length;
   };
   const std::span<const std::uint64_t> bits = region.posted;
-  for (std::uint64_t index = head; index < tail; ++index) {
+  for (std::uint64_t index = retired; index < tail; ++index) {
     Receive& buffer = at(index);
     bool uses = region.null ? buffer.kind == Receive::kSliced : inside(buffer.data);
     if (buffer.kind == Receive::kScattered)

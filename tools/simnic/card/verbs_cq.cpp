@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/timerfd.h>
 
+#include <algorithm>
 #include <bit>
-#include <memory>
 
 #include "card/entry.h"
 
@@ -62,8 +62,13 @@ int req_notify_cq(ibv_cq* handle, int solicited_only) {
   if (solicited_only != 0) return 0;
   // Frames that came before this moment must not fire the event.
   verb.device.catch_up();
+  auto* channel = static_cast<Channel*>(cq.channel);
+  // An mlx5 ignores an arming until the event of the last one has been taken.
+  if (channel != nullptr && verb.device.profile().driver == Driver::kMlx5 &&
+      std::ranges::count(channel->events, &cq) > 0)
+    return 0;
   cq.armed = true;
-  if (cq.channel != nullptr) static_cast<Channel*>(cq.channel)->schedule();
+  if (channel != nullptr) channel->schedule();
   return 0;
 }
 

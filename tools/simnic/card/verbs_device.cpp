@@ -19,16 +19,22 @@ std::pair<ibv_context*, std::uint64_t*> acknowledgement_count(const ibv_async_ev
   return {};
 }
 
+// libibverbs reads its environment once, when the devices are first listed.
+bool may_destroy_after_unplug() {
+  static const bool allowed = std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY") != nullptr;
+  return allowed;
+}
+
 }  // namespace
 
 int Verb::destroy_refusal() const {
-  const bool gone = context.health == Context::Health::kUnplugged;
-  return gone && std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY") == nullptr ? EIO : 0;
+  return context.health == Context::Health::kUnplugged && !may_destroy_after_unplug() ? EIO : 0;
 }
 
 SIMNIC_EXPORT const char* ibv_get_sysfs_path() { return Host::get().sysfs_root().c_str(); }
 
 SIMNIC_EXPORT ibv_device** ibv_get_device_list(int* count) {
+  may_destroy_after_unplug();
   std::deque<Device>& devices = Host::get().devices();
   auto list = std::make_unique<ibv_device*[]>(devices.size() + 1);
   std::size_t found = 0;

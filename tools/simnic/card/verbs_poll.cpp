@@ -18,17 +18,10 @@ Lock lock_for_poll(Device& device) {
   return lock;
 }
 
-// The device is locked in these two.
+// The device is locked.
 void refill(Cq& cq) {
   for (Port* port : cq.ports) port->advance();
   if (cq.held() == 0) cq.device->note_if_drained();
-}
-
-void hand_back(Cq& cq, std::uint64_t end) {
-  if (!cq.ports.empty()) cq.ports.front()->count_polled(end - cq.head);
-  cq.head = end;
-  // Starting again at the front keeps the entries in use within the cache.
-  if (cq.held() == 0) cq.head = cq.tail = 0;
 }
 
 void enter_poll(Cq& cq) {
@@ -95,7 +88,7 @@ void end_poll(ibv_cq_ex* handle) {
   require_own_poll(cq);
   {
     const Lock lock = cq.device->lock();
-    hand_back(cq, cq.cursor);
+    cq.hand_back(cq.cursor);
   }
   leave_poll(cq);
 }
@@ -161,7 +154,7 @@ int poll_plain(ibv_cq* handle, int most, ibv_wc* completions) {
                               .byte_len = completion.length,
                               .qp_num = completion.qp_number};
     }
-    hand_back(cq, end);
+    cq.hand_back(end);
   }
   lock.unlock();
   if (claims) leave_poll(cq);

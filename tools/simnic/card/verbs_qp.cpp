@@ -140,6 +140,7 @@ SIMNIC_EXPORT ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* wanted) {
   ++static_cast<Pd*>(pd)->users;
   ++Cq::of(qp->send_cq).users;
   ++Cq::of(qp->recv_cq).users;
+  qp->completions().receivers.push_back(qp);
   ++verb.context.live.qps;
   return verb.context.qps.emplace_back(qp);
 }
@@ -190,6 +191,7 @@ SIMNIC_EXPORT int ibv_destroy_qp(ibv_qp* handle) {
   --static_cast<Pd*>(qp->pd)->users;
   --Cq::of(qp->send_cq).users;
   --Cq::of(qp->recv_cq).users;
+  std::erase(qp->completions().receivers, qp);
   --verb.context.live.qps;
   delete qp;
   return 0;

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <filesystem>
 
 #include "rocesniff/base/error.h"
@@ -47,10 +46,8 @@ std::string send_faults(const std::string& target, const std::vector<std::string
   const Fd socket = connect_patiently(target);
   const std::string request = fmt::format("{}\n", fmt::join(faults, " "));
   ::send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL);
-  std::string reply;
-  std::array<char, 4096> part{};
-  for (ssize_t got = 0; (got = ::read(socket.get(), part.data(), part.size())) > 0;)
-    reply.append(part.data(), static_cast<std::size_t>(got));
+  constexpr std::size_t kLongestReply = 1 << 20;
+  std::string reply = read_all(socket.get(), kLongestReply).value_or("");
   if (reply.empty()) throw Error("the program ended before its card replied");
   if (reply.starts_with(kRefusal)) throw UsageError(std::string(trim(reply.substr(kRefusal.size()))));
   return reply;

@@ -9,12 +9,12 @@
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/units.h"
+#include "rocesniff/wire/layout.h"
 
 namespace rocesniff::simnic {
 namespace {
 
 constexpr std::uint64_t kLargestAmount = std::numeric_limits<std::int64_t>::max();
-constexpr std::uint64_t kLargestQp = 0xffffff;
 
 constexpr std::string_view kCallNames[] = {"get_device_list",     "open_device",     "query_device",   "query_port",
                                            "query_gid",           "alloc_pd",        "reg_mr",         "alloc_null_mr",
@@ -119,7 +119,7 @@ constexpr FaultSyntax kFaultSyntax[] = {
     {"mtu", Fault::Kind::kMtu, [](Fault& f, std::string_view v) { f.amount = parse_mtu(v); }},
     {"add-owner", Fault::Kind::kAddOwner, [](Fault& f, std::string_view v) { f.owner = parse_owner(v); }},
     {"remove-owner", Fault::Kind::kRemoveOwner,
-     [](Fault& f, std::string_view v) { f.amount = parse_amount(v, 0, kLargestQp); }},
+     [](Fault& f, std::string_view v) { f.amount = parse_amount(v, 0, wire::kMaxQp); }},
     {"failover", Fault::Kind::kFailover},
 };
 
@@ -163,8 +163,8 @@ Fault parse_fault(std::string_view text) {
 Owner parse_owner(std::string_view text) {
   const auto parts = split(text, ':');
   if (parts.size() != 3) throw UsageError("give the local QP, the remote QP and the owner, like 0x11:0x22:nvme_rdma");
-  return {static_cast<std::uint32_t>(parse_count(parts[0], 0, kLargestQp)),
-          static_cast<std::uint32_t>(parse_count(parts[1], 0, kLargestQp)), parse_name(parts[2], "module")};
+  return {static_cast<std::uint32_t>(parse_count(parts[0], 0, wire::kMaxQp)),
+          static_cast<std::uint32_t>(parse_count(parts[1], 0, wire::kMaxQp)), parse_name(parts[2], "module")};
 }
 
 PortName parse_port_name(std::string_view text) {
