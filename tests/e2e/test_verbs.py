@@ -130,15 +130,18 @@ def test_gaps_survive_the_cards_clock_and_its_wrap(daemon, tmp_path, profile, cy
     assert [stamp - stamps[0] for stamp in stamps] == pytest.approx([each - START for each in times], abs=cycle, rel=0)
 
 
-@pytest.mark.parametrize("fault", ["clock-step=-37s", "clock-step=1h", "clock-wrap", "clock-busy", "clock-drift=500",
+@pytest.mark.parametrize("fault", ["clock-step=-37s", "clock-step=1h", "clock-wrap", "clock-wrap=1s@0s",
+                                   "clock-busy", "clock-drift=500",
                                    "fail=query_rt_values:EOPNOTSUPP", "fail=get_clock_info:EOPNOTSUPP"])
 def test_written_times_are_system_time_whatever_the_cards_clock_does(daemon, fault):
     before = time.time_ns()
-    sim = ["--profile", "cx7", "--load", "--payload", "64", "--rate", "500", "--fault", fault + "@200f"]
+    sim = ["--profile", "cx7", "--load", "--payload", "64", "--rate", "500", "--fault", fault if "@" in fault else fault + "@200f"]
     running, _ = run_to_end(daemon, sim, "--count", "900")
     stamps = [stamp for stamp, _ in records_in(*running.files())]
     gaps = [later - earlier for earlier, later in zip(stamps, stamps[1:])]
     assert before <= stamps[0] and stamps[-1] <= time.time_ns()
+    if fault == "clock-wrap":  # The counter first leaps to near its end, and no stamp tells how long that one gap was.
+        assert 0 <= gaps.pop(199) < SECOND
     assert gaps == pytest.approx([2_000_000] * len(gaps), rel=0.25)
 
 
