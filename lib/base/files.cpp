@@ -47,7 +47,9 @@ void write_file(const std::string& path, std::string_view content, unsigned mode
   // Renaming over a device, a pipe or a link would replace it.
   const bool in_place = path == "-" || (lstat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode));
   const std::string target = in_place ? path : fmt::format("{}.{}.part", path, getpid());
-  const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | (in_place ? 0 : O_NOFOLLOW);
+  // A leftover of that name would keep its owner and mode.
+  if (!in_place) unlink(target.c_str());
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL);
   Fd file(path == "-" ? dup(STDOUT_FILENO) : open(target.c_str(), flags, mode));
   int error = file ? write_all(file.get(), content.data(), content.size()) : errno;
   if (error == 0 && close(file.release()) != 0) error = errno;

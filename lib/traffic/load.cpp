@@ -8,6 +8,7 @@
 #include "rocesniff/base/error.h"
 #include "rocesniff/traffic/stencil.h"
 #include "rocesniff/wire/psn.h"
+#include "rocesniff/wire/source_port.h"
 
 namespace rocesniff::traffic {
 namespace {
@@ -169,7 +170,7 @@ class Load : public Stream {
     return {index % kLoadPaths,
             sends ? local : remote,
             sends ? remote : local,
-            udp_port_of(local, remote),
+            wire::udp_port_for(local, remote),
             static_cast<std::uint32_t>(turn * kPacketsPerAck),
             number * kGoldenStep >> 8};
   }

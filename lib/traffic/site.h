@@ -11,14 +11,6 @@ namespace rocesniff::traffic {
 inline constexpr std::uint8_t kLosslessClass = 106;
 inline constexpr std::uint8_t kCnpClass = 194;
 
-// The UDP source port that Linux gives a connection without a flow label, the same both ways.
-constexpr std::uint16_t udp_port_of(std::uint32_t qp, std::uint32_t other_qp) {
-  std::uint64_t label = std::uint64_t{qp} * other_qp;
-  label ^= label >> 20;
-  label ^= label >> 40;
-  return static_cast<std::uint16_t>(0xc000 | ((label & 0x3fff) ^ (label >> 14 & 0x3f)));
-}
-
 // Application data that looks like nothing in particular.
 wire::Bytes filler_payload(std::size_t length);
 

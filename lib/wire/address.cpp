@@ -57,6 +57,7 @@ std::optional<Address> Address::parse(std::string_view text) {
     if (!lid || *lid > 0xffff) return std::nullopt;
     return from_lid(static_cast<std::uint16_t>(*lid));
   }
+  if (text.find('\0') != std::string_view::npos) return std::nullopt;  // inet_pton would stop there.
   const std::string terminated(text);
   std::uint8_t raw[16];
   if (inet_pton(AF_INET, terminated.c_str(), raw) == 1) return from_ipv4(raw);

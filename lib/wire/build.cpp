@@ -109,7 +109,6 @@ void write_route(const Route& route, const BuildPlan& plan, std::uint8_t* out) {
   store16(udp, route.udp_source_port);
   store16(udp + 2, route.udp_dest_port);
   store16(udp + 4, static_cast<std::uint16_t>(plan.end - plan.bth + kUdpSize));
-  store16(udp + 6, 0);  // No checksum, as cards send it, even over IPv6.
 }
 
 void seal_ipv4(std::uint8_t* ip) {
@@ -123,7 +122,10 @@ void seal_ipv4(std::uint8_t* ip) {
 void seal(Encap encap, const BuildPlan& plan, std::uint8_t* frame) {
   std::uint8_t* network = frame + plan.network;
   std::uint8_t* icrc = frame + plan.end - kIcrcSize;
-  if (encap == Encap::kRoceV2 && *network >> 4 == 4) seal_ipv4(network);
+  if (encap == Encap::kRoceV2) {
+    if (*network >> 4 == 4) seal_ipv4(network);
+    store16(frame + plan.bth - kUdpSize + 6, 0);  // No UDP checksum, as cards send it, even over IPv6.
+  }
   store_native(icrc, compute_icrc(encap, {network, icrc}, plan.bth - plan.network));
   if (encap == Encap::kInfiniBand && plan.size >= plan.end + kVcrcSize) {
     store_native(frame + plan.end, compute_vcrc({frame, plan.end}));

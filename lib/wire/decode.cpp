@@ -116,11 +116,11 @@ Shape checked_shape(const std::uint8_t* bth, const Envelope& at) {
 }
 
 void read_pause(Bytes pause, Packet& packet) {
+  // A time of zero lets the link or the priority resume.
   if (load16(pause.data()) == kLinkPauseOpcode) {
-    packet.flags = Packet::kLinkPause;
+    packet.flags = flag_if(load16(&pause[2]) != 0, Packet::kLinkPause);
     return;
   }
-  // A time of zero lets the priority resume.
   for (std::size_t priority = 0; priority < 8 && 6 + 2 * priority <= pause.size(); ++priority) {
     if (load16(&pause[4 + 2 * priority]) != 0) packet.pause_priorities |= pause[3] & 1U << priority;
   }

@@ -4,7 +4,7 @@
 
 #include "rocesniff/wire/field.h"
 
-// libibumad names only some of these, and spells them for debug logs.
+// libibumad names only some of these. They are also metric labels, which must not change with its version.
 namespace rocesniff::wire {
 namespace {
 

@@ -192,8 +192,8 @@ constexpr Field kPortCountersExtended[] = {number("port", 1, 8),
 
 constexpr Field kIoUnitInfo[] = {number("change_id", 0, 16), number("max_controllers", 2, 8)};
 constexpr Field kIoControllerProfile[] = {
-    hex("guid", 0, 64),         hex("vendor_id", 8, 24), hex("device_id", 12, 32),         hex("io_class", 24, 16),
-    hex("io_subclass", 26, 16), hex("protocol", 28, 16), number("service_entries", 52, 8), text("description", 64, 64)};
+    hex("guid", 0, 64),         hex("vendor_id", 8, 24), hex("device_id", 12, 32),         hex("io_class", 28, 16),
+    hex("io_subclass", 30, 16), hex("protocol", 32, 16), number("service_entries", 54, 8), text("description", 64, 64)};
 // The first of four.
 constexpr Field kServiceEntry[] = {text("name", 0, 40), hex("service_id", 40, 64)};
 

@@ -3,11 +3,21 @@
 #include <fmt/core.h>
 
 #include <string>
+#include <utility>
 
 #include "rocesniff/base/text.h"
 
 namespace rocesniff::wire {
 namespace {
+
+constexpr bool rows_are_in_order() {
+  int previous = -1;
+  for (const detail::OpcodeRow& row : detail::opcode_rows()) {
+    if (row.code <= std::exchange(previous, row.code)) return false;
+  }
+  return previous <= 0x1f;
+}
+static_assert(rows_are_in_order(), "each row needs a code of its own, in rising order, without the transport's bits");
 
 std::string make_opcode_name(std::uint8_t opcode) {
   if (opcode == kRoceCnp) return "CNP";

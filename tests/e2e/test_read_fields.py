@@ -92,6 +92,9 @@ FIELDS = (
         rate_selector=rateselector packet_life_selector=packetlifetimeselector packet_life=packetlifetime""")
     | same_names("mad.mcmember_record", f"{IB}.mcmemberrecord", """mgid port_gid=portgid qkey=q_key mlid mtu rate sl scope
         traffic_class=tclass pkey=p_key flow_label=flowlabel hop_limit=hoplimit join_state=joinstate""")
+    | same_names("mad.class_port_info", f"{IB}.classportinfo", """base_version=baseversion class_version=classversion
+        capability_mask=capabilitymask capability_mask2=capabilitymask2 response_time=resptimevalue
+        redirect_gid=redirectgid redirect_lid=redirectlid redirect_qp=redirectqp""")
     | same_names("mad.port_counters", f"{IB}.portcounters", """port=portselect counter_select=counterselect
         symbol_errors=symbolerrorcounter link_error_recoveries=linkerrorrecoverycounter link_downed=linkdownedcounter
         rcv_errors=portrcverrors rcv_remote_physical_errors=portrcvremotephysicalerrors vl15_dropped=vl15dropped
@@ -199,7 +202,7 @@ def test_random_bytes_in_every_field_agree_with_tshark(tmp_path):
     noise = random.Random(1).randbytes
     subnet = [(0x01, 0x81, attribute) for attribute in (0x02, 0x11, 0x12, 0x15, 0x20)]
     records = [(0x03, 0x81, attribute) for attribute in (0x12, 0x20, 0x31, 0x35, 0x38)]
-    others = [(0x04, 0x81, 0x12), (0x04, 0x81, 0x1D), *((0x07, 0x03, kind) for kind in (0x10, *range(0x12, 0x17)))]
+    others = [*((0x04, 0x81, attribute) for attribute in (0x01, 0x12, 0x1D)), *((0x07, 0x03, kind) for kind in (0x10, *range(0x12, 0x17)))]
     mads = [
         struct.pack(">BBBB4x8sH2x4s", 1, mgmt_class, 2, method, noise(8), attribute, noise(4))
         + (bytes(12) + noise(220) if mgmt_class == 0x03 else noise(232))

@@ -9,6 +9,7 @@
 #include "rocesniff/traffic/load.h"
 #include "rocesniff/traffic/scenario.h"
 #include "rocesniff/wire/psn.h"
+#include "rocesniff/wire/source_port.h"
 
 namespace rocesniff::traffic {
 namespace {
@@ -65,7 +66,7 @@ RC_GTEST_PROP(Load, IsValidInOrderAndAcknowledged, ()) {
     RC_ASSERT((packet.opcode == wire::op::kAck) == wants_ack.has_value());
     if (const auto request = std::exchange(wants_ack, std::nullopt)) {
       RC_ASSERT(packet.psn == request->psn && packet.src == request->dst);
-      RC_ASSERT(packet.udp_source_port == udp_port_of(packet.dest_qp, request->dest_qp));
+      RC_ASSERT(packet.udp_source_port == wire::udp_port_for(packet.dest_qp, request->dest_qp));
       continue;
     }
     RC_ASSERT(packet.payload_length == options.payload);
@@ -120,9 +121,6 @@ TEST(Load, MarksAndCnpsComeAtTheirSharesAndAreTallied) {
   EXPECT_NEAR(load->tally().sent.packets, seen.sent.packets, 100);
   EXPECT_NEAR(load->tally().received.marked, seen.received.marked, 20);
 }
-
-// Seen on Soft-RoCE.
-TEST(Site, TheUdpPortIsThatOfLinux) { EXPECT_EQ(udp_port_of(0x1c, 0x1d), 49964); }
 
 TEST(Compose, PacingSpacesFramesAndPausesBetweenBursts) {
   const StreamPtr stream = paced(make_load({}, {}), {.rate = 1e6, .burst = 3, .burst_gap = kSecond});

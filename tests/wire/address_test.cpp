@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "rocesniff/base/error.h"
+#include "rocesniff/wire/source_port.h"
 #include "samples.h"
 
 namespace rocesniff::wire {
@@ -16,6 +17,7 @@ TEST(Address, ALidIsNoIpAddress) {
   EXPECT_NE(address("lid:1"), address("::1"));
   EXPECT_FALSE(address("::1").is_lid());
   for (const char* bad : {"", "lid:", "lid:65536", "192.0.2", "node7"}) EXPECT_FALSE(Address::parse(bad)) << bad;
+  EXPECT_FALSE(Address::parse(std::string("192.0.2.1") + '\0' + "7"));
 }
 
 TEST(Address, Ipv6IsWrittenAsTheCLibraryWritesIt) {
@@ -46,6 +48,9 @@ TEST(Address, QpNumbersAndMacs) {
   EXPECT_EQ(format_mac(parse_mac("02:00:00:AB:cd:01").value()), "02:00:00:ab:cd:01");
   EXPECT_FALSE(parse_mac("02:00:00:ab:cd:0g"));
 }
+
+// Seen on Soft-RoCE.
+TEST(SourcePort, IsThatOfLinux) { EXPECT_EQ(udp_port_for(0x1c, 0x1d), 49964); }
 
 TEST(Direction, AddressComesBeforeNetworkAndNetworkBeforeMac) {
   const Route route = ipv4_route();

@@ -153,6 +153,7 @@ TEST(Decode, PauseFramesNameThePrioritiesThatMustStop) {
   EXPECT_EQ(pfc.pause_priorities, 0x88);
   EXPECT_EQ(decoded(build_pause({}, 0x08, 100)).pause_priorities, 0x08);
   EXPECT_TRUE(decoded(kMacs + from_hex("8808 0001 ffff")).has(Packet::kLinkPause));
+  EXPECT_FALSE(decoded(kMacs + from_hex("8808 0001 0000")).has(Packet::kLinkPause)) << "it lets the link resume";
 }
 
 }  // namespace rocesniff::wire

@@ -102,4 +102,11 @@ TEST(Icrc, ResealingMendsAnEditedFrame) {
   }
 }
 
+TEST(Icrc, ResealingLeavesNoStaleUdpChecksum) {
+  Buffer frame = sample_write(ipv4_route());
+  store16(&frame[40], 0x1234);
+  ASSERT_TRUE(reseal(frame));
+  EXPECT_EQ(load16(&frame[40]), 0);
+}
+
 }  // namespace rocesniff::wire

@@ -127,6 +127,22 @@ TEST(Mad, PortStatesHaveNames) {
   EXPECT_EQ(mad_json(mad)["port_info"]["physical_state_name"], "LinkErrorRecovery");
 }
 
+// tshark does not decode this class. The bytes follow struct ib_dm_ioc_profile in Linux's SRP target.
+TEST(Mad, AnSrpTargetDescribesItsController) {
+  MadBytes mad = build_mad({.mgmt_class = mad_class::kDevice, .method = 0x81, .attr_id = 0x11});
+  put(mad, 64,
+      from_hex("0002c90300001234 0002c900 00001017 00a0 0000 0002c900 00000007 0100 609e 0108 0001 0000 0000 0fff"
+               "00 04 00001000 00010000 2b 00 01 000000000000000000") +
+          text_bytes("Linux SRP target"));
+  const auto profile = mad_json(mad)["io_controller_profile"];
+  EXPECT_EQ(profile["device_id"], 0x1017);
+  EXPECT_EQ(profile["io_class"], 0x0100);
+  EXPECT_EQ(profile["io_subclass"], 0x609e);
+  EXPECT_EQ(profile["protocol"], 0x0108);
+  EXPECT_EQ(profile["service_entries"], 1);
+  EXPECT_EQ(profile["description"], "Linux SRP target");
+}
+
 TEST(Mad, ATableEndsWhereItsLengthSays) {
   MadBytes mad = build_mad({.mgmt_class = mad_class::kAdministration, .method = 0x92, .attr_id = 0x35});
   put(mad, 24, from_hex("01 01 07 00 00000001 00000094 0000000000000000 0008"));

@@ -9,7 +9,6 @@ find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
-pkg_check_modules(IBUMAD REQUIRED IMPORTED_TARGET libibumad)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(MLX5 REQUIRED IMPORTED_TARGET libmlx5)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)

@@ -4,11 +4,10 @@
 #include <bit>
 
 #include "rocesniff/analysis/follow/describe.h"
+#include "rocesniff/wire/source_port.h"
 
 namespace rocesniff::analysis {
 namespace {
-
-static_assert(udp_port_for(0x1c, 0x1d) == 49964);
 
 // An answer comes soon after its request, so a flow that has been silent this long is no rival for it.
 constexpr Nanos kRivalsFade = 10 * kSecond;
@@ -34,7 +33,7 @@ bool port_is_fixed(const Way& way) { return way.sending_qps >= 8 && way.qps_on_f
 
 bool port_names_both(const Context& context, Slot flow, Slot other) {
   return !port_is_fixed(*context.detail(flow).way) && !port_is_fixed(*context.detail(flow).back) &&
-         context.detail(flow).udp_port == udp_port_for(context.flow(flow).key.qp, context.flow(other).key.qp);
+         context.detail(flow).udp_port == wire::udp_port_for(context.flow(flow).key.qp, context.flow(other).key.qp);
 }
 
 // It may have sent this PSN, if only before the capture began or in one of its gaps.
@@ -181,7 +180,8 @@ Match find_requester(const Context& context, Slot responder, const wire::Packet&
   const bool whole = context.unpaired.visit_port(back, port, [&](Slot other) {
     ++on_port;
     consider(other);
-    if (fitting.last == other && port == udp_port_for(response.dest_qp, context.flow(other).key.qp)) named.add(other);
+    if (fitting.last == other && port == wire::udp_port_for(response.dest_qp, context.flow(other).key.qp))
+      named.add(other);
   });
   const auto if_sent = [&](Slot other, PairedBy by) {
     return other != kNoSlot && other != responder && has_sent(context, other, response.psn) ? Match{other, by}

@@ -2,6 +2,7 @@
 
 #include "rocesniff/wire/psn.h"
 #include "rocesniff/wire/service.h"
+#include "rocesniff/wire/source_port.h"
 
 namespace rocesniff::traffic::model {
 namespace {
@@ -23,7 +24,7 @@ Connection::Connection(Network& network, int number, std::uint32_t first_qp, std
   const auto any_psn = [&network] { return static_cast<std::uint32_t>(network.pick(0, wire::kPsnMask)); };
   local_->settings = {Site::kLocalHost, qp, any_psn()};
   remote_->settings = {peer, qp + kRemoteQpOffset, any_psn()};
-  set(&QueuePair::Settings::udp_port, udp_port_of(qp, qp + kRemoteQpOffset));
+  set(&QueuePair::Settings::udp_port, wire::udp_port_for(qp, qp + kRemoteQpOffset));
   local_->join(remote_);
   remote_->join(local_);
 }

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "rocesniff/wire/psn.h"
+#include "rocesniff/wire/source_port.h"
 
 namespace rocesniff::traffic::model {
 
@@ -29,7 +30,7 @@ void Network::send_cm(std::uint8_t from, std::uint8_t to, const wire::CmMessage&
   // The packet borrows the datagram, which must outlive its journey.
   const auto mad = std::make_shared<wire::MadBytes>(wire::build_cm(message));
   wire::Route route = site_.route(from, to, 0);
-  route.udp_source_port = udp_port_of(1, 1);
+  route.udp_source_port = wire::udp_port_for(1, 1);
   send({from, to, wire::mad_packet(route, *mad, mad_psns_[from]++ & wire::kPsnMask)}, [mad](bool /*marked*/) {});
 }
 
