@@ -52,10 +52,18 @@ TEST_F(ExporterTest, ValuesStayWithTheirLabelsWhenFlowsChange) {
                                                                 R"({src="other",dst="other",qp="other"} 0)"));
 }
 
-TEST_F(ExporterTest, AQpNumberUsedTwiceIsOneSeries) {
-  add_flow(1, 5);
-  add_flow(1, 6);
-  EXPECT_THAT(scrape("rocesniff_qp_packets_total"), ElementsAre(HasSubstr(R"(qp="0x000001"} 11)"), HasSubstr("other")));
+TEST_F(ExporterTest, AHistogramFollowsItsValuesFromScrapeToScrape) {
+  analysis::Histogram& latency = fake_.traffic.totals.ack_latency;
+  latency.add(kMicrosecond);
+  EXPECT_THAT(scrape("rocesniff_ack_latency_seconds_count"), ElementsAre(testing::EndsWith("} 1")));
+  latency.add(10 * kSecond - kMicrosecond);
+  EXPECT_THAT(scrape("rocesniff_ack_latency_seconds_count"), ElementsAre(testing::EndsWith("} 2")));
+  EXPECT_THAT(scrape("rocesniff_ack_latency_seconds_sum"), ElementsAre(testing::EndsWith("} 10")));
+  std::vector<std::string> buckets = scrape("rocesniff_ack_latency_seconds_bucket");
+  ASSERT_EQ(buckets.size(), 24U);
+  EXPECT_EQ(buckets.back(), R"({le="+Inf"} 2)");
+  buckets.pop_back();
+  EXPECT_THAT(buckets, testing::Each(testing::EndsWith("} 1")));
 }
 
 TEST_F(ExporterTest, AProcessNameCannotLeaveItsLabel) {

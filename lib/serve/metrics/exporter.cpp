@@ -5,38 +5,43 @@
 
 #include <array>
 #include <charconv>
+#include <stdexcept>
 
 #include "rocesniff/base/text.h"
 
 namespace rocesniff::serve {
 namespace {
 
-prometheus::ClientMetric::Histogram to_prometheus(const analysis::Histogram& histogram) {
-  prometheus::ClientMetric::Histogram out{.sample_count = histogram.count(), .sample_sum = to_seconds(histogram.sum)};
-  std::uint64_t so_far = 0;
+void number_values(prometheus::ClientMetric& metric, std::size_t first, bool histogram) {
+  metric.counter.value = metric.gauge.value = static_cast<double>(first);
+  if (!histogram) return;
+  metric.histogram = {.sample_count = first, .sample_sum = static_cast<double>(first + 1)};
   for (std::size_t bucket = 0; bucket < analysis::Histogram::kBounds; ++bucket) {
-    so_far += histogram.buckets[bucket];
-    out.bucket.push_back({so_far, to_seconds(analysis::Histogram::upper_bound(bucket))});
+    metric.histogram.bucket.push_back({first + 2 + bucket, to_seconds(analysis::Histogram::upper_bound(bucket))});
   }
-  return out;
 }
 
-// Counters and gauges come out as 0.
+// In place of each value stands its index in `series.values`.
 std::string serialize(const Family& family, const Series& series) {
   using prometheus::MetricType;
   constexpr std::array kTypes{MetricType::Counter, MetricType::Gauge, MetricType::Histogram};
   std::vector<prometheus::MetricFamily> one{
       {.name = family.name, .help = family.help, .type = kTypes.at(static_cast<std::size_t>(family.type))}};
   std::vector<prometheus::ClientMetric>& metrics = one.front().metric;
-  metrics.resize(series.values.size() + series.histograms.size());
+  const bool histogram = family.type == Family::Type::kHistogram;
+  const std::size_t values_each = histogram ? Series::kHistogramValues : 1;
+  metrics.resize(series.values.size() / values_each);
 
-  const std::vector<std::string_view> values = split(series.label_values, '\0');
-  std::size_t next = 0;
-  for (prometheus::ClientMetric& metric : metrics) {
-    for (const std::string& label : family.labels) metric.label.push_back({label, std::string(values.at(next++))});
+  const std::vector<std::string_view> labels = split(series.label_values, '\0');
+  if (labels.size() - 1 != metrics.size() * family.labels.size()) {
+    throw std::logic_error(family.name +
+                           ": its row in the table of metrics adds series that do not fit its labels or type");
   }
-  for (std::size_t i = 0; i < series.histograms.size(); ++i)
-    metrics[i].histogram = to_prometheus(*series.histograms[i]);
+  std::size_t next = 0;
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    for (const std::string& name : family.labels) metrics[i].label.push_back({name, std::string(labels[next++])});
+    number_values(metrics[i], i * values_each, histogram);
+  }
   return prometheus::TextSerializer().Serialize(one);
 }
 
@@ -59,9 +64,10 @@ std::shared_ptr<const std::string> Exporter::render(const pipeline::Status& stat
 
   std::string text;
   text.reserve(text_ ? text_->size() + text_->size() / 8 : 0);
+  Series series;
   for (std::size_t i = 0; i < families_.size(); ++i) {
     const Family& family = families_[i];
-    Series series;
+    series.clear();
     if (family.of_daemon) {
       family.of_daemon(status, series);
     } else {
@@ -77,26 +83,29 @@ std::shared_ptr<const std::string> Exporter::render(const pipeline::Status& stat
   return text_;
 }
 
-void Exporter::append(const Family& family, const Series& series, Form& form, std::string& out) {
-  if (family.type == Family::Type::kHistogram) {
-    out += serialize(family, series);
-    return;
-  }
-  if (form.comments.empty() || form.label_values != series.label_values || form.heads.size() != series.values.size()) {
-    form = {.label_values = series.label_values};
-    const std::string text = serialize(family, series);
-    for (const std::string_view line : split(text, '\n')) {
-      if (line.starts_with('#')) {
-        form.comments.append(line).push_back('\n');
-      } else if (!line.empty()) {
-        form.heads.emplace_back(line.substr(0, line.rfind(' ') + 1));
-      }
+Exporter::Form Exporter::form_of(const Family& family, const Series& series) {
+  Form form{.label_values = series.label_values, .values = series.values.size()};
+  const std::string text = serialize(family, series);
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.starts_with('#')) {
+      form.comments.append(line).push_back('\n');
+    } else if (!line.empty()) {
+      const std::size_t head = line.rfind(' ') + 1;
+      const auto index = static_cast<std::size_t>(std::stod(std::string(line.substr(head))));
+      form.lines.push_back({std::string(line.substr(0, head)), index});
     }
   }
+  return form;
+}
+
+void Exporter::append(const Family& family, const Series& series, Form& form, std::string& out) {
+  if (form.comments.empty() || form.label_values != series.label_values || form.values != series.values.size()) {
+    form = form_of(family, series);
+  }
   out += form.comments;
-  for (std::size_t i = 0; i < series.values.size(); ++i) {
-    out += form.heads[i];
-    append_number(series.values[i], out);
+  for (const Form::Line& line : form.lines) {
+    out += line.head;
+    append_number(series.values.at(line.value), out);
     out += '\n';
   }
 }

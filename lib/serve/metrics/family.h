@@ -15,11 +15,9 @@ namespace rocesniff::serve {
 // One port as a scrape sees it, with the labels that several families share worked out once.
 struct PortView {
   struct Flow {
-    std::string src;
-    std::string dst;
-    std::string qp;
-    analysis::SeriesCounts counts;
-    std::string local_address;  // Empty if its direction is not known.
+    std::string labels;  // `src`, `dst` and `qp`, joined as Series joins them.
+    const analysis::SeriesCounts* counts = nullptr;
+    std::optional<wire::Address> local_address;  // Absent if its direction is not known.
     const host::OwnedQp* owner = nullptr;
   };
 
@@ -28,16 +26,20 @@ struct PortView {
   const pipeline::Status& daemon;
   const pipeline::PortStatus& status;
   const analysis::Totals& totals;
-  std::string device;
-  std::string port;
-  std::vector<Flow> flows;  // Each once, in order, and `other` last.
+  std::string labels;       // `device` and `port`, likewise.
+  std::vector<Flow> flows;  // In order, and `other` last.
 };
 
 // The series of one family in one scrape. Label values are given in the order of the family's labels.
 class Series {
  public:
+  // Its count, its sum, and each bucket that has an upper bound.
+  static constexpr std::size_t kHistogramValues = 2 + analysis::Histogram::kBounds;
+
   using Labels = std::initializer_list<std::string_view>;
 
+  // Empties it, and keeps its memory.
+  void clear();
   // Later series start with this port's `device` and `port`.
   void set_port(const PortView* port) { port_ = port; }
 
@@ -51,14 +53,10 @@ class Series {
   void add(Labels labels, const std::optional<Number>& value) {
     if (value) add(labels, *value);
   }
-  void add(Labels labels, const analysis::Histogram& histogram) {
-    add_labels(labels);
-    histograms.push_back(&histogram);
-  }
+  void add(Labels labels, const analysis::Histogram& histogram);
 
   std::string label_values;  // Each ends in a zero byte.
   std::vector<double> values;
-  std::vector<const analysis::Histogram*> histograms;
 
  private:
   void add_labels(Labels labels);

@@ -1,4 +1,5 @@
-// Every metric: its name, labels and help, and where its values come from.
+// Every metric: its name, labels and help, and where its values come from. A new one also needs its row in
+// docs/metrics.md, with the same help.
 
 #include <fmt/core.h>
 
@@ -46,7 +47,7 @@ class Table {
   }
   void flow(const std::string& name, std::uint64_t SeriesCounts::*field, std::string_view help) {
     port(name, kCounter, {"src", "dst", "qp"}, help, [field](const PortView& p, Series& out) {
-      for (const PortView::Flow& each : p.flows) out.add({each.src, each.dst, each.qp}, each.counts.*field);
+      for (const PortView::Flow& each : p.flows) out.add({each.labels}, each.counts->*field);
     });
   }
 
@@ -184,17 +185,17 @@ void add_flow_metrics(Table& table) {
                for (const PortView::Flow& flow : p.flows) {
                  if (flow.owner == nullptr) continue;
                  const host::Owner& who = *flow.owner->owner;
-                 out.add({flow.src, flow.dst, flow.qp, who.to_string(), who.pid == 0 ? "" : std::to_string(who.pid),
-                          who.command, who.slurm_job, who.pod, who.module},
+                 out.add({flow.labels, who.to_string(), who.pid == 0 ? "" : std::to_string(who.pid), who.command,
+                          who.slurm_job, who.pod, who.module},
                          1);
                }
              });
   table.port("address_info", kGauge, {"address"}, "An address that this host's flows use. Always 1.",
              [](const PortView& p, Series& out) {
-               std::set<std::string_view> seen;
+               std::set<wire::Address> seen;
                for (const PortView::Flow& flow : p.flows) {
-                 if (flow.local_address.empty() || seen.size() == kMostAddressSeries) continue;
-                 if (seen.insert(flow.local_address).second) out.add({flow.local_address}, 1);
+                 if (!flow.local_address || seen.size() == kMostAddressSeries) continue;
+                 if (seen.insert(*flow.local_address).second) out.add({flow.local_address->to_string()}, 1);
                }
              });
   table.total("flows", kGauge, &Totals::flows, "One-way flows being tracked.");
