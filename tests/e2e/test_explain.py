@@ -1,7 +1,9 @@
 """From a job's error line to the connection, and from there to a ticket."""
 
+import gzip
 import json
 import os
+import shutil
 import struct
 import tarfile
 
@@ -62,6 +64,16 @@ def test_error_lines_lead_to_the_connection_with_and_without_the_daemon(troubled
     assert report(text.split("Packets")[1].strip())["findings"][0]["kind"] == "peer_silent"
 
 
+def test_a_finding_with_two_incidents_is_given_once(troubled):
+    for path in list(troubled.dir.glob("incidents/*")):
+        shutil.copy(path, path.with_name("mlx5_0-p1-20000101T000000.000000Z-peer_silent" + path.suffix))
+    (live,) = explain(troubled, nccl(SILENT))["findings"]
+    troubled.stop()
+    (saved,) = explain(troubled, nccl(SILENT), "--dir", troubled.dir)["findings"]
+    assert saved["incident"] == live["incident"] and "20000101" not in live["incident"]
+    assert "there is no folder" in troubled.command("explain", nccl(SILENT), "--dir", troubled.folder / "typo", status=1).stderr
+
+
 def test_an_incident_gains_a_process_that_the_kernel_lists_only_later(daemon, tmp_path):
     sniffer = with_incident(daemon, tmp_path)
     (description,) = sniffer.dir.glob("incidents/*.json")
@@ -100,6 +112,34 @@ def test_a_bundle_has_the_incident_its_report_versions_and_counters(troubled, tm
     assert members["incident.pcap"] == incident.read_bytes() and b"peer_silent" in members["report.txt"]
     (port,) = json.loads(members["host.json"])["ports"]
     assert port["firmware"] and port["driver_version"] and "np_cnp_sent" in port["counters"]
+
+
+@pytest.mark.parametrize("size", [511, 512, 513, 65_536, 200_000])
+def test_the_archive_is_plain_ustar_whatever_the_capture_is_called(tmp_path, size):
+    frame = roce(LOCAL, SILENT, 7, 1)
+    source = write_pcap(tmp_path / ("long-name-" * 24 + ".thinned.pcap"), [(START, frame), (START, bytes(size - 56 - len(frame)))])
+    rocesniff("bundle", source, "-w", tmp_path / "out.tar.gz")
+    with tarfile.open(tmp_path / "out.tar.gz") as tar:
+        (capture,) = (member for member in tar if member.name.endswith("/incident.thinned.pcap"))
+        assert capture.size == size and tar.extractfile(capture).read() == source.read_bytes()
+        assert {(each.type, each.mode, each.uid, each.uname) for each in tar} == {(tarfile.REGTYPE, 0o600, 0, "")}
+        assert capture.mtime >= int(source.stat().st_mtime) and len(tar.getmembers()) == 6
+    assert run("tar", "tzf", tmp_path / "out.tar.gz").stderr == ""
+
+
+def test_a_bundle_replaces_no_capture_and_names_what_it_cannot_take(tmp_path):
+    source = write_pcap(tmp_path / "in.pcap", [(START, roce(LOCAL, SILENT, 7, 1))])
+    packed, notes = tmp_path / "in.pcap.gz", tmp_path / "notes"
+    packed.write_bytes(gzip.compress(source.read_bytes()))
+    notes.write_text("hello\n")
+    assert "name a new file" in rocesniff("bundle", source, "-w", packed, status=2).stderr
+    assert "write over" in rocesniff("bundle", "--anonymize", "--key", packed, source, status=2, cwd=tmp_path).stderr
+    assert gzip.decompress(packed.read_bytes()) == source.read_bytes()
+    assert f"{notes}: it is text" in rocesniff("bundle", notes, status=1, cwd=tmp_path).stderr
+    os.truncate(source, 8 << 30)
+    assert "8 GiB" in rocesniff("bundle", source, status=1, cwd=tmp_path).stderr
+    assert set(tmp_path.iterdir()) == {source, packed, notes}
+    source.unlink()
 
 
 def test_planted_secrets_do_not_survive_anonymizing(tmp_path):

@@ -61,5 +61,6 @@ def test_check_gives_a_verdict_its_coverage_and_its_cost_and_writes_nothing(tmp_
 
     trial = json.loads(check(tmp_path, ["--scenario", "peer_silent"], "--for", "2s", "--json"))
     assert (trial["verdict"], trial["findings"][0]["kind"]) == ("error", "peer_silent")
+    assert trial["findings"][0]["process"] is None
     assert trial["cost"]["cores"] > 0 and trial["ports"][0]["totals"]["packets"] > 0
     assert check(tmp_path, ["--idle"], "--for", "200ms").startswith("Verdict: no_rdma.")

@@ -58,7 +58,8 @@ def test_report_finds_the_truth_of_a_scenario(tmp_path, name, seed):
     assert {key: found["totals"][key] for key in EXACT} == {key: truth["totals"][key] for key in EXACT}
 
 
-@pytest.mark.parametrize("options", [["--opcode", "RC_FLY"], ["--psn", "0x1000000"], ["--dst", "fe80::1"], ["--data", "abc"]])
+@pytest.mark.parametrize("options", [["--opcode", "RC_FLY"], ["--psn", "0x1000000"], ["--dst", "fe80::1"], ["--data", "abc"],
+                                     ["--start", "2200-01-01"]])
 def test_a_bad_packet_leaves_no_file(tmp_path, options):
     rocesniff("gen", "packet", *options, "-w", tmp_path / "made.pcap", status=2)
     assert list(tmp_path.iterdir()) == []

@@ -1,5 +1,6 @@
 """The forms of `rocesniff report`: text, JSON and the page."""
 
+import gzip
 import html
 import json
 import os
@@ -98,8 +99,12 @@ def test_any_file_name_stays_text(tmp_path, lossy):
     assert report(path)["inputs"][0].endswith("\ufffd\x1b[2J.pcap")
 
 
-def test_html_never_replaces_a_capture(lossy):
-    assert "write over" in rocesniff("report", "--html", lossy, lossy, status=2).stderr
+def test_html_replaces_an_earlier_page_but_never_a_capture(lossy, tmp_path):
+    (tmp_path / "old.gz").write_bytes(gzip.compress(lossy.read_bytes()))
+    for capture in (lossy, tmp_path / "old.gz"):
+        assert "write over" in rocesniff("report", "--html", capture, lossy, status=2).stderr
+    for _ in range(2):
+        rocesniff("report", "--html", tmp_path / "report.html", lossy)
 
 
 @needs_captures

@@ -20,27 +20,36 @@ namespace {
 
 constexpr std::size_t kTarBlock = 512;
 
-// POSIX ustar.
+// POSIX ustar. Numbers are octal, and end in a zero byte.
 std::string tar_header(const std::string& name, std::uint64_t size) {
   std::string header(kTarBlock, '\0');
-  const auto put = [&header](std::size_t offset, const std::string& field) {
+  const auto put = [&](std::size_t offset, std::size_t width, const std::string& field) {
+    if (field.size() > width) throw Error(fmt::format("{}: its name or size does not fit a tar header", name));
     header.replace(offset, field.size(), field);
   };
-  put(0, name);
-  put(100, "0000600");
-  put(108, "0000000");
-  put(116, "0000000");
-  put(124, fmt::format("{:011o}", size));
-  put(136, fmt::format("{:011o}", system_now() / kSecond));
-  put(148, "        0");  // The checksum counts as spaces; then the type, a regular file.
-  put(257, "ustar");
-  put(263, "00");
+  put(0, 100, name);
+  put(100, 7, "0000600");
+  put(108, 7, "0000000");  // Owner.
+  put(116, 7, "0000000");  // Group.
+  put(124, 11, fmt::format("{:011o}", size));
+  put(136, 11, fmt::format("{:011o}", system_now() / kSecond));
+  put(148, 8, "        ");  // The checksum counts itself as spaces.
+  put(156, 1, "0");         // A regular file.
+  put(257, 5, "ustar");
+  put(263, 2, "00");
   const auto add = [](unsigned sum, unsigned char byte) { return sum + byte; };
-  put(148, fmt::format("{:06o}{}", std::accumulate(header.begin(), header.end(), 0U, add), '\0'));
+  put(148, 7, fmt::format("{:06o}{}", std::accumulate(header.begin(), header.end(), 0U, add), '\0'));
   return header;
 }
 
 }  // namespace
+
+void check_member_size(const std::string& path) {
+  constexpr std::uint64_t kElevenOctalDigits = 077'777'777'777;
+  if (std::filesystem::file_size(path) <= kElevenOctalDigits) return;
+  throw Error(
+      fmt::format("{}: a bundle holds no file of 8 GiB or more. Cut out what matters with rocesniff extract", path));
+}
 
 void write_tarball(const std::string& folder, const std::string& top, const std::string& path) {
   const auto fail = [&path] {
@@ -55,8 +64,6 @@ void write_tarball(const std::string& folder, const std::string& top, const std:
 
   for (const std::string& member_path : capture::files_in(folder)) {
     const std::uint64_t size = std::filesystem::file_size(member_path);
-    if (size >> 33 != 0)
-      throw Error("a file of 8 GiB or more does not fit a bundle. Extract the part that matters first");
     append(tar_header(top + "/" + std::filesystem::path(member_path).filename().string(), size));
     const Fd file(open(member_path.c_str(), O_RDONLY | O_CLOEXEC));
     std::array<char, 1 << 16> chunk{};

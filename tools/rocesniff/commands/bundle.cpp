@@ -61,7 +61,7 @@ std::string chosen_capture(const BundleFlags& flags) {
     if (fs::is_regular_file(capture)) return capture;
     throw Error(fmt::format("{} is not a file. See rocesniff incidents", capture.string()));
   }
-  const std::string dir = flags.dir.empty() ? store::usual_dir() : flags.dir;
+  const std::string dir = daemon_folder(flags.dir);
   const std::vector<store::Incident> incidents = store::list_incidents(dir);
   if (incidents.empty()) throw Error(fmt::format("{} holds no incident. rocesniff snapshot saves one now", dir));
   log::info("taking the latest incident, {}", incidents.back().pcap_path);
@@ -121,14 +121,15 @@ std::string name_in_bundle(const std::string& capture) {
   return thinned ? "incident.thinned.pcap" : "incident.pcap";
 }
 
-void stage_incident(const BundleFlags& flags, const std::string& capture, const Staging& staging) {
+// Returns the capture that the bundle holds.
+std::string stage_incident(const BundleFlags& flags, const std::string& capture, const Staging& staging) {
   constexpr std::size_t kLargestDescription = 16 * kMiB;
   const std::optional<std::string> description =
       read_file(fs::path(capture).replace_extension(".json"), kLargestDescription);
   if (!flags.anonymize) {
     fs::create_symlink(fs::absolute(capture), staging.file(name_in_bundle(capture)));
     if (description) write_file(staging.file("incident.json"), *description);
-    return;
+    return capture;
   }
   Anonymizer anonymizer;
   anonymizer.copy_packets(capture, staging.file(name_in_bundle(capture)), flags.inputs.udp_port);
@@ -136,23 +137,32 @@ void stage_incident(const BundleFlags& flags, const std::string& capture, const 
     write_file(staging.file("incident.json"), report::dump(anonymizer.describe(original), 1) + "\n");
   }
   if (!flags.key_file.empty()) write_file(flags.key_file, anonymizer.key(), 0600);
+  return staging.file(name_in_bundle(capture));
+}
+
+// It replaces nothing but an earlier archive.
+void check_archive_path(const std::string& path) {
+  std::error_code absent;
+  const fs::file_status existing = fs::symlink_status(path, absent);
+  const bool archive = fs::is_regular_file(existing) && (path.ends_with(".tar.gz") || path.ends_with(".tgz"));
+  if (path == "-" || (fs::exists(existing) && !archive)) {
+    throw UsageError(fmt::format("-w {}: name a new file, such as ticket.tar.gz", path));
+  }
 }
 
 int make_bundle(BundleFlags& flags) {
   if (!flags.key_file.empty() && !flags.anonymize) throw UsageError("--key needs --anonymize");
+  refuse_to_replace_capture("--key", flags.key_file, "ticket.key");
   const std::string capture = chosen_capture(flags);
+  check_member_size(capture);
   std::string top = "rocesniff-bundle-" + format_time(system_now(), 0);
   std::erase(top, ':');
   if (flags.output.empty()) flags.output = top + ".tar.gz";
-  std::error_code absent;
-  if (flags.output == "-" || (fs::exists(fs::symlink_status(flags.output, absent)) && !flags.output.ends_with("gz"))) {
-    throw UsageError(fmt::format("-w {}: name a new file, such as ticket.tar.gz", flags.output));
-  }
+  check_archive_path(flags.output);
 
   const Staging staging(flags.output);
-  stage_incident(flags, capture, staging);
-  report::Report analysed = report::analyse({staging.file(name_in_bundle(capture))},
-                                            {.decode = flags.inputs.decode_options(), .plots = true});
+  const std::string packets = stage_incident(flags, capture, staging);
+  report::Report analysed = report::analyse({packets}, {.decode = flags.inputs.decode_options(), .plots = true});
   analysed.inputs = {name_in_bundle(capture)};
   write_file(staging.file("report.txt"), report::to_text(analysed, {.everything = true}));
   write_file(staging.file("report.json"), report::to_json_text(analysed));

@@ -11,6 +11,7 @@
 #include "rocesniff/pipeline/pipeline.h"
 #include "rocesniff/pipeline/threads.h"
 #include "rocesniff/report/json.h"
+#include "rocesniff/serve/api/views.h"
 
 namespace rocesniff::tool {
 namespace {
@@ -128,6 +129,7 @@ void print_trial_as_json(const Trial& trial) {
     json& finding = out["findings"].emplace_back(report::to_json(entry->finding));
     finding["device"] = entry->device;
     finding["port"] = entry->port;
+    finding["process"] = serve::process_json(entry->owner.get());
   }
   fmt::print("{}\n", report::dump(out, 2));
 }

@@ -33,6 +33,8 @@ class GenOutput {
     file_.emplace(path_, link);
   }
   void add(const std::uint8_t* data, std::size_t size, Nanos time) {
+    if (start_ / kSecond + time / kSecond >= UINT32_MAX)
+      throw UsageError("a pcap holds no time past February 2106: give an earlier --start");
     const auto length = static_cast<std::uint32_t>(size);
     file_->add({data, start_ + time, kept_of(length), length});
   }

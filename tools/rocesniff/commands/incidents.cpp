@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <limits>
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "inputs.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/log.h"
@@ -74,10 +74,7 @@ int run_incidents(IncidentsFlags& flags) {
     flags.from = std::min(system_now(), flags.to) - flags.last;
   }
   if (flags.from > flags.to) throw UsageError("--from is later than --to");
-  if (flags.dir.empty()) flags.dir = store::usual_dir();
-  if (std::error_code error; !std::filesystem::exists(flags.dir, error) && !error) {
-    throw Error(fmt::format("there is no folder {}. Name the daemon's --dir", flags.dir));
-  }
+  flags.dir = daemon_folder(flags.dir);
 
   std::vector<store::Incident> incidents = store::list_incidents(flags.dir);
   std::stable_sort(incidents.begin(), incidents.end(), [](const auto& a, const auto& b) { return a.time < b.time; });

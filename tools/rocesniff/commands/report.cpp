@@ -5,13 +5,11 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 
 #include "inputs.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/system.h"
-#include "rocesniff/base/text.h"
 #include "rocesniff/wire/select.h"
 
 namespace rocesniff::tool {
@@ -33,18 +31,9 @@ report::TextOptions suited_to_terminal(bool everything) {
   return options;
 }
 
-void check_html_path(const ReportFlags& flags) {
-  if (flags.json && flags.html == "-") throw UsageError("--json and --html - would both write to standard output");
-  // As in `report --html *.pcap`.
-  const std::string extension = std::filesystem::path(flags.html).extension();
-  if (extension.starts_with(".pcap") || extension == ".cap") {
-    throw UsageError(fmt::format("--html would write over {}. Name the page first, as in --html report.html",
-                                 printable(flags.html)));
-  }
-}
-
 int run_report(ReportFlags& flags) {
-  check_html_path(flags);
+  if (flags.json && flags.html == "-") throw UsageError("--json and --html - would both write to standard output");
+  refuse_to_replace_capture("--html", flags.html, "report.html");
   flags.options.decode = flags.inputs.decode_options();
   flags.options.decode.local = flags.local;
   flags.options.plots = !flags.html.empty();

@@ -102,6 +102,7 @@ bool Clues::empty() const {
 Clues find_clues(std::string_view text) {
   const std::string lower = lowercase(text);
   const bool nccl = lower.find("nccl") != lower.npos || lower.find("net/ib") != lower.npos;
+  const bool rejection = lower.find("reject") != lower.npos;
   Clues clues{.nvme = lower.find("nvme") != lower.npos};
   std::string_view label;
   for (const std::string_view raw : words_of(lower)) {
@@ -111,7 +112,7 @@ Clues find_clues(std::string_view text) {
       note(local ? clues.locals : nccl && label == "peer" ? clues.tcp_peers : clues.peers, *address);
     } else if (const std::optional<std::uint64_t> number = to_unsigned(word)) {
       // A rejection's "status" is the CM's reason, not a completion's.
-      if (label != "status" || lower.find("reject") == lower.npos) read_number(label, *number, clues);
+      if (label != "status" || !rejection) read_number(label, *number, clues);
     } else if (label == "hca" || word.starts_with("mlx4_") || word.starts_with("mlx5_")) {
       if (!is_one_of(word, {"mlx4_core", "mlx5_core", "mlx5_ib"}))
         note(clues.devices, std::string(split(word, ':')[0]));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "inputs.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/report/json.h"
@@ -78,15 +79,24 @@ Fit fit_of(const Clues& clues, json& finding) {
   return on_port && (explains_status(clues, finding) || clues.status == nullptr) ? Fit::kGuess : Fit::kNone;
 }
 
+// A finding that got worse has several incidents. The daemon's own form of it wins, and then the latest saved.
 void add_saved_findings(const std::string& dir, json& findings) {
-  for (const store::Incident& incident : store::list_incidents(dir)) {
+  std::vector<store::Incident> incidents = store::list_incidents(dir);
+  std::reverse(incidents.begin(), incidents.end());
+  for (const store::Incident& incident : incidents) {
     const json document = json::parse(incident.json, nullptr, false);
     for (json finding : member(document, "findings")) {
-      const auto is_same = [&](const json& live) {
-        return member(live, "id") == member(finding, "id") &&
-               string_at(live, "incident").ends_with(incident.name.to_string());
+      // Each run of the daemon uses the same ids again.
+      const auto is_same = [&](const json& known) {
+        return member(known, "id") == member(finding, "id") &&
+               (member(known, "first_time") == member(finding, "first_time") ||
+                string_at(known, "incident").ends_with(incident.name.to_string()));
       };
-      if (!finding.is_object() || std::any_of(findings.begin(), findings.end(), is_same)) continue;
+      if (!finding.is_object()) continue;
+      if (const auto known = std::find_if(findings.begin(), findings.end(), is_same); known != findings.end()) {
+        if (member(*known, "incident").is_null()) (*known)["incident"] = incident.pcap_path;
+        continue;
+      }
       for (const char* key : {"device", "port", "process"}) finding[key] = member(document, key);
       finding["incident"] = incident.pcap_path;
       finding["active"] = nullptr;
@@ -147,8 +157,8 @@ std::vector<std::string> ruled_out(const Clues& clues, const json& status, const
     lines.emplace_back("The daemon does not watch that device, so nothing is ruled out. Is the line from this host?");
   if (!whole.empty()) {
     lines.push_back(
-        fmt::format("Since {}, that rules out lost packets, a silent peer, refused requests and missing receives on "
-                    "{}, unless findings of those kinds are muted.",
+        fmt::format("Since {}, that rules out lost packets, a silent peer, refused requests and missing receives as "
+                    "its cause on {}, unless findings of those kinds are muted.",
                     string_at(status, "started"), fmt::join(whole, ", ")));
   }
   if (connections.empty() && !connections.is_null()) {
@@ -194,8 +204,9 @@ json explain(const Clues& clues, const std::string& control, const std::string& 
     status = nullptr;
   }
   try {
-    const std::string folder = dir.empty() ? string_at(member(status, "disk"), "folder") : dir;
-    if (!folder.empty() || status.is_null()) add_saved_findings(folder.empty() ? store::usual_dir() : folder, findings);
+    const bool daemons_own = dir.empty() && !status.is_null();
+    const std::string folder = daemons_own ? string_at(member(status, "disk"), "folder") : daemon_folder(dir);
+    if (!folder.empty()) add_saved_findings(folder, findings);
   } catch (const Error& error) {
     if (status.is_null()) throw Error(no_daemon + "\n" + error.what());
     log::warn("saved incidents were not searched: {}", error.what());
