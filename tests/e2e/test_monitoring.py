@@ -70,12 +70,19 @@ def test_the_dashboards_are_what_their_script_makes(tmp_path):
 def test_the_alert_the_dashboards_the_page_and_top_lead_to_the_same_connection(fleet):
     firing = wait_for(lambda: [each["labels"] for each in fleet.api("alerts")["alerts"] if each["state"] == "firing"], "an alert")
     assert [(each["alertname"], each["instance"]) for each in firing] == [("RdmaPacketLoss", TROUBLED)]
-    assert [each["metric"]["instance"] for each in fleet.query(query_of("fleet", "Worst hosts by resends"))] == [TROUBLED]
+    worst_hosts = wait_for(lambda: fleet.query(query_of("fleet", "Worst hosts by resends")), "a host with resends")
+    assert [each["metric"]["instance"] for each in worst_hosts] == [TROUBLED]
 
     host = fleet.hosts[TROUBLED]
-    worst = json.loads(http_get(host["url"] + "/api/connections"))["connections"][0]
+
+    def worst_with_its_process():
+        connection = json.loads(http_get(host["url"] + "/api/connections"))["connections"][0]
+        flows = fleet.query(query_of("host", "Top QPs by resends"))
+        labels = max(flows, key=lambda each: float(each["value"][1]))["metric"] if flows else {}
+        return connection["process"] and "process" in labels and (connection, labels)
+
+    worst, flow = wait_for(worst_with_its_process, "the owners of the QPs")
     ends = {(worst[end]["address"], f"{worst[end]['qp']:#08x}") for end in "ab"}
-    flow = max(fleet.query(query_of("host", "Top QPs by resends")), key=lambda each: float(each["value"][1]))["metric"]
     assert (flow["dst"], flow["qp"]) in ends and flow["process"] == worst["process"]["name"]
     screen = rocesniff("top", "--control", host["control"]).stdout.splitlines()
     row = next(after for line, after in zip(screen, screen[1:]) if line.startswith("PROCESS")).split()
@@ -98,6 +105,12 @@ def test_cnp_and_ecn_rates_are_within_2_percent_of_what_was_injected(fleet):
     # An ACK follows every eighth data packet, and half of the data is received.
     data = load["rate"] / (1 + 1 / 8 + load["cnp"])
     cnps, marks = data * load["cnp"], data / 2 * load["ce"]
+
+    def median_so_far(expr):
+        series = fleet.query(expr.replace("$instance", "gpu01"), start=start, end=time.time() - 1, step=1)
+        values = [float(value) for each in series if each["metric"].get("instance", "gpu01") == "gpu01" for _, value in each["values"]]
+        return statistics.median(values) if len(values) >= 6 else None
+
     for expr, injected in [
         (query_of("fleet", "CNPs by host"), cnps),
         (query_of("fleet", "CE marks by host"), marks),
@@ -105,6 +118,5 @@ def test_cnp_and_ecn_rates_are_within_2_percent_of_what_was_injected(fleet):
         (f'{query_of("host", "CNPs", 0)} + {query_of("host", "CNPs", 1)}', cnps),
         (query_of("host", "CE marks"), marks),
     ]:
-        series = fleet.query(expr.replace("$instance", "gpu01"), start=start, end=time.time() - 1, step=1)
-        (values,) = (each["values"] for each in series if each["metric"].get("instance", "gpu01") == "gpu01")
-        assert statistics.median(float(value) for _, value in values) == pytest.approx(injected, rel=0.02), expr
+        # A late scrape skews the windows around it. More samples wear that down, but not a wrong rate.
+        wait_for(lambda e=expr, rate=injected: median_so_far(e) == pytest.approx(rate, rel=0.02), f"{expr} to be {injected}")

@@ -94,8 +94,9 @@ def test_no_traffic_then_no_daemon_then_a_partial_capture(daemon, page):
     daemon("--no-files", "--listen", urlsplit(running.url).netloc, sim=["--load", "--rate", "2000", "--ce", "0.1", "--bond", "rx"])
     page.shows("#banners", "Rates are partial")
     page.shows("#now-bytes", "≥")
+    has_data = "return Chart.getChart(arguments[0]).data.datasets[0].data.some(p => p.y > 0)"
     for chart in ("chart-bytes", "chart-ce"):
-        assert page.driver.execute_script("return Chart.getChart(arguments[0]).data.datasets[0].data.some(p => p.y > 0)", chart)
+        wait_for(lambda c=chart: page.driver.execute_script(has_data, c), f"data in {chart}")
 
 
 def test_100000_qps_are_counted_and_searched(daemon, page):

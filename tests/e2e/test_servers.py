@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import signal
 import socket
 import stat
 import subprocess
@@ -114,9 +115,9 @@ def test_a_crowd_of_idle_slow_and_stuck_clients_locks_nobody_out_and_is_dropped(
         deaf = [stack.enter_context(http_socket(running)) for _ in range(3)]
         for each in deaf:
             each.sendall(b"GET /chart.min.js HTTP/1.1\r\n\r\n" * 200)
+        began = time.monotonic()
         slow = stack.enter_context(http_socket(running))
         slow.sendall(b"GET /metrics HTTP/1.1\r\nX: ")
-        began = time.monotonic()
 
         running.scrape_when("rocesniff_packets_total", seen + 1000)
         running.command("status")
@@ -139,10 +140,12 @@ def test_a_flood_of_table_requests_is_shed_and_holds_up_neither_scrapes_nor_the_
     running = daemon("--no-files", sim=["--load", "--qps", "2000", "--count", "20000"])
     running.scrape_when("rocesniff_packets_total", 20000)
     with contextlib.ExitStack() as stack:
+        running.process.send_signal(signal.SIGSTOP)  # So that they come at once, however slowly they are sent.
         crowd = [stack.enter_context(http_socket(running)) for _ in range(100)]
         for each in crowd:
             each.sendall(b"GET /api/connections HTTP/1.1\r\n\r\n")
-        assert b" 503 " in crowd[-1].recv(100)
+        running.process.send_signal(signal.SIGCONT)
+        assert any(b" 503 " in each.recv(100) for each in reversed(crowd))
         assert running.scrape().sum("rocesniff_flows") > 0
         assert running.command("flows", "-n", "1").stdout.count("\n") == 2
         running.stop()
@@ -150,6 +153,7 @@ def test_a_flood_of_table_requests_is_shed_and_holds_up_neither_scrapes_nor_the_
 
 def test_the_control_socket_is_private_and_answers_nonsense_with_an_error(daemon):
     running = daemon("--no-files", sim=IDLE)
+    running.scrape_when("rocesniff_capture_up", 1)
     assert stat.S_IMODE(running.control.stat().st_mode) == 0o660
     for line in [b"status", b"[]", b'{"command": 1}', b'{"command": "x"}', b'{"command": "pause", "for": "\xff"}',
                  b'{"command": "pause", "for": "0"}', b'{"command": "pause", "dev": "mlx5_9"}', b"[" * 60_000,

@@ -114,7 +114,10 @@ Check try_second_sniffer(const capture::VerbsOptions& options, Nanos duration) {
   Probe second(slices_only(options, kSmallPool));
   first.run(kMillisecond);
   const std::uint64_t alone = first.seen().frames;
-  for (const Nanos end = steady_now() + duration; steady_now() < end;) {
+  // Both are polled once more after the time is up, or a busy host could make one of them seem starved.
+  const Nanos end = steady_now() + duration;
+  for (bool last_round = false; !last_round;) {
+    last_round = steady_now() >= end;
     second.run(kMillisecond);
     first.run(kMillisecond);
     if (first.seen().frames > alone && second.seen().frames > 0) return {id, Outcome::kOk, "both get frames"};
