@@ -63,21 +63,21 @@ std::string findings_section(const Report& report) {
 
 std::string connections_section(const Report& report) {
   if (report.connections.empty()) return "";
-  const Table table = connection_table(report, kMostRowsInPage, true);
-  const auto alignment = [&table](std::size_t column) { return table.columns[column].numeric ? "number" : ""; };
+  const std::vector<Column> table = connection_table(report, kMostRowsInPage, true);
+  const std::size_t rows = table.front().cells.size();
+  const auto alignment = [](const Column& column) { return column.numeric ? "number" : ""; };
   std::string html = "<h2>Connections</h2>\n<div class=\"table\"><table><thead><tr>";
-  for (std::size_t i = 0; i < table.columns.size(); ++i) html += element("th", table.columns[i].heading, alignment(i));
+  for (const Column& column : table) html += element("th", column.heading, alignment(column));
   html += "</tr></thead><tbody>\n";
-  for (const std::vector<std::string>& row : table.rows) {
+  for (std::size_t row = 0; row < rows; ++row) {
     html += "<tr>";
-    for (std::size_t i = 0; i < row.size(); ++i) html += element("td", row[i], alignment(i));
+    for (const Column& column : table) html += element("td", column.cells[row], alignment(column));
     html += "</tr>\n";
   }
   html += "</tbody></table></div>\n";
   const std::uint64_t all = report.connections.size() + report.connections_left_out;
-  if (table.rows.size() < all) {
-    html += element("p", fmt::format("The {} most troubled or busiest of {}.", table.rows.size(), with_commas(all)),
-                    "faint");
+  if (rows < all) {
+    html += element("p", fmt::format("The {} most troubled or busiest of {}.", rows, with_commas(all)), "faint");
   }
   return html;
 }

@@ -115,7 +115,7 @@ json to_json(const analysis::Endpoint& endpoint) {
           {"qp", null_unless(endpoint.qp.has_value(), endpoint.qp.value_or(0))}};
 }
 
-json to_json(const analysis::Connection& connection) {
+json outline_json(const analysis::Connection& connection) {
   json out = json::object();
   out["id"] = connection.id;
   out["a"] = to_json(connection.a);
@@ -124,6 +124,11 @@ json to_json(const analysis::Connection& connection) {
   out["paired_by"] = name(connection.paired_by);
   out["state"] = name(connection.state);
   out["service"] = service_json(connection.service);
+  return out;
+}
+
+json to_json(const analysis::Connection& connection) {
+  json out = outline_json(connection);
   out["mtu"] = null_unless(connection.mtu != 0, connection.mtu);
   out["first_time"] = time_or_null(connection.first_time);
   out["last_time"] = time_or_null(connection.last_time);

@@ -15,6 +15,8 @@ namespace rocesniff::report {
 nlohmann::json to_json(const analysis::Totals& totals);
 nlohmann::json to_json(const analysis::Endpoint& endpoint);
 nlohmann::json to_json(const analysis::Connection& connection);
+// Only who and what it is, without its times and counts.
+nlohmann::json outline_json(const analysis::Connection& connection);
 // Its "connection" is null: only a document that lists connections can put an index there.
 nlohmann::json to_json(const analysis::Finding& finding);
 

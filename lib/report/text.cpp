@@ -25,11 +25,6 @@ std::string_view style_of(analysis::Severity severity) {
   return kStyles.at(static_cast<std::size_t>(severity));
 }
 
-// Of UTF-8, whose continuation bytes take no room.
-std::size_t columns_of(std::string_view text) {
-  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
-}
-
 class Screen {
  public:
   explicit Screen(const TextOptions& options) : options_(options) {}
@@ -45,32 +40,11 @@ class Screen {
     std::string current;
     const auto flush = [&] { line(std::string(indent, ' ') + std::exchange(current, {}), style); };
     for (const std::string_view word : split(safe, ' ')) {
-      if (!current.empty() && indent + columns_of(current) + 1 + columns_of(word) > options_.width) flush();
+      if (!current.empty() && indent + length_of(current) + 1 + length_of(word) > options_.width) flush();
       if (!current.empty()) current += ' ';
       current += word;
     }
     if (!current.empty()) flush();
-  }
-
-  void table(const Table& table) {
-    std::vector<std::string> headings;
-    std::vector<std::size_t> widths;
-    for (const Table::Column& column : table.columns) {
-      std::size_t width = columns_of(column.heading);
-      for (const auto& row : table.rows) width = std::max(width, columns_of(row[widths.size()]));
-      headings.push_back(column.heading);
-      widths.push_back(width);
-    }
-    const auto laid_out = [&](const std::vector<std::string>& cells) {
-      std::string text;
-      for (std::size_t i = 0; i < cells.size(); ++i) {
-        const std::string padding(widths[i] - columns_of(cells[i]), ' ');
-        text += "  " + (table.columns[i].numeric ? padding + cells[i] : cells[i] + padding);
-      }
-      return text.erase(text.find_last_not_of(' ') + 1);
-    };
-    line(laid_out(headings));
-    for (const auto& row : table.rows) line(laid_out(row));
   }
 
   bool everything() const { return options_.everything; }
@@ -108,17 +82,18 @@ void print_findings(const Report& report, Screen& screen) {
 void print_connections(const Report& report, Screen& screen) {
   constexpr std::size_t kFrameLines = 3;
   const std::size_t room = std::clamp(screen.lines_left(), kFrameLines + 3, kFrameLines + kMostConnectionsOnScreen);
-  const Table table =
+  std::vector<Column> table =
       connection_table(report, screen.everything() ? SIZE_MAX : room - kFrameLines, screen.everything());
+  const std::size_t rows = table.front().cells.size();
   const std::uint64_t all = report.connections.size() + report.connections_left_out;
   std::string heading = "Connections";
-  if (table.rows.size() < all) {
-    heading += fmt::format(": the {} most troubled or busiest of {}", with_commas(table.rows.size()), with_commas(all));
+  if (rows < all) {
+    heading += fmt::format(": the {} most troubled or busiest of {}", with_commas(rows), with_commas(all));
   }
-  if (table.rows.size() < report.connections.size()) heading += "; --all shows everything";
+  if (rows < report.connections.size()) heading += "; --all shows everything";
   screen.line();
   screen.line(heading, kBold);
-  screen.table(table);
+  for (const std::string& row : lay_out(std::move(table), SIZE_MAX)) screen.line("  " + row);
 }
 
 }  // namespace

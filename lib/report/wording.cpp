@@ -85,13 +85,13 @@ std::string latency_text(const Connection& connection) {
 }
 
 struct ConnectionColumn {
-  Table::Column column;
+  Column column;
   std::function<std::string(const Connection&)> cell;  // Empty if there is nothing to say.
   bool detail = false;
 };
 
 ConnectionColumn counter_column(const char* heading, std::uint64_t Traffic::*field, bool detail = false) {
-  return {{heading, true},
+  return {{.heading = heading, .numeric = true},
           [field](const Connection& c) { return c.total(field) > 0 ? with_commas(c.total(field)) : ""; },
           detail};
 }
@@ -111,7 +111,8 @@ std::vector<ConnectionColumn> connection_columns(const Report& report) {
       {{"Type"}, [](const Connection& c) { return std::string(c.transport); }},
       {{"Service"}, service_text},
       counter_column("Packets", &Traffic::packets, true),
-      {{"Payload", true}, [](const Connection& c) { return format_size(c.total(&Traffic::payload_bytes)); }},
+      {{.heading = "Payload", .numeric = true},
+       [](const Connection& c) { return format_size(c.total(&Traffic::payload_bytes)); }},
       counter_column("Resent", &Traffic::resent),
       counter_column("NAKs", &Traffic::seq_naks),
       counter_column("RNR", &Traffic::rnr_naks),
@@ -119,10 +120,12 @@ std::vector<ConnectionColumn> connection_columns(const Report& report) {
       counter_column("CE", &Traffic::ce),
       counter_column("CNPs", &Traffic::cnp),
       counter_column("Bad ICRC", &Traffic::icrc_errors),
-      {{"Stalled", true}, stalled},
+      {{.heading = "Stalled", .numeric = true}, stalled},
       {{"State"}, broken},
-      {{"MTU", true}, [](const Connection& c) { return c.mtu != 0 ? std::to_string(c.mtu) : ""; }, true},
-      {{"ACK after", true}, latency_text, true},
+      {{.heading = "MTU", .numeric = true},
+       [](const Connection& c) { return c.mtu != 0 ? std::to_string(c.mtu) : ""; },
+       true},
+      {{.heading = "ACK after", .numeric = true}, latency_text, true},
       {{"Paired by"}, [](const Connection& c) { return std::string(name(c.paired_by)); }, true},
   };
 }
@@ -190,17 +193,17 @@ std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoi
   return text;
 }
 
-Table connection_table(const Report& report, std::size_t most, bool detailed) {
+std::vector<Column> connection_table(const Report& report, std::size_t most, bool detailed) {
   const auto shown = std::span(report.connections).first(std::min(most, report.connections.size()));
-  Table table{.columns = {{"#", true}}};
-  for (std::size_t i = 0; i < shown.size(); ++i) table.rows.push_back({std::to_string(i + 1)});
+  std::vector<Column> table{{.heading = "#", .numeric = true}};
+  for (std::size_t i = 0; i < shown.size(); ++i) table.front().cells.push_back(std::to_string(i + 1));
   for (const ConnectionColumn& column : connection_columns(report)) {
     if (column.detail && !detailed) continue;
     if (std::all_of(shown.begin(), shown.end(), [&](const Connection& c) { return column.cell(c).empty(); })) continue;
-    table.columns.push_back(column.column);
-    for (std::size_t i = 0; i < shown.size(); ++i) {
-      const std::string cell = column.cell(shown[i]);
-      table.rows[i].push_back(cell.empty() ? "-" : cell);
+    std::vector<std::string>& cells = table.emplace_back(column.column).cells;
+    for (const Connection& connection : shown) {
+      const std::string cell = column.cell(connection);
+      cells.push_back(cell.empty() ? "-" : cell);
     }
   }
   return table;

@@ -3,20 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "rocesniff/report/columns.h"
 #include "rocesniff/report/report.h"
 
 // What the text and the HTML report both say. All of it is plain text.
 namespace rocesniff::report {
-
-struct Table {
-  struct Column {
-    std::string heading;
-    bool numeric = false;
-  };
-
-  std::vector<Column> columns;
-  std::vector<std::vector<std::string>> rows;
-};
 
 // "healthy", "warning", "error" or "no_rdma".
 std::string_view verdict_word(const Report& report);
@@ -29,6 +20,6 @@ std::string evidence(const Report& report, const analysis::Finding& finding);
 // "192.0.2.1 QP 0x000011", or "lid:14 (192.0.2.1) QP 0x000011".
 std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoint);
 // The first `most` connections, numbered from 1. Columns that would be empty are left out.
-Table connection_table(const Report& report, std::size_t most, bool detailed);
+std::vector<Column> connection_table(const Report& report, std::size_t most, bool detailed);
 
 }  // namespace rocesniff::report

@@ -1,13 +1,15 @@
 """top, flows, events and status against a running daemon."""
 
+import contextlib
 import json
 import os
 import shlex
+import socket
 import subprocess
 import tempfile
 
 import pytest
-from harness import ROCESNIFF, json_lines, run, wait_for
+from harness import PATIENCE, ROCESNIFF, json_lines, run, wait_for
 from live import ESCAPE_NAME, process_named, three_connections
 
 
@@ -17,7 +19,7 @@ def lossy(daemon, tmp_path):
         running = daemon(sim=three_connections(tmp_path, odd, trainer))
         running.scrape_when("rocesniff_packets_total", 1206)
         running.scrape_when("rocesniff_qp_owner_info", 4)
-        wait_for(lambda: running.api("findings?filter=packet_loss")["findings"], "the finding")
+        wait_for(lambda: running.api("findings?filter=packet_loss&severity=warning")["findings"], "the finding")
         running.trainer = trainer
         yield running
 
@@ -25,21 +27,23 @@ def lossy(daemon, tmp_path):
 class Terminal:
     """A command in a tmux server of its own."""
 
-    def __init__(self, socket, *command):
-        self.tmux = ["tmux", "-f", os.devnull, "-S", socket]
+    def __init__(self, server, *command):
+        self.tmux = ["tmux", "-f", os.devnull, "-S", server]
         line = shlex.join(str(word) for word in command) + "; echo exit $?; exec cat"
         self.do("new-session", "-d", "-x", "80", "-y", "24", line)
 
     def do(self, *arguments, status=0):
         return run(*self.tmux, *arguments, status=status, env=os.environ | {"SHELL": "/bin/sh"}).stdout
 
-    def shows(self, *texts, without="\0"):
-        """The screen's lines, once it has all these texts."""
+    def wait_until(self, condition):
+        """The screen's lines, once they meet the condition."""
         try:
-            return wait_for(lambda: all(t in (s := self.do("capture-pane", "-p")) and without not in s for t in texts)
-                            and self.do("capture-pane", "-p").splitlines(), f"{texts} on the screen")
+            return wait_for(lambda: condition(lines := self.do("capture-pane", "-p").splitlines()) and lines, "the screen")
         except AssertionError as error:
             raise AssertionError(self.do("capture-pane", "-p")) from error
+
+    def shows(self, *texts, without="\0"):
+        return self.wait_until(lambda lines: without not in (screen := "\n".join(lines)) and all(t in screen for t in texts))
 
 
 @pytest.fixture
@@ -47,8 +51,8 @@ def top():
     with tempfile.TemporaryDirectory() as folder:
         opened = []
 
-        def start(running):
-            opened.append(Terminal(f"{folder}/tmux", ROCESNIFF, "top", "--control", running.control, "--interval", "200ms"))
+        def start(running, interval="200ms"):
+            opened.append(Terminal(f"{folder}/tmux", ROCESNIFF, "top", "--control", running.control, "--interval", interval))
             return opened[0]
 
         yield start
@@ -68,10 +72,13 @@ def test_flows_events_and_the_api_name_the_same_connection_and_process(lossy):
     assert [(each["name"], each["connections"]) for each in json_lines(lossy.command("flows", "--json", "--group", "port"))] == [("mlx5_0:1", 3)]
     assert "cannot sort by 'speed'" in lossy.command("flows", "--sort", "speed", status=2).stderr
 
-    (event,) = wait_for(lambda: [e for e in json_lines(lossy.command("events", "--json", "--severity", "warning")) if e["incident"]])
+    def finding_in_both_forms():
+        (event,) = json_lines(lossy.command("events", "--json", "--severity", "warning"))
+        text = lossy.command("events").stdout
+        return event["incident"] and event["incident"] in text and event["summary"] in text and event
+
+    event = wait_for(finding_in_both_forms, "the finding with its incident")
     assert (event["kind"], event["affected"][0]["key"]) == ("packet_loss", worst["key"])
-    text = lossy.command("events").stdout
-    assert event["summary"] in text and event["incident"] in text
 
     table = lossy.command("flows").stdout
     assert "trainer" in table.splitlines()[1] and "evil" in table and "\x1b" not in table
@@ -83,6 +90,7 @@ def test_flows_says_what_it_leaves_out_and_can_list_all(daemon):
     running = daemon("--no-files", sim=["--load", "--qps", "1280", "--count", "23040"])
     running.scrape_when("rocesniff_packets_total", 23040)
     assert "first 5 of 1,280" in running.command("flows", "-n", "5").stderr
+    assert "--limit" in running.command("flows", "--all", "-n", "5", status=2).stderr
     every = json_lines(running.command("flows", "--all", "--json"))
     assert len({each["key"] for each in every}) == len(every) == 1280
     assert sum(each["packets"] for each in every) == 23040
@@ -105,6 +113,32 @@ def test_events_follows_across_a_restart(daemon, tmp_path):
             follower.kill()
 
 
+def test_events_follows_through_refusals_and_tells_of_a_change_of_kind(tmp_path):
+    def findings(sequence, kind):
+        finding = {"id": 1, "kind": kind, "severity": "warning", "active": True, "incident": None}
+        return json.dumps({"result": {"started": "then", "sequence": sequence, "partial": False, "findings": [finding]}}) + "\n"
+
+    busy, cut_off = '{"error": "too many requests", "usage": false}\n', '{"result": {"sta'
+    answers = [findings(1, "packet_loss"), busy, cut_off, findings(2, "packet_loss"), findings(3, "mtu_blackhole")]
+    command = [ROCESNIFF, "events", "--follow", "--json", "--control", "mock.sock"]
+    with socket.socket(socket.AF_UNIX) as mock:
+        with contextlib.chdir(tmp_path):
+            mock.bind("mock.sock")
+        mock.listen()
+        mock.settimeout(PATIENCE)
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as follower:
+            try:
+                for answer in [*answers, busy]:  # By its last request it has printed all that came before.
+                    with mock.accept()[0] as client, client.makefile() as request:
+                        request.readline()
+                        client.sendall(answer.encode())
+            finally:
+                follower.kill()
+            printed, told = follower.communicate()
+    assert [json.loads(line)["kind"] for line in printed.splitlines()] == ["packet_loss", "mtu_blackhole"]
+    assert "waiting for the daemon: too many requests" in told and told.count("the daemon is back") == 1
+
+
 def test_every_view_says_when_rates_are_partial(daemon):
     running = daemon("--no-files", sim=["--load", "--rate", "2000", "--bond", "rx"])
     running.scrape_when("rocesniff_capture_partial", 1)
@@ -123,7 +157,8 @@ def test_top_fits_80_columns_follows_a_resize_and_leads_to_the_lossy_connection(
     assert "LOCAL" not in lines[heading]
 
     terminal.do("resize-window", "-x", "150", "-y", "40")
-    assert "q quit" in terminal.shows("LOCAL", "PORT", "q quit")[39]
+    terminal.shows("LOCAL", "PORT")
+    terminal.wait_until(lambda lines: "q quit" in lines[39])
     terminal.do("resize-window", "-x", "10", "-y", "2")
     terminal.shows("Enter", without="LOCAL")
     terminal.do("resize-window", "-x", "80", "-y", "40")
@@ -144,3 +179,27 @@ def test_top_fits_80_columns_follows_a_resize_and_leads_to_the_lossy_connection(
     terminal.shows("Not updating")
     terminal.do("send-keys", "q")
     terminal.shows("exit 0")
+
+
+def test_top_scrolls_past_its_first_rows_without_waiting_for_an_update(daemon, top):
+    running = daemon("--no-files", sim=["--load", "--qps", "128", "--count", "2304"])
+    running.scrape_when("rocesniff_packets_total", 2304)
+    terminal = top(running, interval="1h")
+    terminal.shows("128 connections")
+    terminal.do("send-keys", *["s"] * 7)
+    terminal.shows("by peer")
+    last = json_lines(running.command("flows", "--json", "--sort", "peer"))[-1]
+    terminal.do("send-keys", *["NPage"] * 12)
+    terminal.shows(f"{last[last['local']]['qp']:#08x}")
+
+
+def test_top_closes_a_detail_when_the_daemon_restarts(daemon, top, tmp_path):
+    first = daemon("--no-files", sim=three_connections(tmp_path))
+    first.scrape_when("rocesniff_packets_total", 1206)
+    terminal = top(first)
+    terminal.shows("3 connections")
+    terminal.do("send-keys", "Enter")
+    terminal.shows("Up/Down scroll", "Peer ")
+    first.stop()
+    daemon("--no-files", sim=["--load", "--qps", "5", "--rate", "2k"], folder=first.folder)
+    terminal.shows("5 connections, by trouble")

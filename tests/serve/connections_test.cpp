@@ -50,6 +50,19 @@ TEST_F(ConnectionsTest, EitherQpFindsItInHexOrDecimal) {
   }
 }
 
+TEST_F(ConnectionsTest, ANetworkMatchesTheEndsInIt) {
+  EXPECT_THAT(column_of(fake_, "filter=10.0.0.16/28"), ElementsAre(1));
+  EXPECT_THAT(column_of(fake_, "filter=fd00::/8"), ElementsAre(4));
+}
+
+TEST_F(ConnectionsTest, ABriefRowIsPartOfTheWholeOne) {
+  const nlohmann::json whole = connections_view(fake_, Arguments::from_query("")).at("connections").at(0);
+  const nlohmann::json brief = connections_view(fake_, Arguments::from_query("brief")).at("connections").at(0);
+  for (const auto& item : brief.items()) EXPECT_EQ(item.value(), whole.at(item.key())) << item.key();
+  EXPECT_EQ(brief.at("resent"), 9);
+  EXPECT_TRUE(whole.contains("a_to_b") && !brief.contains("a_to_b"));
+}
+
 TEST_F(ConnectionsTest, EveryWordOfAFilterMustMatch) {
   EXPECT_THAT(column_of(fake_, "filter=10.0.0.2"), ElementsAre(2, 3));
   EXPECT_THAT(column_of(fake_, "filter=%3A%3Affff%3A10.0.0.20"), ElementsAre(1));

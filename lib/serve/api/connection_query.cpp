@@ -124,7 +124,7 @@ ConnectionQuery::ConnectionQuery(const pipeline::Status& status, const Arguments
       order_(choose(kOrders, arguments.text("sort", "trouble"), "sort")),
       reverse_(arguments.flag("reverse")),
       limit_(arguments.number("limit", 100, kMostRows)) {
-  arguments.allow_only({"filter", "sort", "reverse", "group", "member", "key", "after", "limit"});
+  arguments.allow_only({"filter", "sort", "reverse", "group", "member", "key", "after", "limit", "brief"});
   for (const pipeline::PortStatus& port : status.ports) port_names_.push_back(port_name(port.device, port.port));
   if (arguments.has("group") || arguments.has("member"))
     grouping_ = choose(kGroupings, arguments.text("group"), "group");

@@ -31,11 +31,11 @@ json group_json(const ConnectionQuery::Row& row) {
   return out;
 }
 
-json connection_json(const pipeline::Status& status, const ConnectionQuery::Row& row) {
+json connection_json(const pipeline::Status& status, const ConnectionQuery::Row& row, bool brief) {
   const pipeline::PortStatus& port = status.ports[row.rank.place.first];
   const host::OwnedQp* qp = pipeline::find_owner(*status.owners, port, row.connection);
   const pipeline::Sides sides(row.connection);
-  json out = report::to_json(row.connection);
+  json out = brief ? report::outline_json(row.connection) : report::to_json(row.connection);
   out["key"] = connection_key(port.device, port.port, row.connection.id);
   out["device"] = port.device;
   out["port"] = port.port;
@@ -51,6 +51,7 @@ json connection_json(const pipeline::Status& status, const ConnectionQuery::Row&
 json connections_view(pipeline::Controller& controller, const Arguments& arguments) {
   const std::shared_ptr<const pipeline::Status> status = controller.status();
   ConnectionQuery query(*status, arguments);
+  const bool brief = arguments.flag("brief");
   controller.visit_connections([&query](std::size_t port, std::span<const analysis::Connection> connections) {
     for (const analysis::Connection& connection : connections) query.offer(port, connection);
   });
@@ -62,7 +63,7 @@ json connections_view(pipeline::Controller& controller, const Arguments& argumen
   out["matched"] = query.grouped() ? query.groups() : query.matched();
   json& rows = out[query.grouped() ? "groups" : "connections"] = json::array();
   for (const ConnectionQuery::Row& row : query.finish()) {
-    rows.push_back(query.grouped() ? group_json(row) : connection_json(*status, row));
+    rows.push_back(query.grouped() ? group_json(row) : connection_json(*status, row, brief));
   }
   return out;
 }

@@ -14,7 +14,7 @@ Filter::Filter(std::string_view text) {
   for (const std::string_view word : split(text, ' ')) {
     if (word.empty()) continue;
     if (words_.size() == kMostWords) throw UsageError(fmt::format("a filter takes {} words at most.", kMostWords));
-    words_.push_back({lowercase(word), wire::Address::parse(word), to_unsigned(word)});
+    words_.push_back({lowercase(word), wire::Network::parse(word), to_unsigned(word)});
   }
 }
 
@@ -29,11 +29,11 @@ bool Filter::matches(std::span<const analysis::Endpoint> ends, const host::Owner
 
 bool Filter::Word::is_in(std::string_view name) const {
   const auto same = [](unsigned char found, unsigned char wanted) { return std::tolower(found) == wanted; };
-  return !number && !address && std::search(name.begin(), name.end(), text.begin(), text.end(), same) != name.end();
+  return !number && !network && std::search(name.begin(), name.end(), text.begin(), text.end(), same) != name.end();
 }
 
 bool Filter::Word::matches(const analysis::Endpoint& end) const {
-  if (address) return end.address == *address;
+  if (network) return network->contains(end.address);
   if (number) return end.qp == *number;
   return text.find_first_of(".:") != std::string::npos && is_in(end.address.to_string());
 }

@@ -12,8 +12,8 @@
 
 namespace rocesniff::serve {
 
-// What users type to find a connection or a finding: words that must all match. An address matches that address. A
-// number, decimal or hexadecimal, matches a QP, a PID or a job. Anything else matches part of a name or an address.
+// What users type to find a connection or a finding: words that must all match. An address or a network matches an end.
+// A number, decimal or hexadecimal, matches a QP, a PID or a job. Anything else matches part of a name or an address.
 class Filter {
  public:
   static constexpr std::size_t kMostWords = 8;
@@ -28,7 +28,7 @@ class Filter {
  private:
   struct Word {
     std::string text;
-    std::optional<wire::Address> address;
+    std::optional<wire::Network> network;
     std::optional<std::uint64_t> number;
 
     bool is_in(std::string_view name) const;

@@ -146,6 +146,7 @@ async function refresh() {
     sort: chosen.get('sort') ?? 'trouble',
     reverse: chosen.has('reverse'),
     limit: rowLimit,
+    brief: true,
   };
   const answers = await askAll(query, key).catch(() => null);
   if (mine !== round) return;

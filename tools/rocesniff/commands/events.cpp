@@ -20,12 +20,14 @@ struct EventsOptions {
   bool json = false;
 };
 
-// Prints each finding, and again whenever it gets worse, gets its file or ends. One that only grows is not repeated.
+// Prints each finding, and again whenever it gets worse, changes its kind, gets its file or ends. One that only grows
+// is not repeated.
 class EventPrinter {
  public:
   explicit EventPrinter(const EventsOptions& options) : options_(options) {}
 
-  void print_news() {
+  // Throws Error.
+  nlohmann::json fetch_news() {
     nlohmann::json answer = ask();
     if (answer.at("started") != started_) {
       // Another run numbers its findings afresh.
@@ -35,6 +37,10 @@ class EventPrinter {
       printed_.clear();
       if (asked_too_late) answer = ask();
     }
+    return answer;
+  }
+
+  void print_news(const nlohmann::json& answer) {
     sequence_ = answer.at("sequence");
     for (const nlohmann::json& finding : answer.at("findings")) {
       if (is_news(finding)) print(finding);
@@ -58,8 +64,8 @@ class EventPrinter {
 
   bool is_news(const nlohmann::json& finding) {
     if (printed_.size() == kMostRemembered) printed_.erase(printed_.begin());
-    const std::string form =
-        finding.at("severity").dump() + finding.at("active").dump() + finding.at("incident").dump();
+    std::string form;
+    for (const char* key : {"kind", "severity", "active", "incident"}) form += finding.at(key).dump();
     return std::exchange(printed_[finding.at("id").get<std::uint64_t>()], form) != form;
   }
 
@@ -75,21 +81,25 @@ class EventPrinter {
   bool warned_ = false;
 };
 
+// A daemon that is stopping or starting may also time out, refuse, or not yet have opened its socket to our group.
 [[noreturn]] void follow_events(EventPrinter& printer) {
   for (bool present = true;;) {
     std::this_thread::sleep_for(std::chrono::milliseconds{250});
+    nlohmann::json news;
     try {
-      printer.print_news();
-      if (!std::exchange(present, true)) log::info("the daemon is back");
-    } catch (const serve::NoDaemon&) {
-      if (std::exchange(present, false)) log::warn("the daemon has gone; waiting for it");
+      news = printer.fetch_news();
+    } catch (const Error& error) {
+      if (std::exchange(present, false)) log::warn("waiting for the daemon: {}", error.what());
+      continue;
     }
+    if (!std::exchange(present, true)) log::info("the daemon is back");
+    printer.print_news(news);
   }
 }
 
 int run_events(const EventsOptions& options) {
   EventPrinter printer(options);
-  printer.print_news();
+  printer.print_news(printer.fetch_news());
   if (options.follow) follow_events(printer);
   if (!printer.printed_any() && !options.json) log::info("no findings");
   return 0;

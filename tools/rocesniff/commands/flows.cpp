@@ -20,14 +20,10 @@ struct FlowsOptions {
   bool json = false;
 };
 
-const nlohmann::json& flow_rows(const nlohmann::json& answer) {
-  return answer.at(answer.contains("groups") ? "groups" : "connections");
-}
-
 void print_flows(const nlohmann::json& answer, bool as_json, bool heading) {
   live::Lines lines;
   if (as_json) {
-    for (const nlohmann::json& row : flow_rows(answer)) lines.push_back({report::dump(row)});
+    for (const nlohmann::json& row : live::rows_of(answer)) lines.push_back({report::dump(row)});
   } else {
     lines = live::connection_table(answer, live::kAnyWidth);
     if (!heading) lines.erase(lines.begin());
@@ -36,25 +32,27 @@ void print_flows(const nlohmann::json& answer, bool as_json, bool heading) {
 }
 
 void print_every_flow(const FlowsOptions& options) {
-  if (!options.choice.group.empty() || options.choice.reverse || options.choice.sort != live::TableChoice().sort) {
-    throw UsageError("--all lists connections by port and id, so it does not go with --sort, --reverse or --group");
+  if (!options.choice.group.empty() || options.choice.reverse || options.choice.sort != live::TableChoice().sort ||
+      options.limit != kFlowsAtOnce) {
+    throw UsageError(
+        "--all lists every connection by port and id, so it does not go with --sort, --reverse, --group or --limit");
   }
   nlohmann::json request = options.choice.request(kFlowsAtOnce);
   request["sort"] = "id";
   while (true) {
     const nlohmann::json answer = serve::ask_daemon(options.choice.control, request);
     print_flows(answer, options.json, !request.contains("after"));
-    if (flow_rows(answer).size() == answer.at("matched")) return;
-    request["after"] = flow_rows(answer).back().at("key");
+    if (live::rows_of(answer).size() == answer.at("matched")) return;
+    request["after"] = live::rows_of(answer).back().at("key");
   }
 }
 
 void print_first_flows(const FlowsOptions& options) {
   const nlohmann::json answer = serve::ask_daemon(options.choice.control, options.choice.request(options.limit));
   print_flows(answer, options.json, true);
-  if (flow_rows(answer).size() < answer.at("matched")) {
-    log::info("these are the first {} of {}. Use --filter or --all for the others.",
-              with_commas(flow_rows(answer).size()), with_commas(answer.at("matched")));
+  if (live::rows_of(answer).size() < answer.at("matched")) {
+    log::info("these are the first {} of {}. Use --filter{} for the others.", with_commas(live::rows_of(answer).size()),
+              with_commas(answer.at("matched")), options.choice.group.empty() ? " or --all" : "");
   }
 }
 

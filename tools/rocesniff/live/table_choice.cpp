@@ -7,8 +7,10 @@
 namespace rocesniff::tool::live {
 
 void TableChoice::add_flags(cli::Command command) {
-  command.text("-f,--filter", "WORDS", filter, "Only those with this address, QP, PID, job, process or port");
-  command.text("-s,--sort", "KEY", sort, "trouble, rate, bytes, ce, cnp, resent, naks, latency, process, peer or id")
+  command.text("-f,--filter", "WORDS", filter, "Only those with this address, network, QP, PID, job, process or port");
+  command
+      .text("-s,--sort", "KEY", sort,
+            "trouble, rate, bytes, ce, cnp, resent, naks, latency, connections, local, peer, process or id")
       .shown_default(sort);
   command.flag("-r,--reverse", reverse, "Turn the order round");
   command.text("-g,--group", "KEY", group, "Add them up by job, process, peer or port");

@@ -43,7 +43,9 @@ const json& identity_of(const json& row) { return row.at(row.contains("key") ? "
 json TopView::ask(const json& request) const { return serve::ask_daemon(choice_.control, request, kTopPatience); }
 
 void TopView::fetch(std::size_t height) {
-  status_ = ask({{"command", "status"}});
+  const json before = std::exchange(status_, ask({{"command", "status"}}));
+  // Another run gives the same keys to other connections.
+  if (page_ == Page::kDetail && before.at("started") != status_.at("started")) page_ = Page::kTable;
   worst_ = ask({{"command", "findings"}, {"active", true}, {"severity", "warning"}, {"limit", 1}});
   switch (page_) {
     case Page::kTable: fetch_table(height); break;
@@ -57,7 +59,8 @@ void TopView::fetch(std::size_t height) {
 }
 
 void TopView::fetch_table(std::size_t height) {
-  json request = choice_.request(std::min(cursor_ + 2 * height, kMostTopRows));
+  json request = choice_.request(std::min(cursor_ + height, kMostTopRows));
+  request["brief"] = true;
   if (member_) request["member"] = *member_;
   // Once moved, the cursor stays with its row while the order changes.
   const json chosen = cursor_ > 0 && cursor_ < rows().size() ? identity_of(rows()[cursor_]) : json();
@@ -68,10 +71,10 @@ void TopView::fetch_table(std::size_t height) {
 }
 
 void TopView::fetch_detail() {
-  const json key = connection_.at("key");
-  const json found = ask({{"command", "connections"}, {"key", key}}).at("connections");
+  const json found = ask({{"command", "connections"}, {"key", key_}}).at("connections");
   tracked_ = !found.empty();
   if (tracked_) connection_ = found.front();
+  if (connection_.is_null()) return;
 
   const json& end = connection_.at("b");
   const std::string about = text_of(end.at("address")) + ' ' + (end.at("qp").is_null() ? "" : end["qp"].dump());
@@ -79,7 +82,7 @@ void TopView::fetch_detail() {
   findings_.clear();
   for (const json& finding : near.at("findings")) {
     const json& affected = finding.at("affected");
-    if (std::any_of(affected.begin(), affected.end(), [&key](const json& each) { return each.at("key") == key; })) {
+    if (std::any_of(affected.begin(), affected.end(), [this](const json& each) { return each.at("key") == key_; })) {
       findings_.push_back(finding);
     }
   }
@@ -87,7 +90,7 @@ void TopView::fetch_detail() {
 
 const json& TopView::rows() const {
   static const json kNone = json::array();
-  return table_.is_null() ? kNone : table_.at(table_.contains("groups") ? "groups" : "connections");
+  return table_.is_null() ? kNone : rows_of(table_);
 }
 
 TopView::After TopView::press(const Key& key, std::size_t height) {
@@ -146,7 +149,8 @@ TopView::After TopView::open_row() {
     member_ = rows()[cursor_].at("name");
     return start_over();
   }
-  connection_ = rows()[cursor_];
+  key_ = rows()[cursor_].at("key");
+  connection_ = nullptr;
   findings_.clear();
   tracked_ = true;
   page_ = Page::kDetail;
@@ -170,7 +174,8 @@ TopView::After TopView::go_back() {
 TopView::After TopView::move_by(std::ptrdiff_t steps) {
   std::size_t& place = page_ == Page::kTable ? cursor_ : first_line_;
   place = static_cast<std::size_t>(std::max<std::ptrdiff_t>(static_cast<std::ptrdiff_t>(place) + steps, 0));
-  return After::kDraw;
+  const bool past_fetched_rows = page_ == Page::kTable && cursor_ >= rows().size();
+  return past_fetched_rows && !frozen_ ? After::kFetch : After::kDraw;
 }
 
 TopView::After TopView::start_over() {
@@ -244,7 +249,7 @@ Lines TopView::text_page(std::size_t width, std::size_t height) {
     add(finding_lines(finding, width));
     lines.emplace_back();
   }
-  if (page_ == Page::kDetail) add(connection_detail(connection_, width));
+  if (page_ == Page::kDetail && !connection_.is_null()) add(connection_detail(connection_, width));
   first_line_ = std::min(first_line_, std::max(lines.size(), height) - height);
   return {lines.begin() + static_cast<std::ptrdiff_t>(first_line_), lines.end()};
 }

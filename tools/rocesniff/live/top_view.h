@@ -59,7 +59,8 @@ class TopView {
   nlohmann::json table_;
   nlohmann::json worst_;                               // Active findings.
   nlohmann::json findings_ = nlohmann::json::array();  // Of this page.
-  nlohmann::json connection_;
+  nlohmann::json connection_;                          // Null until the daemon has described it.
+  std::string key_;
   bool tracked_ = true;
 };
 

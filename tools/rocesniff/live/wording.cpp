@@ -9,13 +9,24 @@
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/units.h"
+#include "rocesniff/report/columns.h"
 #include "rocesniff/wire/address.h"
 
 namespace rocesniff::tool::live {
 namespace {
 
 using nlohmann::json;
+using report::Column;
 using Format = std::string (*)(const json&);
+
+// "9999", "12.3k".
+std::string short_count(double count) {
+  if (count < 9999.5) return fmt::format("{:.0f}", count);
+  constexpr std::string_view kPrefixes = "kMGTPE";
+  std::size_t prefix = 0;
+  for (count /= 1000; count >= 999.5 && prefix + 1 < kPrefixes.size(); count /= 1000) ++prefix;
+  return fmt::format("{:.3g}{}", count, kPrefixes[prefix]);
+}
 
 // Each takes a value that is not null.
 std::string as_count(const json& value) { return with_commas(value.get<std::uint64_t>()); }
@@ -126,7 +137,7 @@ std::vector<std::string> direction_table(const json& connection, std::size_t wid
     columns[1].cells.push_back(if_known(out[row.key], row.format));
     columns[2].cells.push_back(if_known(in[row.key], row.format));
   }
-  return lay_out(columns, width);
+  return report::lay_out(columns, width);
 }
 
 }  // namespace
@@ -136,19 +147,12 @@ std::string text_of(const json& value) {
   return value.is_string() ? printable(value.get<std::string>()) : value.dump();
 }
 
-std::string short_count(double count) {
-  if (count < 9999.5) return fmt::format("{:.0f}", count);
-  constexpr std::string_view kPrefixes = "kMGTPE";
-  std::size_t prefix = 0;
-  for (count /= 1000; count >= 999.5 && prefix + 1 < kPrefixes.size(); count /= 1000) ++prefix;
-  return fmt::format("{:.3g}{}", count, kPrefixes[prefix]);
-}
+const json& rows_of(const json& answer) { return answer.at(answer.contains("groups") ? "groups" : "connections"); }
 
 Lines connection_table(const json& answer, std::size_t width) {
-  const bool grouped = answer.contains("groups");
-  const json& rows = answer.at(grouped ? "groups" : "connections");
+  const json& rows = rows_of(answer);
   TableBuilder table(rows);
-  if (grouped) {
+  if (answer.contains("groups")) {
     table.add({.heading = "GROUP", .least = 15}, [](const json& row) { return text_of(row.at("name")); });
     table.add_number("CONNS", "connections", as_short_count);
   } else {
@@ -164,7 +168,7 @@ Lines connection_table(const json& answer, std::size_t width) {
   table.add_number("LATENCY", "latency_seconds", as_duration);
 
   Lines lines;
-  for (std::string& text : lay_out(std::move(table.columns), width)) {
+  for (std::string& text : report::lay_out(std::move(table.columns), width)) {
     lines.push_back({std::move(text), lines.empty() ? Tone::kHeading : tone_of_row(rows[lines.size() - 1])});
   }
   return lines;

@@ -11,9 +11,9 @@ namespace rocesniff::tool::live {
 
 // A string of the daemon's, fit for a terminal; "-" for null.
 std::string text_of(const nlohmann::json& value);
-// "9999", "12.3k".
-std::string short_count(double count);
 
+// The connections or groups in an answer to "connections".
+const nlohmann::json& rows_of(const nlohmann::json& answer);
 // An answer to "connections", with its heading.
 Lines connection_table(const nlohmann::json& answer, std::size_t width);
 Lines connection_detail(const nlohmann::json& connection, std::size_t width);
