@@ -75,17 +75,21 @@ const Setting& setting_named(std::string_view written) {
                                    : "Write key = value, where the keys are the long flags of rocesniffd --help"));
 }
 
+bool starts_comment(std::string_view text) { return text.starts_with('#') || text.starts_with(';'); }
+
 // Without its quotes, or the comment after it.
 std::string value_in(std::string_view text) {
   if (text.starts_with('"') || text.starts_with('\'')) {
     const std::size_t close = text.find(text[0], 1);
     if (close == std::string_view::npos) throw UsageError("the quote is not closed");
     const std::string_view after = trim(text.substr(close + 1));
-    if (!after.empty() && after[0] != '#') throw UsageError("there is more after the closing quote. Give one value");
+    if (!after.empty() && !starts_comment(after))
+      throw UsageError("there is more after the closing quote. Give one value");
     return std::string(text.substr(1, close - 1));
   }
-  if (text.starts_with('#')) return "";
-  return std::string(trim(text.substr(0, std::min(text.find(" #"), text.find("\t#")))));
+  if (starts_comment(text)) return "";
+  const std::size_t comment = std::min({text.find(" #"), text.find("\t#"), text.find(" ;"), text.find("\t;")});
+  return std::string(trim(text.substr(0, comment)));
 }
 
 // ["a", "b"], as TOML has it.
@@ -100,7 +104,7 @@ Assignment parse_line(std::string_view line) {
   const std::size_t key_end = std::min(line.find_first_of("=: \t"), line.size());
   const Setting& setting = setting_named(line.substr(0, key_end));
   std::string_view rest = trim(line.substr(key_end));
-  if (setting.value_name.empty() && (rest.empty() || rest[0] == '#')) return {&setting, "on"};
+  if (setting.value_name.empty() && (rest.empty() || starts_comment(rest))) return {&setting, "on"};
   if (!rest.starts_with('='))
     throw UsageError(fmt::format("the = is missing. Write {} = {}", setting.name,
                                  setting.value_name.empty() ? "on" : setting.value_name));
@@ -117,7 +121,7 @@ Assignments parse_config(std::string_view content, const std::string& file_name)
   for (std::string_view line : split(text, '\n')) {
     ++number;
     line = trim(line);
-    if (line.empty() || line[0] == '#' || line[0] == ';') continue;
+    if (line.empty() || starts_comment(line)) continue;
     try {
       assignments.push_back(parse_line(line));
     } catch (const UsageError& error) {

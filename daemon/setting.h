@@ -12,7 +12,7 @@ struct Settings;
 // One thing that a flag or a line of the configuration file can set.
 struct Setting {
   static constexpr unsigned kRepeats = 1 << 0;
-  static constexpr unsigned kList = 1 << 1 | kRepeats;  // A value may also hold several, with commas between.
+  static constexpr unsigned kList = 1 << 1 | kRepeats;  // A value may also hold several.
   static constexpr unsigned kReloads = 1 << 2;          // SIGHUP applies it.
   // A flag of one of these kinds overrides all the file's lines of that kind.
   static constexpr unsigned kSource = 1 << 3;

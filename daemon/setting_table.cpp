@@ -16,6 +16,11 @@ const std::string& some_text(Value value) {
   return value;
 }
 
+const std::string& some_path(Value value) {
+  if (value == "~" || value.starts_with("~/")) throw UsageError("only a shell knows what ~ means. Write the full path");
+  return some_text(value);
+}
+
 std::optional<bool> switch_or_auto(Value value) {
   return lowercase(value) == "auto" ? std::nullopt : std::optional(parse_switch(value));
 }
@@ -26,12 +31,6 @@ Nanos positive_duration(Value value) {
   const Nanos duration = parse_duration(value);
   if (duration == 0) throw UsageError("it must be longer than 0");
   return duration;
-}
-
-std::uint64_t positive_rate(Value value) {
-  const std::uint64_t rate = parse_byte_rate(value);
-  if (rate == 0) throw UsageError("it must be more than 0");
-  return rate;
 }
 
 std::uint32_t size_within(Value value, std::uint32_t least, std::uint32_t most) {
@@ -56,7 +55,7 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.pipeline.sources.interfaces.push_back(some_text(v)); }},
   {"Sources", "read", 'r', "FILE", "", kSource,
    "Take frames from a file, or - for a pipe, and exit at its end",
-   [](Settings& s, Value v) { s.pipeline.sources.file = some_text(v); }},
+   [](Settings& s, Value v) { s.pipeline.sources.file = some_path(v); }},
   {"Sources", "stay", 0, "", "", 0,
    "Keep serving after the end of the file",
    [](Settings& s, Value v) { s.stay = parse_switch(v); }},
@@ -78,7 +77,7 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.pipeline.sources.verbs.mode = capture::parse_mode(lowercase(v)); }},
   {"The card", "copy-budget", 0, "RATE", "10Gb/s", 0,
    "The most that a port copies in whole frames, unless the mode is full",
-   [](Settings& s, Value v) { s.pipeline.sources.verbs.copy_budget = positive_rate(v); }},
+   [](Settings& s, Value v) { s.pipeline.sources.verbs.copy_budget = capture::parse_copy_budget(v); }},
   {"The card", "slice", 0, "SIZE", "192", 0,
    "Bytes that the card keeps of a sliced frame",
    [](Settings& s, Value v) { s.pipeline.sources.verbs.slice = size_within(v, capture::kLeastSlice, capture::kMostSlice); }},
@@ -91,10 +90,10 @@ constexpr Setting kSettings[] = {
 
   {"Files", "dir", 'o', "DIR", "./captures", 0,
    "Where rotating files and incidents go",
-   [](Settings& s, Value v) { s.pipeline.store.dir = some_text(v); }},
+   [](Settings& s, Value v) { s.pipeline.store.dir = some_path(v); }},
   {"Files", "write", 'w', "FILE", "", kOutput,
    "Write one file instead, or - to pipe into Wireshark; one source only",
-   [](Settings& s, Value v) { s.pipeline.store.file = some_text(v); }},
+   [](Settings& s, Value v) { s.pipeline.store.file = some_path(v); }},
   {"Files", "no-files", 0, "", "", kOutput,
    "Write no packets: metrics only",
    [](Settings& s, Value v) { s.no_files = parse_switch(v); }},
@@ -103,25 +102,25 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.pipeline.store.snaplen = size_within(v, 0, 262144); }},
   {"Files", "rotate-size", 0, "SIZE", "256M", kReloads,
    "Start a new file at this size",
-   [](Settings& s, Value v) { s.pipeline.store.settings.rotate_size = parse_size(v); }},
+   [](Settings& s, Value v) { s.pipeline.store.settings.rotate_size = parse_size(v); store::check(s.pipeline.store); }},
   {"Files", "rotate-time", 0, "TIME", "5m", kReloads,
    "Start a new file after this long; 0 for never",
    [](Settings& s, Value v) { s.pipeline.store.settings.rotate_time = parse_duration(v); }},
   {"Files", "disk-budget", 0, "SIZE", "4G", kReloads,
    "The most that DIR's captures may hold; the oldest go first",
-   [](Settings& s, Value v) { s.pipeline.store.settings.disk_budget = parse_size(v); }},
+   [](Settings& s, Value v) { s.pipeline.store.settings.disk_budget = parse_size(v); store::check(s.pipeline.store); }},
   {"Files", "write-budget", 0, "RATE", "none", kReloads,
    "Bytes a second of ordinary packets to disk; beyond it only notable ones are written",
    [](Settings& s, Value v) { s.pipeline.store.settings.write_budget = means_none(v) ? 0 : parse_byte_rate(v); }},
   {"Files", "filter", 0, "EXPRESSION", "", kReloads,
    "A tcpdump filter on what is written, as the trailing words are; the metrics still count everything",
-   [](Settings& s, Value v) { s.pipeline.store.settings.filter = v; }},
+   [](Settings& s, Value v) { s.pipeline.store.settings.filter = v; store::check(s.pipeline.store); }},
   {"Files", "incidents", 0, "on|off", "", 0,
    "The flight recorder. Default: on with rotating files",
    [](Settings& s, Value v) { s.incidents = parse_switch(v); }},
   {"Files", "journal-size", 0, "SIZE", "128M", 0,
    "Memory for packets on their way to the disk, and for the flight recorder",
-   [](Settings& s, Value v) { s.pipeline.store.journal_size = parse_size(v); }},
+   [](Settings& s, Value v) { s.pipeline.store.journal_size = parse_size(v); store::check(s.pipeline.store); }},
 
   {"Diagnosis", "threshold", 0, "NAME=VALUE", "", kRepeats | kReloads,
    "Change when a finding is raised; repeatable",
@@ -150,7 +149,7 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.pipeline.max_series = parse_count(v, 0, 100'000); }},
   {"Serving", "control", 0, "PATH", "", 0,
    "The Unix socket for rocesniff, or off. Default: under the runtime directory",
-   [](Settings& s, Value v) { s.server.control = some_text(v); }},
+   [](Settings& s, Value v) { s.server.control = some_path(v); }},
 
   {"CPU", "cpu-budget", 0, "CORES", "2", 0,
    "The most CPU that the whole daemon uses; beyond it, it captures in windows",
@@ -173,7 +172,7 @@ constexpr Setting kSettings[] = {
    [](Settings& s, Value v) { s.duration = positive_duration(v); }},
   {"Ending", "summary", 0, "FILE", "", 0,
    "At exit, write the totals there as JSON",
-   [](Settings& s, Value v) { s.summary_file = some_text(v); }},
+   [](Settings& s, Value v) { s.summary_file = some_path(v); }},
 };
 // clang-format on
 

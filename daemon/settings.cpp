@@ -18,11 +18,23 @@ std::vector<std::string> values_of(const Setting& setting, const Assignments& as
   return values;
 }
 
+// Commas or spaces lie between them. A list with none gives one empty item, for its setting to refuse.
+std::vector<std::string> items_of(std::string list) {
+  std::replace_if(
+      list.begin(), list.end(), [](char c) { return c == ' ' || c == '\t'; }, ',');
+  std::vector<std::string> items;
+  for (const std::string_view item : split(list, ',')) {
+    if (!item.empty()) items.emplace_back(item);
+  }
+  if (items.empty()) items.emplace_back();
+  return items;
+}
+
 void apply_assignment(const Assignment& assignment, Settings& settings) {
   const Setting& setting = *assignment.setting;
   try {
     if (!setting.has(Setting::kList)) return setting.apply(settings, assignment.value);
-    for (const std::string_view item : split(assignment.value, ',')) setting.apply(settings, std::string(trim(item)));
+    for (const std::string& item : items_of(assignment.value)) setting.apply(settings, item);
   } catch (const UsageError& error) {
     throw UsageError(assignment.origin + ": " + error.what());
   }
@@ -45,7 +57,6 @@ void choose_output(Settings& settings) {
                  : store.file.empty() ? store::Output::kRotating
                                       : store::Output::kSingleFile;
   store.incidents = settings.incidents.value_or(store.output == store::Output::kRotating);
-  store::check(store);
 }
 
 // Beside what else the daemon keeps.

@@ -22,8 +22,9 @@ def check(tmp_path, content, *flags, status=0):
         SAMPLE.encode("utf-16"),
         SAMPLE.replace(" ", "\u00a0").replace("\n", " \t\n  ").encode(),
         b'DEV=["mlx5_0", "mlx5_1"]\nno_files = true\n--max-qp-series = "3"',
+        b"dev = all ; every port\nexclude = mlx5_2 mlx5_9\nno-files ; quiet\nmax-qp-series = 3 ; few",
     ],
-    ids=["plain", "bom-crlf", "utf-16", "stray-spaces", "toml-like"],
+    ids=["plain", "bom-crlf", "utf-16", "stray-spaces", "toml-like", "ini-like"],
 )
 def test_a_file_means_the_same_however_it_was_saved(daemon, tmp_path, content):
     (tmp_path / "test.conf").write_bytes(content)
@@ -42,6 +43,11 @@ def test_a_file_means_the_same_however_it_was_saved(daemon, tmp_path, content):
         ("rotate-size 1G", "test.conf:3: the = is missing"),
         ('dir = "/a', "test.conf:3: the quote is not closed"),
         ("dir =", "test.conf:3: dir: it needs a value"),
+        ("dir = ~/captures", "test.conf:3: dir: only a shell knows what ~ means"),
+        ("dev = ,", "test.conf:3: dev: it needs a value"),
+        ("disk-budget = 4", "test.conf:3: disk-budget: the disk budget is 4 B, and must be at least 4 KiB"),
+        ("journal-size = 1", "test.conf:3: journal-size:"),
+        ("filter = hots 1", "test.conf:3: filter:"),
         ("cpu-budget = 1,5", "test.conf:3: cpu-budget: '1,5' is not a number"),
         ("mute = nothing_known", "test.conf:3: mute:"),
         ("\x1b[2J = 1", "no setting '\\x1b[2J'"),
@@ -76,6 +82,11 @@ def test_flags_win_over_the_file(daemon, tmp_path):
     (tmp_path / "test.conf").write_text("dev = all\ncount = 5\nno-files = on\n")
     sniffer = daemon("--config", tmp_path / "test.conf", "--dev", "mlx5_1", "-c", "7", "-w", "one.pcap", sim=["--devices", "2"])
     assert sniffer.wait()["written"] == 7
+
+
+def test_a_copy_budget_that_may_be_meant_in_bits_draws_a_warning(tmp_path):
+    assert "85.9 Gb/s. Write 10Gb/s for bits" in check(tmp_path, "copy-budget = 10G").stderr
+    assert not check(tmp_path, "copy-budget = 10Gb/s").stderr
 
 
 def test_the_packaged_file_is_valid(tmp_path):

@@ -20,6 +20,8 @@ enum class Mode { kAuto, kFull, kHeaders };
 // Throws UsageError.
 Mode parse_mode(std::string_view text);
 std::string_view mode_name(Mode mode);
+// Bytes a second. Throws UsageError.
+std::uint64_t parse_copy_budget(std::string_view text);
 
 inline constexpr std::uint32_t kLeastSlice = 64;
 inline constexpr std::uint32_t kMostSlice = 4096;

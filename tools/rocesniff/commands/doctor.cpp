@@ -105,7 +105,8 @@ void add_doctor(cli::Command root) {
       .shown_default("auto");
   command
       .option(
-          "--copy-budget", "RATE", [&options](const std::string& word) { options.copy_budget = parse_byte_rate(word); },
+          "--copy-budget", "RATE",
+          [&options](const std::string& word) { options.copy_budget = capture::parse_copy_budget(word); },
           "As for rocesniffd")
       .shown_default("10Gb/s");
   command.footer("The report holds no addresses and no payload, so it can be pasted into a bug report.");
