@@ -1,14 +1,11 @@
 #include "rocesniff/base/files.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <cerrno>
-#include <cstdio>
 
-#include "rocesniff/base/error.h"
 #include "rocesniff/base/fd.h"
+#include "rocesniff/base/whole_file.h"
 
 namespace rocesniff {
 
@@ -43,20 +40,9 @@ int write_all(int fd, const void* data, std::size_t size) {
 }
 
 void write_file(const std::string& path, std::string_view content, unsigned mode) {
-  struct stat existing {};
-  // Renaming over a device, a pipe or a link would replace it.
-  const bool in_place = path == "-" || (lstat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode));
-  const std::string target = in_place ? path : fmt::format("{}.{}.part", path, getpid());
-  // A leftover of that name would keep its owner and mode.
-  if (!in_place) unlink(target.c_str());
-  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL);
-  Fd file(path == "-" ? dup(STDOUT_FILENO) : open(target.c_str(), flags, mode));
-  int error = file ? write_all(file.get(), content.data(), content.size()) : errno;
-  if (error == 0 && close(file.release()) != 0) error = errno;
-  if (error == 0 && !in_place && std::rename(target.c_str(), path.c_str()) != 0) error = errno;
-  if (error == 0) return;
-  if (!in_place) unlink(target.c_str());
-  throw Error(fmt::format("cannot write {}: {}. Check its folder and the free space", path, errno_text(error)));
+  WholeFile file(path, mode);
+  file.write(content.data(), content.size());
+  file.finish();
 }
 
 }  // namespace rocesniff

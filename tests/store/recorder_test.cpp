@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <future>
 
 #include "rig.h"
@@ -154,6 +155,16 @@ TEST_F(RecorderTest, AFullShareKeepsTheFirstAndTheWorst) {
   EXPECT_LE(bytes_in_dir(), 64 * kKiB);
   for (const int kept : {0, 3, 15}) EXPECT_TRUE(std::filesystem::exists(paths[kept])) << kept;
   EXPECT_FALSE(std::filesystem::exists(paths[1]));
+}
+
+TEST_F(RecorderTest, WhatAKilledDaemonWasWritingIsRemoved) {
+  const std::string folder = incident_folder(options.dir);
+  const std::string stem = folder + "/mlx5_0-p1-20260102T030405.000000Z-";
+  std::filesystem::create_directories(folder);
+  for (const char* end : {"incast.pcap", "incast.json.part", "congestion.pcap.part"}) std::ofstream(stem + end) << "x";
+  start();
+  EXPECT_EQ(bytes_in_dir(), 1);
+  EXPECT_TRUE(std::filesystem::exists(stem + "incast.pcap"));
 }
 
 TEST_F(RecorderTest, ADescriptionIsAddedBeforeOrAfterSaving) {

@@ -8,6 +8,7 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/units.h"
+#include "rocesniff/base/whole_file.h"
 #include "rocesniff/store/folder.h"
 
 namespace rocesniff::store {
@@ -29,7 +30,9 @@ std::uint64_t size_on_disk(const std::string& path) {
 
 Shelf::Shelf(const std::string& dir) : folder_(incident_folder(dir)) {
   for (const ListedFile& file : list_files(folder_)) {
-    if (!file.name.label.empty() && file.name.open) unlink(file.path.c_str());
+    if (file.name.label.empty()) continue;
+    // What a killed daemon was writing.
+    unlink((file.name.open ? file.path : WholeFile::part_path_of(json_path_of(file.path))).c_str());
   }
   for (const Incident& incident : list_incidents(folder_)) {
     items_.push_back({incident.pcap_path, incident.size, incident.name.time, incident.kind == kSnapshotLabel,
