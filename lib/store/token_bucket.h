@@ -17,9 +17,9 @@ class TokenBucket {
   }
   // A negative amount may leave a debt.
   void add(double amount) { level_ = std::min(most_, level_ + amount); }
-  // Takes nothing unless `keep` would be left.
-  bool take(double amount, double keep = 0) {
-    if (level_ < amount + keep) return false;
+  // All of it, or nothing.
+  bool take(double amount) {
+    if (level_ < amount) return false;
     level_ -= amount;
     return true;
   }

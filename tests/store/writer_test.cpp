@@ -179,6 +179,20 @@ TEST_F(WriterTest, BeyondTheWriteBudgetOnlyNotablePacketsAndSomeCnpsPass) {
   EXPECT_TRUE(list_files(options.dir)[0].name.thinned);
 }
 
+TEST_F(WriterTest, ABusyPortDoesNotThinAQuietOnesFile) {
+  options.settings.write_budget = 20'000;
+  Store store(options);
+  Feed busy(store.add_port("mlx5_0", 1, false));
+  Feed quiet(store.add_port("mlx5_1", 1, false));
+  busy.requests(0, 0, 5000);
+  busy.wait_until_drained();
+  quiet.requests(0, 0, 100);
+  store.close();
+
+  EXPECT_EQ(psns_to(0x100, written("mlx5_1")), run_of(0, 100));
+  for (const ListedFile& file : list_files(options.dir)) EXPECT_EQ(file.name.thinned, file.name.device == "mlx5_0");
+}
+
 TEST_F(WriterTest, ABadFilterChangesNothingAndAGoodOneApplies) {
   Store store(options);
   Feed feed(store.add_port("mlx5_0", 1, false));

@@ -81,6 +81,7 @@ bool Writer::follow_orders() {
   lock.unlock();
   for (Lane* lane : orders.new_lanes) {
     lanes_.push_back(lane);
+    selector_.add_lane();
     sink_->add_lane(*lane);
   }
   if (orders.rotate) {

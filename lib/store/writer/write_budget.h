@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "rocesniff/store/journal/block.h"
+#include "rocesniff/store/writer/fair_bucket.h"
+
+namespace rocesniff::store {
+
+// Spares the disk. Once a port has spent its share, only its notable packets pass until the share has filled up again,
+// so what gets through of the rest comes in unbroken runs, which can still be read.
+class WriteBudget {
+ public:
+  WriteBudget(std::uint64_t bytes_per_second, std::size_t ports);
+
+  void refill(Nanos now);
+  // Bytes of any worth, as long as the port's share lasts.
+  bool admit_all(std::size_t port, std::size_t bytes);
+  bool admit(std::size_t port, Worth worth, std::size_t bytes);
+
+ private:
+  FairBucket ordinary_;
+  FairBucket notable_;
+  FairBucket cnps_;
+  std::vector<bool> spent_;  // By port.
+};
+
+}  // namespace rocesniff::store
