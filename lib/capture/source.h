@@ -29,10 +29,9 @@ struct Poll {
 struct SourceInfo {
   std::string device;  // The `device` label, and the start of file names.
   int port = 1;
-  bool live = true;        // A file or a pipe is not: it waits for a slow stage instead of dropping.
-  std::string netdev;      // Empty if there is none.
-  std::string sysfs_path;  // The RDMA device's folder; empty if there is none.
-  int numa_node = -1;
+  bool live = true;             // A file or a pipe is not: it waits for a slow stage instead of dropping.
+  std::string netdev;           // Empty if there is none.
+  std::string sysfs_path;       // The RDMA device's folder; empty if there is none.
   std::size_t queue_depth = 0;  // The most frames that can be unreleased at once; 0 if it has no such limit.
   std::string description;      // For the start-up lines: card, link, queue, clock.
 };
@@ -65,8 +64,8 @@ class Source {
   virtual void arm() {}
   virtual void woke() {}
   virtual int wait_fd() const = 0;
-  // While intake is shut, released buffers are kept back, so the queue drains and the card copies nothing more.
-  // Opening it refills the queue at once: that makes whole windows.
+  // For trying a card's drop counter: while intake is shut, released buffers are kept back, so the queue runs empty.
+  // The daemon never shuts it, and other sources ignore it.
   virtual void set_intake(bool /*open*/) {}
 
   // Supervising thread.

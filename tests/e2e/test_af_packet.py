@@ -40,6 +40,8 @@ class Namespace:
                 "link set near up", "link set far up")
 
     def send(self, interface, frames, times=1):
+        # The kernel drops what is sent before it has taken note of the carrier.
+        wait_for(lambda: interface == "lo" or "state UP" in self.ip(f"link show {interface}"), "the carrier")
         run(*self.enter, sys.executable, "-c", SEND, interface, times, input=" ".join(frame.hex() for frame in frames))
 
     def scrape_when(self, running, condition):
@@ -123,6 +125,13 @@ def test_capture_resumes_when_the_interface_does(daemon, net, fault):
     net.scrape_when(running, is_up)
     net.send("far", [roce("192.0.2.2", "192.0.2.1", 5, 1)])
     assert running.stop()["packets"] == 1
+
+
+def test_an_interface_is_found_by_its_alternative_name(daemon, net):
+    net.ip("link property add dev near altname enp1s0f0")
+    running = capturing(daemon, net, "enp1s0f0", "--no-files")
+    net.send("far", [roce("192.0.2.2", "192.0.2.1", 5, 1)])
+    net.scrape_when(running, lambda m: m.sum("rocesniff_packets_total", device="near", direction="rx") == 1)
 
 
 def test_a_soft_roce_device_lends_its_name(daemon, net, tmp_path):

@@ -18,7 +18,6 @@
 #include "rocesniff/capture/af_packet/block_ring.h"
 #include "rocesniff/capture/af_packet/interface.h"
 #include "rocesniff/capture/privileges.h"
-#include "rocesniff/capture/sysfs.h"
 #include "rocesniff/capture/system_offset.h"
 
 namespace rocesniff::capture {
@@ -57,17 +56,18 @@ void ignore_outgoing(int socket) {
 
 class AfPacketSource final : public Source {
  public:
-  AfPacketSource(const AfPacketOptions& options, const Interface& interface)
+  explicit AfPacketSource(const Interface& interface)
       : link_(has_ethernet_header(interface) ? wire::Link::kEthernet : wire::Link::kRawIp),
         socket_(packet_socket(interface)),
         wakeups_(checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
-        ring_(socket_.get(), options.ring_size, link_ == wire::Link::kEthernet),
+        ring_(socket_.get(), link_ == wire::Link::kEthernet),
         interface_(interface) {
     // The socket stays readable for as long as later stages hold its newest block; an edge does not.
     epoll_event edge{.events = EPOLLIN | EPOLLET};
     checked(epoll_ctl(wakeups_.get(), EPOLL_CTL_ADD, socket_.get(), &edge), "epoll_ctl");
     if (interface.hardware_type == ARPHRD_LOOPBACK) ignore_outgoing(socket_.get());
-    const bool promiscuous = options.promiscuous && interface.hardware_type == ARPHRD_ETHER;
+    // A mirror port's frames are addressed to other hosts.
+    const bool promiscuous = interface.hardware_type == ARPHRD_ETHER;
     if (promiscuous) {
       const packet_mreq request{.mr_ifindex = interface.index, .mr_type = PACKET_MR_PROMISC};
       checked(setsockopt(socket_.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request, sizeof request),
@@ -90,7 +90,7 @@ class AfPacketSource final : public Source {
     }
     // Newer frames may be waiting in the kernel's open block.
     now_ = std::max({now_, last_frame_, harvest.count == 0 ? steady - 4 * BlockRing::kRetireAfter : now_});
-    if (intake_open_) ring_.give_back();
+    ring_.give_back();
     const bool ended =
         harvest.count == 0 && detached_at != 0 && (!ring_.frames_pending() || steady - detached_at > kSecond);
     return {harvest.count, harvest.token, link_, harvest.blind_before, ended, now_, offset};
@@ -98,7 +98,7 @@ class AfPacketSource final : public Source {
 
   void release(std::uint64_t token) override {
     ring_.release(token);
-    if (intake_open_) ring_.give_back();
+    ring_.give_back();
   }
 
   void woke() override {
@@ -107,11 +107,6 @@ class AfPacketSource final : public Source {
   }
 
   int wait_fd() const override { return wakeups_.get(); }
-
-  void set_intake(bool open) override {
-    intake_open_ = open;
-    if (open) ring_.give_back();
-  }
 
   const SourceInfo& info() const override { return info_; }
 
@@ -141,10 +136,10 @@ class AfPacketSource final : public Source {
  private:
   void describe(bool promiscuous) {
     const std::string& name = interface_.name;
-    info_ = {.device = name, .netdev = name, .numa_node = sysfs::numa_node(sysfs::root() + "/class/net/" + name)};
+    info_ = {.device = name, .netdev = name};
     info_.description =
         fmt::format("AF_PACKET on {}, link {}, {} ring{}, kernel clock", name, interface_.running ? "up" : "down",
-                    format_size(ring_.size()), promiscuous ? ", promiscuous" : "");
+                    format_size(BlockRing::kSize), promiscuous ? ", promiscuous" : "");
     const auto rdma = rdma_device_on(name);
     if (rdma && rdma->software) {
       info_.device = rdma->name;
@@ -186,7 +181,6 @@ class AfPacketSource final : public Source {
   SystemOffset system_offset_;
   Nanos last_frame_ = steady_now();
   Nanos now_ = last_frame_;
-  bool intake_open_ = true;
 
   // Supervising thread.
   Interface interface_;
@@ -230,11 +224,11 @@ OpenError explain_socket_error(const std::string& interface, const std::system_e
 }  // namespace
 }  // namespace af_packet
 
-std::unique_ptr<Source> open_af_packet_source(const AfPacketOptions& options) {
+std::unique_ptr<Source> open_af_packet_source(const std::string& interface) {
   try {
-    return std::make_unique<af_packet::AfPacketSource>(options, af_packet::usable_interface(options.interface));
+    return std::make_unique<af_packet::AfPacketSource>(af_packet::usable_interface(interface));
   } catch (const std::system_error& error) {
-    throw af_packet::explain_socket_error(options.interface, error);
+    throw af_packet::explain_socket_error(interface, error);
   }
 }
 

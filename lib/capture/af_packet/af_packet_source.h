@@ -10,14 +10,8 @@
 
 namespace rocesniff::capture {
 
-struct AfPacketOptions {
-  std::string interface;
-  bool promiscuous = true;  // A mirror port's frames are addressed to other hosts.
-  std::uint64_t ring_size = 64 * kMiB;
-};
-
 // Whole frames in both directions through a TPACKET_V3 ring. If a software RDMA device sits on the interface, the
 // source takes that device's name; otherwise the interface's. Throws OpenError.
-std::unique_ptr<Source> open_af_packet_source(const AfPacketOptions& options);
+std::unique_ptr<Source> open_af_packet_source(const std::string& interface);
 
 }  // namespace rocesniff::capture

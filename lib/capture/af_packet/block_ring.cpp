@@ -20,8 +20,7 @@ namespace {
 
 // Room for a 64 KiB frame that the kernel has coalesced.
 constexpr std::uint32_t kBlockSize = 256 * kKiB;
-constexpr std::uint32_t kFewestBlocks = 8;
-constexpr std::uint32_t kMostBlocks = 4096;
+constexpr std::uint32_t kBlocks = BlockRing::kSize / kBlockSize;
 constexpr int kVlanTagSize = 4;
 
 template <typename T>
@@ -33,29 +32,24 @@ void set_packet_option(int socket, int option, const T& value, const char* name)
 
 }  // namespace
 
-BlockRing::BlockRing(int socket, std::uint64_t size, bool ethernet)
-    : blocks_(std::clamp<std::uint64_t>(size / kBlockSize, kFewestBlocks, kMostBlocks)),
-      ethernet_(ethernet),
-      gap_before_(blocks_) {
+BlockRing::BlockRing(int socket, bool ethernet) : ethernet_(ethernet), gap_before_(kBlocks) {
   set_packet_option(socket, PACKET_VERSION, int{TPACKET_V3}, "PACKET_VERSION");
   set_packet_option(socket, PACKET_RESERVE, kVlanTagSize, "PACKET_RESERVE");
   const tpacket_req3 request{.tp_block_size = kBlockSize,
-                             .tp_block_nr = blocks_,
+                             .tp_block_nr = kBlocks,
                              .tp_frame_size = kBlockSize,
-                             .tp_frame_nr = blocks_,
+                             .tp_frame_nr = kBlocks,
                              .tp_retire_blk_tov = kRetireAfter / kMillisecond};
   set_packet_option(socket, PACKET_RX_RING, request, "PACKET_RX_RING");
-  void* memory = mmap(nullptr, this->size(), PROT_READ | PROT_WRITE, MAP_SHARED, socket, 0);
+  void* memory = mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_SHARED, socket, 0);
   if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  madvise(memory, this->size(), MADV_DONTDUMP);  // It holds tenants' data.
+  madvise(memory, kSize, MADV_DONTDUMP);  // It holds tenants' data.
   memory_ = static_cast<std::uint8_t*>(memory);
 }
 
-BlockRing::~BlockRing() { munmap(memory_, size()); }
+BlockRing::~BlockRing() { munmap(memory_, kSize); }
 
-std::uint64_t BlockRing::size() const { return std::uint64_t{blocks_} * kBlockSize; }
-
-std::uint8_t* BlockRing::block_start(std::uint64_t sequence) const { return memory_ + sequence % blocks_ * kBlockSize; }
+std::uint8_t* BlockRing::block_start(std::uint64_t sequence) const { return memory_ + sequence % kBlocks * kBlockSize; }
 
 tpacket_hdr_v1& BlockRing::block(std::uint64_t sequence) const {
   return reinterpret_cast<tpacket_block_desc*>(block_start(sequence))->hdr.bh1;
@@ -66,11 +60,11 @@ bool BlockRing::is_ours(std::uint64_t sequence) const {
 }
 
 bool BlockRing::frames_pending() const {
-  return read_ < returned_ + blocks_ && std::atomic_ref(block(read_).num_pkts).load(std::memory_order_relaxed) != 0;
+  return read_ < returned_ + kBlocks && std::atomic_ref(block(read_).num_pkts).load(std::memory_order_relaxed) != 0;
 }
 
 bool BlockRing::open_next_block() {
-  while (read_ < returned_ + blocks_ && is_ours(read_)) {
+  while (read_ < returned_ + kBlocks && is_ours(read_)) {
     frames_left_ = block(read_).num_pkts;
     next_frame_ = block_start(read_) + block(read_).offset_to_first_pkt;
     if (frames_left_ > 0) return true;
@@ -84,7 +78,7 @@ BlockRing::Harvest BlockRing::harvest(std::span<wire::Frame> frames) {
   Harvest harvest;
   while (harvest.count < frames.size()) {
     if (frames_left_ == 0) {
-      auto gap = gap_before_[read_ % blocks_];
+      auto gap = gap_before_[read_ % kBlocks];
       if ((gap && harvest.count > 0) || !open_next_block()) break;
       harvest.blind_before |= gap;
       gap = false;
@@ -93,7 +87,7 @@ BlockRing::Harvest BlockRing::harvest(std::span<wire::Frame> frames) {
     if (--frames_left_ == 0) ++read_;
   }
   harvest.token = read_;
-  harvest.blind_before |= harvest.count == 0 && read_ == returned_ + blocks_;
+  harvest.blind_before |= harvest.count == 0 && read_ == returned_ + kBlocks;
   return harvest;
 }
 
@@ -121,15 +115,15 @@ wire::Frame BlockRing::take_frame() {
 void BlockRing::give_back() {
   if (returned_ == released_) return;
   const std::uint64_t first = returned_;
-  const auto full = [&] { return is_ours(first + blocks_ - 1); };
+  const auto full = [&] { return is_ours(first + kBlocks - 1); };
   // A full ring reopens a quarter at a time, so that what is lost lies between long unbroken runs.
-  if (full() && released_ - first < blocks_ / 4) return;
+  if (full() && released_ - first < kBlocks / 4) return;
   // Last to first: the kernel resumes only at the first, and then finds them all.
   for (std::uint64_t sequence = released_; sequence-- > first;) {
     block(sequence).num_pkts = 0;
     std::atomic_ref(block(sequence).block_status).store(TP_STATUS_KERNEL);
   }
-  gap_before_[first % blocks_] = released_ - first == blocks_ || full();
+  gap_before_[first % kBlocks] = released_ - first == kBlocks || full();
   returned_ = released_;
 }
 

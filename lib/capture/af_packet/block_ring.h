@@ -16,6 +16,7 @@ namespace rocesniff::capture::af_packet {
 // still ours. Owned by the capture thread.
 class BlockRing {
  public:
+  static constexpr std::uint64_t kSize = 64 << 20;
   // The longest that the kernel keeps a block that has frames in it.
   static constexpr Nanos kRetireAfter = 8 * kMillisecond;
 
@@ -26,7 +27,7 @@ class BlockRing {
   };
 
   // Throws std::system_error.
-  BlockRing(int socket, std::uint64_t size, bool ethernet);
+  BlockRing(int socket, bool ethernet);
   BlockRing(const BlockRing&) = delete;
   BlockRing& operator=(const BlockRing&) = delete;
   ~BlockRing();
@@ -39,8 +40,6 @@ class BlockRing {
   // Whether the kernel holds frames in a block that it has not yet retired.
   bool frames_pending() const;
 
-  std::uint64_t size() const;
-
  private:
   tpacket_hdr_v1& block(std::uint64_t sequence) const;
   std::uint8_t* block_start(std::uint64_t sequence) const;
@@ -49,7 +48,6 @@ class BlockRing {
   wire::Frame take_frame();
 
   std::uint8_t* memory_ = nullptr;
-  std::uint32_t blocks_;
   bool ethernet_;
   std::vector<bool> gap_before_;  // For each block: the kernel was waiting for it.
 

@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <system_error>
 #include <vector>
@@ -40,8 +41,11 @@ void add_link(const ifaddrs& entry, Interface& interface) {
 }  // namespace
 
 std::optional<Interface> find_interface(const std::string& name) {
-  Interface found{.name = name, .index = static_cast<int>(if_nametoindex(name.c_str()))};
-  if (found.index == 0) return std::nullopt;
+  // It may have been given by an alternative name, and addresses are listed under the main one.
+  const unsigned index = if_nametoindex(name.c_str());
+  std::array<char, IF_NAMESIZE> main_name{};
+  if (index == 0 || if_indextoname(index, main_name.data()) == nullptr) return std::nullopt;
+  Interface found{.name = main_name.data(), .index = static_cast<int>(index)};
   for_each_address([&found](const ifaddrs& entry) {
     const std::string_view label = entry.ifa_name;
     if (label.substr(0, label.find(':')) != found.name) return;

@@ -1,51 +1,14 @@
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 
-#include "rocesniff/base/text.h"
 #include "rocesniff/capture/verbs/advice.h"
 #include "rocesniff/capture/verbs/card.h"
 #include "rocesniff/capture/verbs/devices.h"
+#include "rocesniff/capture/verbs/port_pattern.h"
 
 namespace rocesniff::capture {
 namespace {
-
-// One word of --dev or --exclude.
-class PortPattern {
- public:
-  explicit PortPattern(const std::string& word) {
-    const std::size_t colon = word.rfind(':');
-    name_ = word.substr(0, colon);
-    if (name_ == "all") name_ = "*";
-    if (colon != std::string::npos) port_ = word.substr(colon + 1);
-    const auto number = to_unsigned(port_);
-    const bool port_ok =
-        colon == std::string::npos || has_wildcard(port_) || (number && *number >= 1 && *number <= 255);
-    if (name_.empty() || name_.find('/') != std::string::npos || !port_ok) {
-      throw UsageError(fmt::format("'{}' is not DEV[:PORT]. Ports count from 1; try mlx5_0, mlx5_0:1, 'mlx5_*' or all",
-                                   printable(word)));
-    }
-    if (number) port_ = std::to_string(*number);
-  }
-
-  bool is_glob() const { return has_wildcard(name_) || has_wildcard(port_); }
-  PortName literal() const { return {name_, static_cast<int>(to_unsigned(port_).value_or(1))}; }
-
-  bool matches(const PortName& port, const std::string& netdev) const {
-    return (fits(name_, port.device) || (!netdev.empty() && fits(name_, netdev))) &&
-           (port_.empty() || fits(port_, std::to_string(port.port)));
-  }
-
- private:
-  static bool has_wildcard(const std::string& text) { return text.find_first_of("*?[") != std::string::npos; }
-  static bool fits(const std::string& glob, const std::string& text) {
-    return fnmatch(glob.c_str(), text.c_str(), 0) == 0;
-  }
-
-  std::string name_;
-  std::string port_;
-};
 
 using PortList = std::vector<const RdmaPort*>;
 

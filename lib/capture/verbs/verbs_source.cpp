@@ -57,7 +57,6 @@ class VerbsSource final : public Source {
              .port = port.name.port,
              .netdev = port.netdev,
              .sysfs_path = port.sysfs_path,
-             .numa_node = port.numa_node,
              .queue_depth = plan_.depth,
              .description = attachment_.description()};
   }

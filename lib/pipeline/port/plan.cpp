@@ -5,6 +5,7 @@
 #include "rocesniff/base/log.h"
 #include "rocesniff/capture/af_packet/af_packet_source.h"
 #include "rocesniff/capture/file/file_source.h"
+#include "rocesniff/capture/verbs/port_pattern.h"
 #include "rocesniff/pipeline/own_drop_counter.h"
 
 namespace rocesniff::pipeline {
@@ -46,7 +47,7 @@ void open_to_learn_name(PortPlan& plan) {
 
 PortPlan plan_interface(const std::string& interface) {
   PortPlan plan{.kind = PortPlan::Kind::kInterface, .name = {interface, 1}, .open = [interface] {
-                  return capture::open_af_packet_source({.interface = interface});
+                  return capture::open_af_packet_source(interface);
                 }};
   try {
     open_to_learn_name(plan);
@@ -73,7 +74,7 @@ std::vector<PortPlan> PortFinder::find_first() {
   device_names_ = capture::rdma_device_names();
   std::vector<std::string> interfaces;
   for (const std::string& word : sources_.interfaces) {
-    const bool is_rdma_device = contains(device_names_, word.substr(0, word.find(':')));
+    const bool is_rdma_device = contains(device_names_, capture::PortPattern(word).literal().device);
     std::vector<std::string>& words = is_rdma_device ? sources_.devices.include : interfaces;
     if (!contains(words, word)) words.push_back(word);
   }

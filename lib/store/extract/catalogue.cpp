@@ -8,6 +8,7 @@
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/file/merge.h"
+#include "rocesniff/capture/verbs/port_pattern.h"
 
 namespace rocesniff::store {
 namespace {
@@ -74,9 +75,9 @@ std::vector<CatalogueEntry> catalogue(const std::vector<std::string>& paths, con
     std::error_code ignored;
     (path != "-" && std::filesystem::is_directory(path, ignored) ? add_folder : add_file)(path, entries);
   }
-  std::erase_if(entries, [&device](const CatalogueEntry& entry) {
-    return !device.empty() && entry.name && device != entry.name->device &&
-           device != fmt::format("{}:{}", entry.name->device, entry.name->port);
+  const capture::PortPattern wanted(device.empty() ? "all" : device);
+  std::erase_if(entries, [&wanted](const CatalogueEntry& entry) {
+    return entry.name && !wanted.matches({entry.name->device, entry.name->port});
   });
   if (entries.empty()) {
     throw Error(printable(fmt::format("there is no capture{} in {}. Name the daemon's --dir",
