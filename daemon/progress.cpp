@@ -1,12 +1,12 @@
 #include "progress.h"
 
+#include <fmt/core.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "rocesniff/base/log.h"
 #include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/units.h"
@@ -60,9 +60,6 @@ void Progress::ready() { sd_notify(0, "READY=1"); }
 void Progress::stopping() { sd_notify(0, "STOPPING=1"); }
 
 void Progress::update(const pipeline::Status& status) {
-  if (!std::exchange(warned_of_stall_, !status.responsive) && !status.responsive) {
-    log::error("a thread of the packet path is stuck. Restart the daemon; under systemd, the watchdog will");
-  }
   const Nanos now = steady_now();
   if (now - shown_at_ < 500 * kMillisecond) return;
   const double seconds = to_seconds(now - std::exchange(shown_at_, now));

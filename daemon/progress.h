@@ -18,7 +18,6 @@ class Progress {
 
  private:
   bool terminal_;
-  bool warned_of_stall_ = false;
   Nanos shown_at_ = steady_now();
   std::uint64_t shown_bytes_ = 0;
 };

@@ -109,7 +109,10 @@ int run(const Invocation& invocation) {
     if (settings.duration && steady_now() - started >= *settings.duration) break;
   }
   progress.stopping();
-  if (signals.stop_asked()) pipeline->hurry();
+  // At a file's end, stop() waits for the output's reader, so a request to stop may still come.
+  const pipeline::Periodic listener("signals", 100 * kMillisecond, [&] {
+    if (signals.stop_asked()) pipeline->hurry();
+  });
   const std::shared_ptr<const pipeline::Status> last = pipeline->stop();
   return conclude(settings, *last, pipeline->read_failure());
 }

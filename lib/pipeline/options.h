@@ -18,6 +18,7 @@ struct Sources {
   capture::VerbsOptions verbs;  // What all verbs ports share.
   std::optional<bool> wait;     // Whether a port that cannot be opened at the start is tried again, or is an error.
   Nanos reopen_delay = 250 * kMillisecond;
+  std::optional<bool> check_tx_icrc;  // Unset: a card's copies are trusted once one has passed.
 };
 
 // What can change while the pipeline runs, besides store::WriteSettings.
@@ -25,7 +26,6 @@ struct LiveSettings {
   analysis::Settings analysis;
   std::vector<wire::Network> local_networks;
   bool guard = false;
-  std::optional<bool> check_tx_icrc;  // Unset: a card's copies are trusted once one has passed.
 };
 
 // Cores. Throws UsageError.

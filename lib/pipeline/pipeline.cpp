@@ -6,6 +6,7 @@
 #include <shared_mutex>
 
 #include "rocesniff/base/log.h"
+#include "rocesniff/capture/verbs/port_pattern.h"
 #include "rocesniff/pipeline/port/port.h"
 
 namespace rocesniff::pipeline {
@@ -33,11 +34,7 @@ class Engine final : public Pipeline {
     finder_.open_first(plans, [this](const PortPlan& plan) { return pause_of(plan.name).has_value(); });
     crew_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers), options_.cpu_budget);
     for (PortPlan& plan : plans) add_port(std::move(plan));
-    if (finder_.open_ended() && options_.store.output != store::Output::kSingleFile) {
-      discovery_.emplace("discovery", kSecond, [this] {
-        for (PortPlan& plan : finder_.find_more()) add_port(std::move(plan));
-      });
-    }
+    if (finder_.open_ended()) discovery_.emplace("discovery", kSecond, [this] { add_new_ports(); });
     const auto undecided = [](const PortStatus& port) {
       return port.capture.state == PortState::kWaiting && port.capture.reason.empty();
     };
@@ -146,7 +143,6 @@ class Engine final : public Pipeline {
   }
 
   std::optional<Pause> pause_of(const capture::PortName& name) const {
-    const std::lock_guard lock(pauses_mutex_);
     return options_.sources.file.empty() ? pauses_.find(name, system_now()) : std::nullopt;
   }
 
@@ -164,9 +160,25 @@ class Engine final : public Pipeline {
     ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, commons_, *crew_));
   }
 
+  void add_new_ports() {
+    for (PortPlan& plan : finder_.find_more()) {
+      if (options_.store.output != store::Output::kSingleFile || ports().empty()) {
+        add_port(std::move(plan));
+      } else {
+        log::warn("{} is left out: -w takes one source. Use --dir for a file for each", plan.name.to_string());
+      }
+    }
+  }
+
   void start_counting_mads() {
+    std::shared_ptr<host::MadTrace> trace;
+    try {
+      trace = std::make_shared<host::MadTrace>();
+    } catch (const Error& error) {
+      return log::warn("this host's MADs are not counted: {}", error.what());
+    }
     traced_mads_ = std::make_shared<const host::MadCounts>();
-    auto count = [this, trace = std::make_shared<host::MadTrace>(), counts = host::MadCounts()]() mutable {
+    auto count = [this, trace, counts = host::MadCounts()]() mutable {
       counts.add_from(*trace);
       const std::lock_guard lock(status_mutex_);
       traced_mads_ = std::make_shared<const host::MadCounts>(counts);
@@ -177,6 +189,7 @@ class Engine final : public Pipeline {
   std::vector<std::string> change_pauses(const std::string& device, bool pausing,
                                          const std::function<void(const Names&, const Names&)>& change) {
     if (!options_.sources.file.empty()) throw UsageError("this daemon reads a file, which cannot be paused");
+    const capture::PortPattern wanted(device.empty() ? "all" : device);
     Names all, chosen;
     std::vector<std::string> labels;
     std::string known;
@@ -184,20 +197,19 @@ class Engine final : public Pipeline {
     for (const PortStatus& port : before->ports) {
       const capture::PortName& name = all.emplace_back(capture::PortName{port.device, port.port});
       known += " " + name.to_string();
-      if (!device.empty() && device != name.device && device != name.to_string() && device != port.capture.netdev)
-        continue;
+      if (!wanted.matches(name, port.capture.netdev)) continue;
       chosen.push_back(name);
       if (pausing || pause_of(name)) labels.push_back(name.to_string());
     }
     if (chosen.empty() && !device.empty())
       throw UsageError(fmt::format("no port is called {}. There are:{}", device, known));
+    change(chosen, all);
+    commons_.news.ring();
     try {
-      const std::lock_guard lock(pauses_mutex_);
-      change(chosen, all);
+      pauses_.save();
     } catch (const Error& error) {
       log::warn("{}. A restart will forget this change", error.what());
     }
-    commons_.news.ring();
 
     const auto pending = [&](const PortStatus& port) {
       const capture::PortName name{port.device, port.port};
@@ -225,7 +237,7 @@ class Engine final : public Pipeline {
     status->generation = ++generation_;
     status->time = system_now();
     status->started = started_;
-    status->responsive = !crew_ || stopping_ || steady_now() - crew_->last_round() < kStuckAfter;
+    status->responsive = check_threads();
     status->cpu_time = process_cpu_time();
     status->cpu_budget = options_.cpu_budget;
     status->disk = disk_status();
@@ -235,6 +247,28 @@ class Engine final : public Pipeline {
     const std::lock_guard lock(status_mutex_);
     status->traced_mads = traced_mads_;
     return status_ = std::move(status);
+  }
+
+  // Empty if none is.
+  std::string stuck_thread() const {
+    if (!crew_ || stopping_) return "";
+    const Nanos now = steady_now();
+    bool waits_for_disk = false;  // As only a file's frames do.
+    for (Port* port : ports()) waits_for_disk |= !port->journal().has_room();
+    if (!waits_for_disk && now - crew_->last_round() >= kStuckAfter) return "a thread of the packet path is stuck";
+    for (Port* port : ports()) {
+      if (port->supervisor().stuck(now)) return port->name().to_string() + ": a call to the driver is stuck";
+    }
+    return "";
+  }
+
+  // False while one is stuck.
+  bool check_threads() {
+    const std::string stuck = stuck_thread();
+    if (std::exchange(responsive_, stuck.empty()) && !responsive_) {
+      log::error("{}. Restart the daemon; under systemd, the watchdog will", stuck);
+    }
+    return responsive_;
   }
 
   DiskStatus disk_status() const {
@@ -253,7 +287,6 @@ class Engine final : public Pipeline {
   Commons commons_;
   const Nanos started_ = system_now();
 
-  mutable std::mutex pauses_mutex_;
   Pauses pauses_;
   mutable std::mutex ports_mutex_;
   std::vector<std::unique_ptr<Port>> ports_;
@@ -266,6 +299,7 @@ class Engine final : public Pipeline {
   FindingLog findings_;
   std::uint64_t generation_ = 0;
   bool store_closed_ = false;
+  bool responsive_ = true;
   std::optional<Crew> crew_;
   std::optional<Periodic> discovery_;
   std::optional<Periodic> mad_counting_;

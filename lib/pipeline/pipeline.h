@@ -26,7 +26,7 @@ class Pipeline : public Controller {
   virtual void start() = 0;
   // Waits for news, for a tenth of a second at most or until `wake_fd` is readable, and makes a new status.
   virtual std::shared_ptr<const Status> step(int wake_fd = -1) = 0;
-  // Before stop(): a pipe that nobody reads is then not waited for.
+  // Any thread, before or during stop(): a pipe that nobody reads is then not waited for.
   virtual void hurry() = 0;
   // Drains, releases the devices and closes the files. The status is then final.
   virtual std::shared_ptr<const Status> stop() = 0;

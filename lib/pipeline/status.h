@@ -107,7 +107,7 @@ struct Status {
   std::uint64_t generation = 0;  // Rises with each Status.
   Nanos time = 0;                // System time.
   Nanos started = 0;
-  bool responsive = true;  // False while a thread of the packet path is stuck.
+  bool responsive = true;  // False while the packet path or a port's supervisor is stuck.
   Nanos cpu_time = 0;
   double cpu_budget = 0;
   std::vector<PortStatus> ports;  // A port keeps its place for good.

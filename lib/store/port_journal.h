@@ -37,7 +37,7 @@ struct Recording {
 };
 
 // One port's way into the store. Owned by that port's tracker thread; once that has ended, any one thread may use it.
-// No call takes a lock or touches a disk.
+// Any thread may call has_room(). No call takes a lock or touches a disk.
 class PortJournal {
  public:
   // Both may be null: no files and no recorder, or no recorder.

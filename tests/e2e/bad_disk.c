@@ -1,4 +1,4 @@
-// Preloaded, this makes writes to capture files misbehave while $BAD_DISK/slow or $BAD_DISK/failing exists.
+// Preloaded, this makes writes to unfinished files misbehave while $BAD_DISK/slow or $BAD_DISK/failing exists.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdio.h>
@@ -13,15 +13,15 @@ static int disk_is(const char* state) {
   return access(path, F_OK) == 0;
 }
 
-static int is_capture(int fd) {
+static int is_unfinished(int fd) {
   char link[64];
   char path[4096] = {0};
   snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-  return readlink(link, path, sizeof path - 1) > 0 && strstr(path, ".pcap.part") != NULL;
+  return readlink(link, path, sizeof path - 1) > 0 && strstr(path, ".part") != NULL;
 }
 
 ssize_t write(int fd, const void* data, size_t size) {
-  if (is_capture(fd)) {
+  if (is_unfinished(fd)) {
     while (disk_is("slow")) usleep(10000);
     if (disk_is("failing")) {
       static __thread int calls;

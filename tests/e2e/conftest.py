@@ -1,5 +1,7 @@
+from pathlib import Path
+
 import pytest
-from harness import Daemon
+from harness import Daemon, run
 
 
 @pytest.fixture
@@ -15,3 +17,10 @@ def daemon(tmp_path):
     for each in started:
         each.kill()
         assert "Sanitizer" not in each.log, each.log
+
+
+@pytest.fixture(scope="module")
+def bad_disk(tmp_path_factory):
+    library = tmp_path_factory.mktemp("preload") / "bad_disk.so"
+    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("bad_disk.c"))
+    return library

@@ -49,13 +49,6 @@ def small_disk(tmp_path):
         yield Path(f"/proc/{holder.pid}/root{tmp_path}")
 
 
-@pytest.fixture(scope="module")
-def bad_disk(tmp_path_factory):
-    library = tmp_path_factory.mktemp("preload") / "bad_disk.so"
-    run("cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("bad_disk.c"))
-    return library
-
-
 @needs_root
 def test_a_full_disk_keeps_its_reserve_and_writing_resumes(daemon, small_disk):
     (small_disk / "ballast").write_bytes(bytes(14 << 20))

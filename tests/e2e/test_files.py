@@ -26,13 +26,18 @@ def test_files_are_private_named_by_time_and_hold_no_payload(daemon, tmp_path):
     assert tshark(file, "frame.len", "infiniband.bth.psn")[99] == ["122", "99"]
 
 
-def test_a_quiet_links_packets_reach_the_open_file_and_time_closes_it(daemon):
-    sniffer = daemon("--rotate-time", "3s", sim=["--load", "--count", "9"])
+def test_a_quiet_links_packets_reach_the_open_file(daemon):
+    sniffer = daemon(sim=["--load", "--count", "9"])
     sniffer.scrape_when("rocesniff_written_packets_total", 9)
-    assert len(records_in(*sniffer.dir.iterdir())) == 9
-    (closed,) = wait_for(sniffer.files, "the file to be closed")
+    assert len(records_in(*sniffer.dir.glob("*.part"))) == 9
+
+
+def test_time_closes_a_quiet_links_file_and_opens_no_other(daemon):
+    sniffer = daemon("--rotate-time", "1s", sim=["--load", "--count", "9"])
+    wait_for(lambda: len(records_in(*sniffer.files())) == 9, "the file to be closed")
+    closed = sniffer.files()
     sniffer.stop()
-    assert list(sniffer.dir.iterdir()) == [closed]
+    assert sorted(sniffer.dir.iterdir()) == closed
 
 
 def test_sighup_starts_a_new_file_and_loses_nothing(daemon):
@@ -108,6 +113,23 @@ def test_a_stuck_pipe_drops_packets_and_does_not_keep_the_daemon(daemon, tmp_pat
     totals = sniffer.wait(status=1)
     os.close(reader)
     assert totals["written"] + totals["dropped"] == 100_000 and "stopped reading" in sniffer.log
+
+
+def test_one_signal_ends_the_wait_for_a_reader_after_the_files_end(daemon, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    sniffer = daemon("-r", write_pcap(tmp_path / "in.pcap", timed(conversation(0, 5))), "-w", tmp_path / "pipe")
+    wait_for(lambda: sniffer.api("status")["ports"][0]["state"] == "ended", "the end of the file")
+    sniffer.process.send_signal(signal.SIGTERM)
+    assert sniffer.wait(status=1)["dropped"] == 10
+
+
+def test_a_single_file_takes_the_first_device_to_appear(daemon, tmp_path):
+    sniffer = daemon("--dev", "all", "--wait", "on", "-w", tmp_path / "out.pcap", sim=["--devices", "2", "--fault", "unplug"])
+    sniffer.card("mlx5_1/plug")
+    sniffer.scrape_when("rocesniff_written_packets_total", 1, device="mlx5_1")
+    sniffer.card("mlx5_0/plug")
+    sniffer.wait_for_log("mlx5_0:1 is left out: -w takes one source")
+    assert sniffer.stop()["written"] == len(records_in(tmp_path / "out.pcap"))
 
 
 def test_a_file_waits_for_a_slow_reader(tmp_path):

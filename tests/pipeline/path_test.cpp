@@ -6,6 +6,7 @@
 #include "rocesniff/base/error.h"
 #include "rocesniff/pipeline/path/cpu_budget.h"
 #include "rocesniff/pipeline/path/crew.h"
+#include "rocesniff/pipeline/port/backoff.h"
 #include "rocesniff/pipeline/port/coverage.h"
 #include "rocesniff/pipeline/threads.h"
 
@@ -100,6 +101,39 @@ TEST(CpuBudget, AnIdleHourBuysOnlyAShortBurst) {
   EXPECT_EQ(budget.charge(kHour, 0), 0);
   EXPECT_EQ(budget.charge(kHour + 50 * kMillisecond, 100 * kMillisecond), 0);
   EXPECT_GT(budget.charge(kHour + 150 * kMillisecond, 300 * kMillisecond), 0);
+}
+
+TEST(CpuBudget, OtherThreadsCannotStopTheCaptureForGood) {
+  CpuBudget budget(0.1, 0, 0);
+  int turns = 0;
+  for (Nanos now = 0; now < 10 * kSecond;) {
+    const Nanos rest = budget.charge(now, now);  // Something else uses a whole core.
+    turns += rest == 0;
+    now += std::max(rest, kMillisecond);
+  }
+  EXPECT_THAT(turns, testing::AllOf(testing::Ge(30), testing::Le(51)));
+}
+
+TEST(Feeder, APortWithNoSourceLetsItsThreadNap) {
+  BatchRings rings(0);
+  Doorbell bell;
+  EXPECT_EQ(Feeder(rings, bell).longest_nap(), kMillisecond);
+}
+
+TEST(Backoff, DoublesUpToALimitThatSuitsTheFailure) {
+  using Kind = capture::OpenError::Kind;
+  Backoff backoff(250 * kMillisecond);
+  const auto settled = [&backoff](Kind failure) {
+    for (int i = 0; i < 20; ++i) backoff.next(failure);
+    return backoff.next(failure);
+  };
+  EXPECT_EQ(backoff.next(Kind::kFailed), 250 * kMillisecond);
+  EXPECT_EQ(backoff.next(Kind::kFailed), 500 * kMillisecond);
+  EXPECT_EQ(settled(Kind::kFailed), 8 * kSecond);
+  EXPECT_EQ(settled(Kind::kUnsupported), 256 * kSecond);
+  EXPECT_EQ(backoff.next(Kind::kAbsent), kSecond);
+  backoff.reset();
+  EXPECT_EQ(backoff.next(Kind::kUnsupported), 250 * kMillisecond);
 }
 
 TEST(ThreadPlan, FollowsTheBudget) {

@@ -74,7 +74,7 @@ void CaptureRound::sleep(StageThread& thread, Pace pace) {
   const std::span<Lane* const> lanes = thread.lanes();
   if (pace != Pace::kHeldUp) frames_since_rest_ = 0;
   if (pace == Pace::kLight) {
-    Nanos nap = kLongestSleep;
+    Nanos nap = Feeder::kLongestNap;
     for (const Lane* lane : lanes) nap = std::min(nap, lane->feeder.longest_nap());
     if (nap > 0) rest(nap);
     return;

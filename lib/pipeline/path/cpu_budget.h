@@ -10,7 +10,8 @@ namespace rocesniff::pipeline {
 // it is overdrawn; the later stages then run dry as well.
 class CpuBudget {
  public:
-  CpuBudget(double cores, Nanos now, Nanos cpu_time) : cores_(cores), checked_at_(now), cpu_time_(cpu_time) {}
+  CpuBudget(double cores, Nanos now, Nanos cpu_time)
+      : cores_(cores), checked_at_(now), ran_at_(now), cpu_time_(cpu_time) {}
 
   // Reading the CPU time is a system call, so it is not done for each batch.
   bool due(Nanos now) const { return now - checked_at_ >= kMillisecond; }
@@ -22,17 +23,22 @@ class CpuBudget {
     credit_ = std::clamp(credit_ + earned - static_cast<double>(cpu_time - cpu_time_), -limit, limit);
     checked_at_ = now;
     cpu_time_ = cpu_time;
-    return credit_ >= 0 ? 0 : static_cast<Nanos>(-credit_ / cores_);
+    if (credit_ < 0 && now - ran_at_ < kLongestRest) return static_cast<Nanos>(-credit_ / cores_);
+    ran_at_ = now;
+    return 0;
   }
 
  private:
   // Savings let a burst through at full speed. The same bound on debt keeps one costly moment, such as pinning a
   // card's buffers, from blinding the other ports for long.
   static constexpr Nanos kLongestMemory = 100 * kMillisecond;
+  // Other threads, such as one that serves a greedy HTTP client, can keep the account overdrawn for good.
+  static constexpr Nanos kLongestRest = 2 * kLongestMemory;
 
   double cores_;
   double credit_ = 0;
   Nanos checked_at_;
+  Nanos ran_at_;
   Nanos cpu_time_;
 };
 

@@ -14,6 +14,8 @@ namespace rocesniff::pipeline {
 // Owned by the port's capture thread, but for the last group of methods.
 class Feeder {
  public:
+  static constexpr Nanos kLongestNap = kMillisecond;
+
   Feeder(BatchRings& rings, Doorbell& drained_bell);
 
   // The next batch to deal, or null.
@@ -22,8 +24,8 @@ class Feeder {
 
   std::size_t batches_out() const { return rings_.batches().size() - free_.size(); }
   bool out_of_batches() const { return free_.empty(); }
-  // How long the source's queue can be left alone.
-  Nanos longest_nap() const { return longest_nap_.load(std::memory_order_relaxed); }
+  // How long the source's queue can be left alone. A closed port must not keep its thread's other ports from napping.
+  Nanos longest_nap() const { return source_ != nullptr ? longest_nap_.load(std::memory_order_relaxed) : kLongestNap; }
   // Null unless there are frames to wait for.
   capture::Source* waitable_source() const { return ended_ || out_of_batches() ? nullptr : source_; }
 

@@ -14,13 +14,12 @@ Port::Port(PortPlan plan, const Options& options, std::optional<Pause> pause, Co
     : name_(plan.name),
       commons_(commons),
       journal_(commons.store.add_port(name_.device, name_.port, plan.kind != PortPlan::Kind::kFile, plan.link)),
-      lane_(crew.workers(),
-            {.tracker = analysis::Tracker(options.settings.analysis, commons.budget),
-             .journal = journal_,
-             .limit = commons.limit,
-             .news = commons.news,
-             .live = plan.kind != PortPlan::Kind::kFile,
-             .screen_tx_icrc = plan.kind == PortPlan::Kind::kVerbs && !options.settings.check_tx_icrc}) {
+      lane_(crew.workers(), {.tracker = analysis::Tracker(options.settings.analysis, commons.budget),
+                             .journal = journal_,
+                             .limit = commons.limit,
+                             .news = commons.news,
+                             .live = plan.kind != PortPlan::Kind::kFile,
+                             .screen_tx_icrc = plan.kind == PortPlan::Kind::kVerbs && !options.sources.check_tx_icrc}) {
   const bool live = plan.kind != PortPlan::Kind::kFile;
   crew.add(lane_, cpus_near(plan.location.sysfs_path));
   supervisor_.emplace(std::move(plan), lane_, options, pause, commons.news);

@@ -1,5 +1,7 @@
 #include "rocesniff/pipeline/port/supervisor.h"
 
+#include <limits>
+
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/system.h"
 
@@ -7,9 +9,9 @@ namespace rocesniff::pipeline {
 namespace {
 
 constexpr Nanos kServiceInterval = 100 * kMillisecond;
-constexpr int kLongestDelayFactor = 32;
-// Looking for an absent device costs next to nothing, and its return should be noticed soon.
-constexpr Nanos kLongestDelayWhileAbsent = kSecond;
+// Opening a device whose node is missing takes five seconds by itself.
+constexpr Nanos kLongestDriverCall = 15 * kSecond;
+constexpr Nanos kNotBusy = std::numeric_limits<Nanos>::max();
 // A source that lasted this long was sound, so the backoff starts again.
 constexpr Nanos kStable = 10 * kSecond;
 constexpr Nanos kRepeatReasonAfter = 10 * kMinute;
@@ -19,7 +21,7 @@ constexpr Nanos kRepeatReasonAfter = 10 * kMinute;
 Nanos longest_nap(const capture::SourceInfo& info, bool hardware_clock) {
   constexpr Nanos kFastestFrame = 25;
   return std::min(static_cast<Nanos>(info.queue_depth) * kFastestFrame,
-                  hardware_clock ? kMillisecond : 20 * kMicrosecond);
+                  hardware_clock ? Feeder::kLongestNap : 20 * kMicrosecond);
 }
 
 }  // namespace
@@ -30,8 +32,9 @@ Supervisor::Supervisor(PortPlan plan, Lane& lane, const Options& options, std::o
       news_(news),
       label_(plan_.kind == PortPlan::Kind::kFile ? plan_.name.device : plan_.name.to_string()),
       udp_port_(options.store.udp_port),
-      first_delay_(options.sources.reopen_delay),
-      delay_(first_delay_),
+      check_tx_icrc_(options.sources.check_tx_icrc.value_or(true)),
+      busy_since_(kNotBusy),
+      backoff_(options.sources.reopen_delay),
       settings_(options.settings),
       pause_(pause) {
   status_.live = plan_.kind != PortPlan::Kind::kFile;
@@ -96,9 +99,21 @@ std::string Supervisor::failure() const {
   return failure_;
 }
 
+bool Supervisor::stuck(Nanos now) const {
+  // A file has no driver, and may wait for a disk.
+  return plan_.kind != PortPlan::Kind::kFile && busy_since_ < now - kLongestDriverCall;
+}
+
+void Supervisor::rest(Nanos timeout, int wake_fd) {
+  busy_since_ = kNotBusy;
+  lane_.supervisor_bell.wait(timeout, wake_fd);
+  busy_since_ = steady_now();
+}
+
 void Supervisor::run() {
   name_this_thread("port-" + plan_.name.device);
   while (hold_if_asked()) {
+    busy_since_ = steady_now();
     std::unique_ptr<capture::Source> source = open();
     if (source == nullptr) continue;
     const Nanos opened_at = steady_now();
@@ -109,7 +124,7 @@ void Supervisor::run() {
       break;
     }
     if (steady_now() - opened_at >= kStable) {
-      delay_ = first_delay_;
+      backoff_.reset();
       logged_reason_.clear();
     }
     if (!failure.empty()) wait_to_retry(failure.starts_with(plan_.name.device) ? failure : label_ + ": " + failure);
@@ -117,6 +132,7 @@ void Supervisor::run() {
   plan_.opened.reset();
   lane_.call([](Follower& follower) { follower.tracker().finish(); });
   for (bool flushed = false; !flushed;) lane_.call([&](Follower& follower) { flushed = follower.flush(); });
+  busy_since_ = kNotBusy;
   set_state(PortState::kEnded);
 }
 
@@ -135,9 +151,9 @@ bool Supervisor::hold_if_asked() {
     if (changed) lane_.call([](Follower& follower) { follower.flush(); });
     if (changed && state == PortState::kPaused) log::info("{}: {}", label_, reason);
     set_state(state, reason);
-    delay_ = first_delay_;
+    backoff_.reset();
     logged_reason_.clear();
-    lane_.supervisor_bell.wait(kMinute);
+    rest(kMinute);
   }
 }
 
@@ -145,8 +161,7 @@ std::unique_ptr<capture::Source> Supervisor::open() {
   try {
     return plan_.opened ? std::move(plan_.opened) : plan_.open();
   } catch (const capture::OpenError& error) {
-    if (error.kind() == capture::OpenError::Kind::kAbsent) delay_ = std::min(delay_, kLongestDelayWhileAbsent);
-    wait_to_retry(error.what());
+    wait_to_retry(error.what(), error.kind());
   } catch (const std::exception& error) {
     wait_to_retry(label_ + ": " + error.what());
   }
@@ -157,9 +172,7 @@ std::unique_ptr<capture::Source> Supervisor::open() {
 std::string Supervisor::capture(capture::Source& source) {
   const capture::SourceInfo& info = source.info();
   // A port that fails again at once does not fill the log.
-  if (!opened_before_ || logged_reason_.empty() || steady_now() - reason_logged_at_ < delay_ + kSecond) {
-    log::info("{}: {}", label_, info.description);
-  }
+  if (std::exchange(complained_, false) || logged_reason_.empty()) log::info("{}: {}", label_, info.description);
   change([&] {
     status_.description = info.description;
     status_.netdev = info.netdev;
@@ -180,7 +193,7 @@ std::string Supervisor::capture(capture::Source& source) {
               health.link_up ? "" : "the link is down; capture resumes when it is up");
     lane_.supervisor_bell.arm();
     if (!wanted() || lane_.feeder.drained()) break;
-    lane_.supervisor_bell.wait(kServiceInterval, source.event_fd());
+    rest(kServiceInterval, source.event_fd());
     absorb(health = source.service());
   }
 
@@ -195,7 +208,7 @@ void Supervisor::drain(capture::Source& source) {
   source.detach();
   for (lane_.supervisor_bell.arm(); !lane_.feeder.drained(); lane_.supervisor_bell.arm()) {
     lane_.capture_bell->ring();
-    lane_.supervisor_bell.wait(10 * kMillisecond);
+    rest(10 * kMillisecond);
   }
 }
 
@@ -220,23 +233,22 @@ void Supervisor::absorb(const capture::SourceHealth& health) {
 void Supervisor::update_decoding() {
   wire::LocalIdentity local = identity_;
   local.networks.insert(local.networks.end(), settings_.local_networks.begin(), settings_.local_networks.end());
-  decoding_ = {
-      .udp_port = udp_port_, .check_tx_icrc = settings_.check_tx_icrc.value_or(true), .local = std::move(local)};
+  decoding_ = {.udp_port = udp_port_, .check_tx_icrc = check_tx_icrc_, .local = std::move(local)};
   lane_.feeder.set_decode_options(decoding_);
 }
 
-void Supervisor::wait_to_retry(const std::string& reason) {
+void Supervisor::wait_to_retry(const std::string& reason, capture::OpenError::Kind kind) {
   const Nanos now = steady_now();
   if (reason != logged_reason_ || now - reason_logged_at_ >= kRepeatReasonAfter) {
+    complained_ = true;
     log::warn("{}. Trying again until it works", reason);
     logged_reason_ = reason;
     reason_logged_at_ = now;
   }
   set_state(PortState::kWaiting, reason);
-  const Nanos until = now + delay_;
-  delay_ = std::min(2 * delay_, kLongestDelayFactor * first_delay_);
+  const Nanos until = now + backoff_.next(kind);
   for (lane_.supervisor_bell.arm(); wanted() && steady_now() < until; lane_.supervisor_bell.arm()) {
-    lane_.supervisor_bell.wait(until - steady_now());
+    rest(until - steady_now());
   }
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
 #include "rocesniff/pipeline/path/lane.h"
+#include "rocesniff/pipeline/port/backoff.h"
 #include "rocesniff/pipeline/port/pauses.h"
 #include "rocesniff/pipeline/port/plan.h"
 #include "rocesniff/pipeline/status.h"
@@ -32,6 +34,8 @@ class Supervisor {
   wire::Direction direction(const wire::Address& src, const wire::Address& dst) const;
   // Why a file could not be read to its end.
   std::string failure() const;
+  // Its thread has been in one call to the driver for longer than any should take.
+  bool stuck(Nanos now) const;
 
  private:
   void run();
@@ -41,7 +45,8 @@ class Supervisor {
   void absorb(const capture::SourceHealth& health);
   void update_decoding();
   void drain(capture::Source& source);
-  void wait_to_retry(const std::string& reason);
+  void wait_to_retry(const std::string& reason, capture::OpenError::Kind kind = capture::OpenError::Kind::kFailed);
+  void rest(Nanos timeout, int wake_fd = -1);
   void set_state(PortState state, std::string reason = {});
   bool wanted() const;
   template <typename Change>
@@ -52,10 +57,12 @@ class Supervisor {
   Doorbell& news_;
   const std::string label_;
   const std::uint16_t udp_port_;
-  const Nanos first_delay_;
+  const bool check_tx_icrc_;
+  std::atomic<Nanos> busy_since_;
 
   // The supervising thread's own.
-  Nanos delay_;
+  Backoff backoff_;
+  bool complained_ = false;  // Since the source last opened.
   Nanos reason_logged_at_ = 0;
   std::string logged_reason_;
   std::uint64_t earlier_dropped_ = 0;
