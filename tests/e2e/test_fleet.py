@@ -20,23 +20,32 @@ def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon
     )  # fmt: skip
     sniffer.scrape_when("rocesniff_findings_total", 1, kind="peer_silent", device="mlx5_5")
     incident = wait_for(lambda: list(sniffer.dir.glob("incidents/mlx5_5*peer_silent*.pcap")), "the incident")[0]
-    metrics = sniffer.scrape()
+
+    def favoured_and_all_partly_covered():
+        now = sniffer.scrape()
+        favoured, other = (now.sum("rocesniff_packets_total", device=name) for name in ("mlx5_5", "mlx5_4"))
+        covered = [0 < share < 0.95 for _, share in now.series("rocesniff_capture_coverage_ratio")]
+        return favoured > 2 * other and covered == [True] * 16 and now
+
+    metrics = wait_for(favoured_and_all_partly_covered, "the troubled port to be favoured")
     sniffer.stop()
 
     raised = {(labels["device"], labels["kind"]) for labels, count in metrics.series("rocesniff_findings_total") if count}
     assert raised == {("mlx5_5", "peer_silent")}
-    favoured, other = (metrics.sum("rocesniff_packets_total", device=name) for name in ("mlx5_5", "mlx5_4"))
-    assert favoured > other
-    assert all(0 < share < 0.95 for _, share in metrics.series("rocesniff_capture_coverage_ratio"))
     assert report(incident)["findings"][0]["kind"] == "peer_silent"
 
 
 def test_coverage_is_the_share_that_the_card_delivered(daemon):
     sniffer = daemon("--no-files", sim=["--load", "--rate", "20k", "--bond", "half"])
     wait_for(lambda: sniffer.card()["ports"].popitem()[1]["unseen"] > 70_000, "seven seconds of traffic")
-    shares = [share for _, share in sniffer.scrape().series("rocesniff_capture_coverage_ratio")]
-    card = sniffer.card()["ports"].popitem()[1]
-    assert sum(shares) / 2 == pytest.approx(card["delivered"] / (card["offered"] + card["unseen"]), rel=0.05)
+
+    def agrees_with_the_card():
+        shares = [share for _, share in sniffer.scrape().series("rocesniff_capture_coverage_ratio")]
+        card = sniffer.card()["ports"].popitem()[1]
+        return sum(shares) / 2 == pytest.approx(card["delivered"] / (card["offered"] + card["unseen"]), rel=0.05)
+
+    # One reading is off if a thread stalls between the port's count and the sniffer's.
+    wait_for(agrees_with_the_card, "the coverage to be right")
 
 
 def test_an_overloaded_port_is_captured_in_whole_windows(daemon):

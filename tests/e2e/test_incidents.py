@@ -74,7 +74,11 @@ def test_an_incident_has_its_handshake_however_old(daemon, tmp_path, recording):
 @pytest.mark.sanitize
 def test_a_live_finding_names_its_file_which_has_the_process_and_counters_and_no_payload(daemon, tmp_path):
     source = write_pcap(tmp_path / "in.pcap", timed(conversation(0, 50, lose=[20]), conversation(1, 50)))
-    sniffer = daemon(sim=["--replay", source, "--load", "--rate", "100", "--after", "2s", "--local", "192.0.2.1", "--owner", "256:512:self"])
+    traffic = ["--replay", source, "--load", "--rate", "100", "--after", "0s", "--local", "192.0.2.1", "--owner", "256:512:self"]
+    # Traffic starts once the sniffer attaches, which it may do when the counters have been read.
+    sniffer = daemon("--wait", "on", "--reopen-delay", "10ms", sim=[*traffic, "--fault", "fail=create_flow:EBUSY"])
+    wait_for(lambda: sniffer.scrape().series("rocesniff_card_packet_seq_err_total"), "the card's counters")
+    sniffer.card("heal")
     (incident,) = wait_for(lambda: [each for each in listed(sniffer.dir) if each.get("process")], "an incident")
     path = Path(incident["path"])
     assert incident["version"] == 1 and incident["finding"]["kind"] == "packet_loss"
@@ -98,7 +102,8 @@ def test_ten_thousand_connections_failing_at_once_stay_within_bounds(daemon, tmp
     requests = [roce("192.0.2.1", f"10.1.{n % 1000 // 250}.{n % 250 + 1}", 0x100 + n, n, source_port=50000 + n) for n in range(10_000)]
     records = [(START + retry * 70_000_000 + n * 1000, frame) for retry in range(7) for n, frame in enumerate(requests)]
     sniffer = daemon("-r", write_pcap(tmp_path / "in.pcap", records), "--stay", "--disk-budget", "64M")
-    assert sniffer.scrape_when("rocesniff_written_packets_total", 70_000).sum("rocesniff_incidents_total", result="skipped") > 0
+    sniffer.scrape_when("rocesniff_written_packets_total", 70_000)
+    sniffer.scrape_when("rocesniff_incidents_total", 1, result="skipped")
     peak = re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{sniffer.process.pid}/status").read_text())
     sniffer.stop()
     incidents = listed(sniffer.dir)
