@@ -24,7 +24,7 @@ class Files : public testing::Test {
 
 TEST_F(Files, APrivateFileStaysPrivateWhateverWasLeftBehind) {
   const std::string path = folder + "/out";
-  const std::string leftover = path + "." + std::to_string(getpid()) + ".part";
+  const std::string leftover = path + ".part";
   write_file(leftover, "old");
   fs::permissions(leftover, fs::perms::all);
   write_file(path, "new", 0600);
