@@ -194,10 +194,11 @@ def test_buffers_grow_with_the_mtu(start):
     running.scrape_when("rocesniff_non_rdma_frames_total", 1)
 
 
-def test_a_new_gid_gives_packets_their_direction(start):
+@pytest.mark.parametrize("trouble", [[], ["fail=query_port:EBUSY:5"]], ids=["at-once", "after-failed-queries"])
+def test_a_new_gid_gives_packets_their_direction(start, trouble):
     running = start("--no-files", sim=["--local", "192.0.2.99", "--mac", "02:00:00:00:99:99"])
     assert more_packets(running).sum("rocesniff_packets_total", direction="tx") == 0
-    inject(running, "add-gid=10.0.0.1")
+    inject(running, *trouble, "add-gid=10.0.0.1")
     running.scrape_when("rocesniff_packets_total", 1, direction="tx")
 
 

@@ -134,10 +134,10 @@ std::vector<ibv_gid> Card::gids(int port, int table_length) const {
   return found;
 }
 
-wire::LocalIdentity Card::identity(const RdmaPort& port) const {
+std::optional<wire::LocalIdentity> Card::identity(const RdmaPort& port) const {
   wire::LocalIdentity local;
   ibv_port_attr state{};
-  if (ibv_query_port(context(), port.name.port, &state) != 0) return local;
+  if (ibv_query_port(context(), port.name.port, &state) != 0) return std::nullopt;
   for (const ibv_gid& gid : gids(port.name.port, state.gid_tbl_len)) {
     add_unique(local.addresses, wire::Address::from_gid(gid.raw));
     if (const auto mac = mac_in_gid(gid); mac && !port.infiniband) add_unique(local.macs, *mac);

@@ -39,9 +39,9 @@ class Card {
 
   // Everything but the obstacle and the caveats. Throws FailedCall.
   RdmaPort describe(int port) const;
-  // Absent if the port cannot be queried.
+  // Both are absent if the port cannot be queried.
   std::optional<bool> link_up(int port) const;
-  wire::LocalIdentity identity(const RdmaPort& port) const;
+  std::optional<wire::LocalIdentity> identity(const RdmaPort& port) const;
   // Absent if the card has no clock whose rate is known.
   std::optional<ClockReading> read_clock();
 

@@ -141,7 +141,8 @@ class VerbsSource final : public Source {
                         .dropped = attachment_.dropped(),
                         .dropped_is_upper_bound = !queue_.own_drop_counter(),
                         .oversized = oversized_.load(std::memory_order_relaxed)};
-    if (std::exchange(identity_changed_, false)) health.local = attachment_.card().identity(attachment_.port());
+    if (identity_changed_) health.local = attachment_.card().identity(attachment_.port());
+    if (health.local) identity_changed_ = false;
     if (health.oversized > 0) {
       attachment_.warn_once("oversized", "a frame was longer than its buffer and is lost; such frames are counted");
     }
