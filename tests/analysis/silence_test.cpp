@@ -176,5 +176,30 @@ TEST(Silence, BeyondABlackHoleOnlyShortPacketsArrive) {
   }
 }
 
+// Small READs, then one of three packets that is retried with only some of its responses arriving.
+std::vector<std::string> retry_a_read(int rounds, bool middle_arrives) {
+  Tap tap;
+  for (std::uint32_t psn = 0; psn < 3; ++psn) {
+    tap.read({}, psn, 64);
+    tap.show(Tap::response({}, op::kReadResponseOnly, psn, 64));
+  }
+  for (int round = 0; round < rounds; ++round, tap.now += 270 * kMillisecond) {
+    tap.read({}, 3, 5000);
+    if (middle_arrives) tap.show(Tap::response({}, op::kReadResponseMiddle, 4, 2048));
+    tap.show(Tap::response({}, op::kReadResponseLast, 5, 904));
+  }
+  return tap.finish();
+}
+
+// As recorded on Soft-RoCE, at a requester with a path MTU of 2048 on a 1500-byte link.
+TEST(Silence, ABlackHoleLetsOnlyTheEndOfAReadThrough) {
+  EXPECT_THAT(retry_a_read(7, false), ElementsAre("mtu_blackhole error"));
+}
+
+TEST(Silence, AReadWhoseLargePacketsArriveIsNoBlackHole) {
+  EXPECT_THAT(retry_a_read(7, true), ::testing::Each(HasSubstr("packet_loss")));
+  EXPECT_THAT(retry_a_read(5, true), ::testing::Contains("packet_loss warning"));
+}
+
 }  // namespace
 }  // namespace rocesniff::analysis

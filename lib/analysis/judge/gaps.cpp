@@ -79,8 +79,8 @@ void open_hole(Context& context, Slot slot, Holes& holes, PsnRange psns, bool ce
 
 bool is_recovering(const Detail& detail) {
   const Recovery* recovery = detail.recovery.get();
-  return recovery != nullptr &&
-         (recovery->stall_psn != kNoPsn || (recovery->retries && !recovery->retries.recovered()));
+  return recovery != nullptr && (recovery->stall_psn != kNoPsn || recovery->retries.declared ||
+                                 (recovery->retries && !recovery->retries.recovered()));
 }
 
 }  // namespace

@@ -74,6 +74,9 @@ bool only_large_packets_fail(const Context& context, Slot slot, const Retries& r
   const Slot carrier = retries.read ? flow.peer : slot;
   const SizeStep& step = context.detail(carrier).size_steps[size_class];
   if (step.reached && !PsnRange{retries.psns.begin, flow.next_psn}.contains(step.psn)) return false;
+  // The stuck response was lost before the capture point, which a large one has reached.
+  if (step.reached && retries.read && context.detail(carrier).response_holes.find(retries.psns.begin) != nullptr)
+    return false;
   const bool small_data_passed = (step.reached ? step.largest_before : context.flow(carrier).largest_payload) > 0;
   // 1,024 bytes fit any Ethernet, so that takes more than a handshake to believe.
   if (size_class == 0) return small_data_passed && peer != nullptr && peer->has(Flow::kResponded);

@@ -235,7 +235,9 @@ void note_answer_to_retries(Context& context, Slot slot, std::uint32_t psn) {
   Retries& retries = recovery.retries;
   if (!retries || wire::psn_before(psn, retries.psns.begin)) return;
   if (!retries.recovered()) note_recovery(context, slot, retries);
-  const bool moved_on = !wire::psn_before(psn, retries.psns.end);
+  // While the MTU is unknown, a READ's responses may run past the PSNs that it was taken to use.
+  const bool same_reads = retries.read && context.flow(slot).next_psn == retries.psns.end;
+  const bool moved_on = !wire::psn_before(psn, retries.psns.end) && !same_reads;
   if (!moved_on) count_answer(retries, psn, context.now);
   // An answer that the capture sees may still not reach the sender, unless it had seen none before.
   if (moved_on || retries.declared == Kind::kPeerSilent || retries.declared == Kind::kNeverAnswered)
