@@ -84,16 +84,16 @@ def longest_burst(bench: Bench, command: Words) -> float:
 
 def file_cases(bench: Bench) -> list[Case]:
     @functools.cache
-    def load_file(packets: int, snaplen: int = 0) -> Path:
-        path = bench.scratch / f"load-{packets}-{snaplen}.pcap"
-        bench.run([BIN / "rocesniff", "gen", "load", "--count", packets, "-s", snaplen, "-w", path])
+    def load_file(packets: int, snaplen: int, payload: int) -> Path:
+        path = bench.scratch / f"load-{packets}-{snaplen}-{payload}.pcap"
+        bench.run([BIN / "rocesniff", "gen", "load", "--count", packets, "--payload", payload, "-s", snaplen, "-w", path])
         return path
 
-    def rate(packets: int, command: Words, snaplen: int = 0) -> Measure:
-        return lambda: packets / bench.run([*command, load_file(packets, snaplen)]).seconds
+    def rate(packets: int, command: Words, snaplen: int = 0, payload: int = 1024) -> Measure:
+        return lambda: packets / bench.run([*command, load_file(packets, snaplen, payload)]).seconds
 
-    def report(packets: int, snaplen: int = 0) -> float:
-        path = load_file(packets, snaplen)
+    def report(packets: int, snaplen: int = 0, payload: int = 1024) -> float:
+        path = load_file(packets, snaplen, payload)
         seconds = bench.run([BIN / "rocesniff", "report", "--json", path], keep_output=True).seconds
         totals = bench.read_json("stdout")["totals"]
         require(totals["packets" if snaplen else "icrc_good"] == packets, f"report miscounted: {totals}")
@@ -104,7 +104,7 @@ def file_cases(bench: Bench) -> list[Case]:
     sizes: set[int] = set()
 
     def select(command: Words) -> float:
-        path = load_file(many, 70)
+        path = load_file(many, 70, 1024)
         bench.prepare(1)
         seconds = bench.run([word if word != "FILE" else path for word in command]).seconds
         sizes.add(selected.stat().st_size)
@@ -113,15 +113,18 @@ def file_cases(bench: Bench) -> list[Case]:
         return many / seconds
 
     fields = [f"-e{name}" for name in ("ip.src", "ip.dst", "infiniband.bth.opcode", "infiniband.bth.destqp", "infiniband.bth.psn")]
+    hierarchy = ["tshark", "-n", "-q", "-z", "io,phs", "-r"]
     user = ["-Z", "root"] if os.geteuid() == 0 else []
     expression = f"host {host} and udp[8] == 0x11"
     return [
         Case("read", "`read`, a million packets", "`tshark -T fields`", rate(MILLION, [BIN / "rocesniff", "read"]),
              rate(MILLION, ["tshark", "-n", "-T", "fields", *fields, "-r"]), 50),
         Case("report", "`report`, ICRC included, payload 1024", "`tshark -q -z io,phs`", lambda: report(MILLION),
-             rate(MILLION, ["tshark", "-n", "-q", "-z", "io,phs", "-r"]), 100),
+             rate(MILLION, hierarchy), 100),
+        Case("report-small", "`report`, ICRC included, payload 256", "`tshark -q -z io,phs`",
+             lambda: report(MILLION, payload=256), rate(MILLION, hierarchy, payload=256), 100),
         Case("report-headers", "`report`, headers only", "`tshark -q -z io,phs`", lambda: report(MILLION, 70),
-             rate(MILLION, ["tshark", "-n", "-q", "-z", "io,phs", "-r"], 70), 100),
+             rate(MILLION, hierarchy, 70), 100),
         Case("report-scaling", "`report`, 23 million headers", "2.3 million", lambda: report(many, 70),
              lambda: report(many // 10, 70), 0.8),
         Case("extract", "`extract` from 2 GB, one host's ACKs", "`tcpdump -r` with that filter",
