@@ -29,7 +29,6 @@ struct Poll {
 struct SourceInfo {
   std::string device;  // The `device` label, and the start of file names.
   int port = 1;
-  bool live = true;             // A file or a pipe is not: it waits for a slow stage instead of dropping.
   std::string netdev;           // Empty if there is none.
   std::string sysfs_path;       // The RDMA device's folder; empty if there is none.
   std::size_t queue_depth = 0;  // The most frames that can be unreleased at once; 0 if it has no such limit.

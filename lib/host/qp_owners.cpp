@@ -73,6 +73,8 @@ class OwnerWatch {
       std::vector<OwnedQp> alive = list_qps(devices);
       auto next = std::make_shared<const OwnerTable>(*before, std::move(alive), system_now());
       const std::lock_guard lock(mutex_);
+      if (!stopping_ && next->left_out() > 0 && before->left_out() == 0)
+        log::warn("{} QPs will lack process names: {} is the most", next->left_out(), OwnerTable::kMostAlive);
       table_ = std::move(next);
     } catch (const Error& error) {
       const std::lock_guard lock(mutex_);  // After stop() the log may be gone.

@@ -73,3 +73,4 @@ def test_check_gives_a_verdict_its_coverage_and_its_cost_and_writes_nothing(tmp_
     assert trial["findings"][0]["process"] is None
     assert trial["cost"]["cores"] > 0 and trial["ports"][0]["totals"]["packets"] > 0
     assert check(tmp_path, ["--idle"], "--for", "200ms").startswith("Verdict: no_rdma.")
+    assert "--for" in run(SIMNIC, "--", ROCESNIFF, "check", "--for", "0", status=2).stderr

@@ -25,7 +25,6 @@ class FileSource final : public Source {
                         .read_ahead = false,
                         .cancel_fd = cancel_.get()}),
         info_{.device = path == "-" ? "pipe" : "file",
-              .live = false,
               .description = "reading " + (path == "-" ? "standard input" : printable(path))},
         thread_([this] { read_all(); }) {}
 

@@ -11,6 +11,7 @@
 #include "inputs.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/log.h"
+#include "rocesniff/base/signals.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/version.h"
 #include "rocesniff/capture/verbs/devices.h"
@@ -160,9 +161,16 @@ int make_bundle(BundleFlags& flags) {
   if (flags.output.empty()) flags.output = top + ".tar.gz";
   check_archive_path(flags.output);
 
+  // Ctrl-C takes effect between steps, so that the hidden folder is removed.
+  Signals signals;
+  const auto end_if_asked = [&signals] {
+    if (signals.stop_asked() || signals.take_hangup()) throw Error("interrupted; nothing was written");
+  };
   const Staging staging(flags.output);
   const std::string packets = stage_incident(flags, capture, staging);
+  end_if_asked();
   report::Report analysed = report::analyse({packets}, {.decode = flags.inputs.decode_options(), .plots = true});
+  end_if_asked();
   analysed.inputs = {name_in_bundle(capture)};
   write_file(staging.file("report.txt"), report::to_text(analysed, {.everything = true}));
   write_file(staging.file("report.json"), report::to_json_text(analysed));
@@ -170,6 +178,7 @@ int make_bundle(BundleFlags& flags) {
   write_file(staging.file("host.json"), report::dump(versions_and_counters(), 1) + "\n");
   write_file(staging.file("README.txt"), bundle_readme(flags.anonymize));
   write_tarball(staging.path(), top, staging.file(".archive"));
+  end_if_asked();
   fs::rename(staging.file(".archive"), flags.output);
 
   if (!flags.anonymize) log::warn("it holds real addresses, memory keys and process names. --anonymize removes them");

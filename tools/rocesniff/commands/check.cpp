@@ -165,6 +165,7 @@ void add_check(cli::Command root) {
       .repeatable();
   check.flag("--json", flags->json, "Print one JSON object");
   check.on_run([flags, &sources] {
+    if (flags->duration == 0) throw UsageError("--for: nothing can be seen in no time. Try 60s");
     if (sources.devices.include.empty() && sources.interfaces.empty()) sources.devices.include = {"all"};
     sources.wait = false;
     const Trial trial = run_trial(*flags);

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdio>
 #include <ctime>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "rocesniff/base/log.h"
@@ -68,6 +69,9 @@ sigset_t hold_ending_signals() {
 int show_mads(const MadsOptions& options) {
   constexpr timespec kBetweenLooks = {.tv_sec = 0, .tv_nsec = 100 * kMillisecond};
   const sigset_t ending_signals = hold_ending_signals();
+  std::error_code unreadable;
+  if (!options.device.empty() && !std::filesystem::exists("/sys/class/infiniband/" + options.device, unreadable))
+    log::warn("there is no RDMA device {} now. `rdma link` lists them", options.device);
   host::MadTrace trace;
   log::info("tracing this host's management datagrams; Ctrl-C ends it");
 
