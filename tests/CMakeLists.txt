@@ -14,6 +14,10 @@ function(rocesniff_test name)
 endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+if(ROCESNIFF_SANITIZE STREQUAL "thread")
+  # These libraries start no thread.
+  list(FILTER lists EXCLUDE REGEX "/(analysis|traffic|wire)/CMakeLists.txt$")
+endif()
 foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})
