@@ -82,6 +82,22 @@ TEST_F(ReaderTest, PcapngNeedsOneReadableInterfaceHoweverLate) {
               ElementsAre(SeenFrame{2000, ""}, SeenFrame{2000, "late"}));
 }
 
+TEST_F(ReaderTest, PcapngLosesNothingAfterManyBatchesOnAnUnreadableInterface) {
+  const Section s;
+  // The larger file is long enough to be read ahead.
+  for (const std::size_t count : {1000, 30'000}) {
+    std::string file = s.header() + s.interface(189);
+    for (std::size_t i = 0; i < count; ++i) file += s.packet(0, 1, "usb");
+    file += s.interface(1);
+    for (std::size_t i = 0; i < count; ++i) file += s.packet(1, 2, "late");
+    std::vector<SeenFrame> expected(count, {2000, ""});
+    expected.resize(2 * count, {2000, "late"});
+    const std::vector<SeenFrame> frames = read(write(file));
+    EXPECT_TRUE(frames == expected) << frames.size() << " of " << expected.size();
+    EXPECT_THAT(warnings_, ElementsAre(HasSubstr("frames counted as not RDMA")));
+  }
+}
+
 TEST_F(ReaderTest, ErfLosesItsHeadersAndPadding) {
   const auto erf = [](int type, const std::string& before, const std::string& frame) {
     return number(0, 8) + number(type, 1) + "\x04" + number(999, 2, true) + number(0, 2) +

@@ -88,7 +88,15 @@ def capture_files():
             (3, struct.pack(order + "I", len(frame)) + frame),
             (5, bytes(12)),
         )
-        files.append(b"".join(block(order, kind, body) for kind, body in blocks))
+        # A frame on a link that we cannot read (USB), before the first interface that we can (raw IP).
+        late = (
+            blocks[0],
+            (1, struct.pack(order + "HxxI", 189, 0)),
+            blocks[2],
+            (1, struct.pack(order + "HxxI", 101, 0)),
+            (6, struct.pack(order + "5I", 1, 1, 2, len(frame), len(frame)) + frame),
+        )
+        files += [b"".join(block(order, kind, body) for kind, body in section) for section in (blocks, late)]
     # One zstd frame with a single raw block.
     zstd = bytes.fromhex("28b52ffd 0000") + (len(files[1]) << 3 | 1).to_bytes(3, "little") + files[1]
     return [*files, gzip.compress(files[1], 0), zstd]

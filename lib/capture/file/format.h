@@ -42,6 +42,7 @@ class Format {
 
   virtual ~Format() = default;
   // Moves the whole records at the start of `bytes` into the empty `run`, and returns how many bytes it is done with.
+  // That may be none though the run has frames, if they were held back from earlier bytes.
   // At damage it stops if the run has frames, and otherwise throws Error.
   virtual std::size_t parse(std::span<const std::uint8_t> bytes, FrameRun& run) = 0;
   // Called at the end. Says what was passed over, or throws Error if that was everything.

@@ -88,7 +88,7 @@ bool Reader::parse_more() {
   parsed_ += size;
   own_run_.decode(decode_);
   if (own_run_.count > 0) run_ = &own_run_;
-  return size > 0;
+  return size > 0 || own_run_.count > 0;
 }
 
 bool Reader::read_more() {
