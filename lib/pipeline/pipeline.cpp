@@ -20,7 +20,7 @@ constexpr std::size_t kSlotsAtOnce = 512;
 class Engine final : public Pipeline {
  public:
   explicit Engine(Options options)
-      : options_(std::move(options)), finder_(options_.sources), commons_(options_), pauses_(options_.pause_file) {
+      : options_(std::move(options)), finder_(options_.sources), shared_(options_), pauses_(options_.pause_file) {
     publish();
   }
   ~Engine() override { stop(); }
@@ -32,7 +32,7 @@ class Engine final : public Pipeline {
     }
     if (options_.count_mads) start_counting_mads();
     finder_.open_first(plans, [this](const PortPlan& plan) { return pause_of(plan.name).has_value(); });
-    crew_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers), options_.cpu_budget);
+    thread_pool_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers), options_.cpu_budget);
     for (PortPlan& plan : plans) add_port(std::move(plan));
     if (finder_.open_ended()) discovery_.emplace("discovery", kSecond, [this] { add_new_ports(); });
     const auto undecided = [](const PortStatus& port) {
@@ -42,8 +42,8 @@ class Engine final : public Pipeline {
   }
 
   std::shared_ptr<const Status> step(int wake_fd) override {
-    commons_.news.wait(kStatusInterval, wake_fd);
-    commons_.news.arm();
+    shared_.news.wait(kStatusInterval, wake_fd);
+    shared_.news.arm();
     apply_pauses();
     return publish();
   }
@@ -59,26 +59,26 @@ class Engine final : public Pipeline {
       port->stop_watching();
     }
     const std::unique_lock no_callers(running_);
-    if (crew_) crew_->stop();
+    if (thread_pool_) thread_pool_->stop();
     mad_counting_.reset();
-    commons_.store.close();
+    shared_.store.close();
     store_closed_ = true;
     return publish();
   }
 
-  void hurry() override { commons_.store.hurry(); }
+  void hurry() override { shared_.store.hurry(); }
 
-  bool reached_packet_limit() const override { return commons_.limit.reached(); }
+  bool reached_packet_limit() const override { return shared_.limit.reached(); }
 
   std::string read_failure() const override {
     const std::vector<Port*> all = ports();
     return all.empty() ? "" : all.front()->supervisor().failure();
   }
 
-  void rotate() override { commons_.store.rotate(); }
+  void rotate() override { shared_.store.rotate(); }
 
   void reconfigure(const LiveSettings& settings, const store::WriteSettings& writing) override {
-    commons_.store.reconfigure(writing);
+    shared_.store.reconfigure(writing);
     {
       const std::lock_guard lock(ports_mutex_);
       options_.settings = settings;
@@ -101,8 +101,9 @@ class Engine final : public Pipeline {
       std::size_t cursor = 0;
       for (bool more = true; more; chunk.clear()) {
         const std::shared_lock running = while_running();
-        all[index]->lane().call([&](Follower& follower) {
-          more = follower.tracker().walk(cursor, kSlotsAtOnce, [&chunk](const auto& each) { chunk.push_back(each); });
+        all[index]->pipeline().call([&](AnalysisStage& analysis_stage) {
+          more = analysis_stage.tracker().walk(cursor, kSlotsAtOnce,
+                                               [&chunk](const auto& each) { chunk.push_back(each); });
         });
         visit(index, chunk);
       }
@@ -122,7 +123,7 @@ class Engine final : public Pipeline {
 
   std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job) override {
     const std::shared_lock running = while_running();
-    return commons_.store.snapshot(note, job);
+    return shared_.store.snapshot(note, job);
   }
 
  private:
@@ -157,7 +158,7 @@ class Engine final : public Pipeline {
       return log::warn("{} is left out: one daemon takes {} ports at most. See --exclude", plan.name.to_string(),
                        kMostPorts);
     }
-    ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, commons_, *crew_));
+    ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, shared_, *thread_pool_));
   }
 
   void add_new_ports() {
@@ -204,7 +205,7 @@ class Engine final : public Pipeline {
     if (chosen.empty() && !device.empty())
       throw UsageError(fmt::format("no port is called {}. There are:{}", device, known));
     change(chosen, all);
-    commons_.news.ring();
+    shared_.news.ring();
     try {
       pauses_.save();
     } catch (const Error& error) {
@@ -242,7 +243,7 @@ class Engine final : public Pipeline {
     status->cpu_budget = options_.cpu_budget;
     status->disk = disk_status();
     status->findings = findings_.list();
-    status->owners = commons_.owners.table();
+    status->owners = shared_.owners.table();
 
     const std::lock_guard lock(status_mutex_);
     status->traced_mads = traced_mads_;
@@ -251,11 +252,12 @@ class Engine final : public Pipeline {
 
   // Empty if none is.
   std::string stuck_thread() const {
-    if (!crew_ || stopping_) return "";
+    if (!thread_pool_ || stopping_) return "";
     const Nanos now = steady_now();
     bool waits_for_disk = false;  // As only a file's frames do.
     for (Port* port : ports()) waits_for_disk |= !port->journal().has_room();
-    if (!waits_for_disk && now - crew_->last_round() >= kStuckAfter) return "a thread of the packet path is stuck";
+    if (!waits_for_disk && now - thread_pool_->last_round() >= kStuckAfter)
+      return "a thread of the packet path is stuck";
     for (Port* port : ports()) {
       if (port->supervisor().stuck(now)) return port->name().to_string() + ": a call to the driver is stuck";
     }
@@ -273,7 +275,7 @@ class Engine final : public Pipeline {
 
   DiskStatus disk_status() const {
     const store::StoreOptions& store = options_.store;
-    store::StoreStatus now = commons_.store.status();
+    store::StoreStatus now = shared_.store.status();
     return {.files = store.output != store::Output::kNone,
             .incidents = store.incidents,
             .folder = std::move(now.folder),
@@ -284,7 +286,7 @@ class Engine final : public Pipeline {
 
   Options options_;
   PortFinder finder_;
-  Commons commons_;
+  SharedState shared_;
   const Nanos started_ = system_now();
 
   Pauses pauses_;
@@ -300,7 +302,7 @@ class Engine final : public Pipeline {
   std::uint64_t generation_ = 0;
   bool store_closed_ = false;
   bool responsive_ = true;
-  std::optional<Crew> crew_;
+  std::optional<ThreadPool> thread_pool_;
   std::optional<Periodic> discovery_;
   std::optional<Periodic> mad_counting_;
 };

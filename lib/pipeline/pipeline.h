@@ -8,7 +8,7 @@
 
 // For each port:
 //
-//   source --> feeder --> [workers] --> follower (tracker, journal) --> store
+//   source --> RX stage --> [workers] --> analysis stage (tracker, journal) --> store
 //      ^      capture thread            capture or tracker thread
 //      |                                     | views and findings
 //   supervisor <-- counter watch             v

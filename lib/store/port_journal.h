@@ -12,7 +12,7 @@
 namespace rocesniff::store {
 
 class Appender;
-class Tap;
+class IncidentCollector;
 
 // With files on, the first four add up to the RDMA packets appended so far. With none, they stay 0.
 struct PortCounts {
@@ -41,7 +41,7 @@ struct Recording {
 class PortJournal {
  public:
   // Both may be null: no files and no recorder, or no recorder.
-  PortJournal(std::unique_ptr<Appender> appender, std::unique_ptr<Tap> tap);
+  PortJournal(std::unique_ptr<Appender> appender, std::unique_ptr<IncidentCollector> collector);
   ~PortJournal();
 
   // False with no files and no recorder: append() then does nothing, and needs no tags.
@@ -68,7 +68,7 @@ class PortJournal {
 
  private:
   std::unique_ptr<Appender> appender_;
-  std::unique_ptr<Tap> tap_;
+  std::unique_ptr<IncidentCollector> collector_;
 };
 
 }  // namespace rocesniff::store

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "rocesniff/base/error.h"
+#include "rocesniff/store/recorder/incident_collector.h"
 #include "rocesniff/store/recorder/recorder.h"
-#include "rocesniff/store/recorder/tap.h"
 #include "rocesniff/store/writer/rotating_files.h"
 #include "rocesniff/store/writer/single_file.h"
 #include "rocesniff/store/writer/writer.h"
@@ -45,9 +45,9 @@ struct Store::Parts {
   std::atomic<bool> hurry{false};
   std::optional<Folder> folder;  // Only with no rotating files, which hold their own.
   std::optional<BlockPool> pool;
-  Doorbell writer_bell;
+  Wakeup writer_wakeup;
   std::mutex ports_mutex;
-  std::deque<Lane> lanes;
+  std::deque<PortJournalState> port_states;
   std::deque<PortJournal> journals;
   std::optional<Writer> writer;
   std::optional<Recorder> recorder;
@@ -69,7 +69,7 @@ Store::Store(StoreOptions wanted) : parts_(std::make_unique<Parts>()) {
   }
   if (options.output == Output::kSingleFile) sink = std::make_unique<SingleFile>(options.file, parts.hurry);
   if (sink) {
-    parts.writer.emplace(*parts.pool, parts.writer_bell, std::move(sink), writer_settings(options, options.settings));
+    parts.writer.emplace(*parts.pool, parts.writer_wakeup, std::move(sink), writer_settings(options, options.settings));
   }
   if (options.incidents) {
     parts.recorder.emplace(*parts.pool, options, incident_share(options, options.settings));
@@ -85,22 +85,24 @@ PortJournal& Store::add_port(const std::string& device, int port, bool live, wir
   Parts& parts = *parts_;
   const std::lock_guard lock(parts.ports_mutex);
   if (!parts.pool) return parts.journals.emplace_back(nullptr, nullptr);
-  if (!parts.pool->admit_lane()) {
+  if (!parts.pool->admit_port()) {
     throw Error(fmt::format("a journal of {} is too small for {} ports. Raise --journal-size",
-                            format_size(parts.options.journal_size), parts.lanes.size() + 1));
+                            format_size(parts.options.journal_size), parts.port_states.size() + 1));
   }
-  Lane& lane = parts.lanes.emplace_back();
-  lane.index = parts.lanes.size() - 1;
-  lane.device = device;
-  lane.port = port;
-  lane.live = live;
-  lane.has_writer = parts.writer.has_value();
-  lane.expected_link = link;
-  if (parts.writer) parts.writer->add_lane(lane);
-  auto appender = std::make_unique<Appender>(*parts.pool, lane, Cut(parts.options.snaplen), parts.writer_bell);
-  std::unique_ptr<Tap> tap;
-  if (parts.recorder) tap = std::make_unique<Tap>(*appender, parts.recorder->intake(), parts.recorder->add_lane(lane));
-  return parts.journals.emplace_back(std::move(appender), std::move(tap));
+  PortJournalState& port_state = parts.port_states.emplace_back();
+  port_state.index = parts.port_states.size() - 1;
+  port_state.device = device;
+  port_state.port = port;
+  port_state.live = live;
+  port_state.has_writer = parts.writer.has_value();
+  port_state.expected_link = link;
+  if (parts.writer) parts.writer->add_port(port_state);
+  auto appender = std::make_unique<Appender>(*parts.pool, port_state, Cut(parts.options.snaplen), parts.writer_wakeup);
+  std::unique_ptr<IncidentCollector> collector;
+  if (parts.recorder)
+    collector =
+        std::make_unique<IncidentCollector>(*appender, parts.recorder->intake(), parts.recorder->add_port(port_state));
+  return parts.journals.emplace_back(std::move(appender), std::move(collector));
 }
 
 Recording Store::record(const std::string& device, int port, const analysis::Finding& finding) {
@@ -138,7 +140,8 @@ void Store::hurry() { parts_->hurry = true; }
 void Store::close() {
   const std::lock_guard lock(parts_->ports_mutex);
   for (PortJournal& journal : parts_->journals) journal.flush();
-  if (!parts_->lanes.empty() && parts_->lanes.front().live) hurry();  // Only a file's end is worth waiting for.
+  if (!parts_->port_states.empty() && parts_->port_states.front().live)
+    hurry();  // Only a file's end is worth waiting for.
   if (parts_->recorder) parts_->recorder->stop();
   if (parts_->writer) parts_->writer->stop();
 }

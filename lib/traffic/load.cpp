@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "rocesniff/base/error.h"
-#include "rocesniff/traffic/stencil.h"
+#include "rocesniff/traffic/frame_template.h"
 #include "rocesniff/wire/psn.h"
 #include "rocesniff/wire/source_port.h"
 
@@ -37,8 +37,8 @@ double share_of_cnps_sent(const LoadOptions& options) {
 }
 
 // A variant for each path and each of the classes. `forward` is the way that the data goes.
-Stencil path_stencil(const Site& site, wire::PacketSpec spec, bool forward,
-                     std::initializer_list<std::uint8_t> classes) {
+FrameTemplate path_template(const Site& site, wire::PacketSpec spec, bool forward,
+                            std::initializer_list<std::uint8_t> classes) {
   std::vector<wire::PacketSpec> variants;
   for (const std::uint8_t traffic_class : classes) {
     for (std::uint32_t path = 0; path < kLoadPaths; ++path) {
@@ -49,7 +49,7 @@ Stencil path_stencil(const Site& site, wire::PacketSpec spec, bool forward,
       variants.push_back(spec);
     }
   }
-  return Stencil(variants);
+  return FrameTemplate(variants);
 }
 
 wire::PacketSpec load_packet(wire::op::Code opcode, std::uint32_t payload) {
@@ -64,10 +64,10 @@ wire::PacketSpec load_packet(wire::op::Code opcode, std::uint32_t payload) {
 class Load : public Stream {
  public:
   Load(const LoadOptions& options, const Site& site)
-      : data_(path_stencil(site, load_packet(wire::op::kWriteOnly, options.payload), true,
-                           {kLosslessClass, kLosslessClass | 3})),
-        ack_(path_stencil(site, load_packet(wire::op::kAck, 0), false, {kLosslessClass})),
-        cnp_(path_stencil(site, wire::cnp_for({}, 0), false, {kCnpClass})),
+      : data_(path_template(site, load_packet(wire::op::kWriteOnly, options.payload), true,
+                            {kLosslessClass, kLosslessClass | 3})),
+        ack_(path_template(site, load_packet(wire::op::kAck, 0), false, {kLosslessClass})),
+        cnp_(path_template(site, wire::cnp_for({}, 0), false, {kCnpClass})),
         qps_(options.qps),
         width_(std::min(options.qps, options.interleave)),
         turns_per_life_((options.churn + kPacketsPerAck - 1) / kPacketsPerAck),
@@ -207,9 +207,9 @@ class Load : public Stream {
     cnp_.stamp(link.path, {link.udp_port, link.sender_qp, 0, 0}, slot);
   }
 
-  Stencil data_;
-  Stencil ack_;
-  Stencil cnp_;
+  FrameTemplate data_;
+  FrameTemplate ack_;
+  FrameTemplate cnp_;
   std::uint32_t qps_;
   std::uint32_t width_;
   std::uint64_t turns_per_life_;  // 0 without churn.

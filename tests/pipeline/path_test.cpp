@@ -5,7 +5,7 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/pipeline/path/cpu_budget.h"
-#include "rocesniff/pipeline/path/crew.h"
+#include "rocesniff/pipeline/path/thread_pool.h"
 #include "rocesniff/pipeline/port/backoff.h"
 #include "rocesniff/pipeline/port/coverage.h"
 #include "rocesniff/pipeline/threads.h"
@@ -114,10 +114,10 @@ TEST(CpuBudget, OtherThreadsCannotStopTheCaptureForGood) {
   EXPECT_THAT(turns, testing::AllOf(testing::Ge(30), testing::Le(51)));
 }
 
-TEST(Feeder, APortWithNoSourceLetsItsThreadNap) {
+TEST(RxStage, APortWithNoSourceLetsItsThreadNap) {
   BatchRings rings(0);
-  Doorbell bell;
-  EXPECT_EQ(Feeder(rings, bell).longest_nap(), kMillisecond);
+  Wakeup wakeup;
+  EXPECT_EQ(RxStage(rings, wakeup).longest_nap(), kMillisecond);
 }
 
 TEST(Backoff, DoublesUpToALimitThatSuitsTheFailure) {

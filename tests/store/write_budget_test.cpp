@@ -9,7 +9,7 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 
 // Bytes a second that each port gets of a million, when it offers that many. Port 0 always asks first.
-std::vector<double> admitted_rates(const std::vector<int>& offered, Worth worth = Worth::kOrdinary) {
+std::vector<double> admitted_rates(const std::vector<int>& offered, Priority priority = Priority::kOrdinary) {
   constexpr int kRecord = 500;
   constexpr int kSeconds = 100;
   WriteBudget budget(1'000'000, offered.size());
@@ -18,7 +18,7 @@ std::vector<double> admitted_rates(const std::vector<int>& offered, Worth worth 
     budget.refill(now);
     for (std::size_t port = 0; port < offered.size(); ++port) {
       for (int bytes = 0; bytes < offered[port] / 10; bytes += kRecord) {
-        if (budget.admit(port, worth, kRecord)) rates[port] += kRecord;
+        if (budget.admit(port, priority, kRecord)) rates[port] += kRecord;
       }
     }
   }
@@ -40,7 +40,7 @@ TEST(WriteBudget, OnePortMayUseWhatTheIdleOnesLeave) {
 }
 
 TEST(WriteBudget, APortThatCorruptsEverythingDoesNotCostAnotherItsNaks) {
-  EXPECT_EQ(admitted_rates({9'000'000, 800'000}, Worth::kNotable)[1], 800'000);
+  EXPECT_EQ(admitted_rates({9'000'000, 800'000}, Priority::kNotable)[1], 800'000);
 }
 
 }  // namespace

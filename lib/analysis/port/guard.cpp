@@ -15,7 +15,7 @@ constexpr Measure kGuardedMeasures[] = {Measure::kPciStalls, Measure::kDiscards,
                                         Measure::kPauseFrames};
 
 // Without the traffic, the strain would have gone anyway.
-bool traffic_went_away(const Strain& before, const Strain& after) {
+bool traffic_went_away(const PortLoad& before, const PortLoad& after) {
   const auto throughput = after.mean(Measure::kThroughput);
   return throughput && *throughput < before.mean(Measure::kThroughput).value_or(0) / 10;
 }
@@ -36,7 +36,7 @@ std::optional<std::string> Guard::observe(const PortSample& sample, bool attache
     window_ = {};
     return std::nullopt;
   }
-  Strain interval;
+  PortLoad interval;
   interval.add(*previous, sample);
   window_.add(interval);
   if (state_ == State::kWatching) return watch(interval, now);
@@ -44,7 +44,7 @@ std::optional<std::string> Guard::observe(const PortSample& sample, bool attache
   return conclude(now);
 }
 
-std::optional<Measure> Guard::risen_in(const Strain& strain, Nanos now) const {
+std::optional<Measure> Guard::risen_in(const PortLoad& strain, Nanos now) const {
   for (const Measure measure : kGuardedMeasures) {
     const double usual = now < excused_until_ ? excused_.mean(measure).value_or(0) : 0;
     if (is_worse(measure, strain.mean(measure).value_or(0), usual)) return measure;
@@ -52,7 +52,7 @@ std::optional<Measure> Guard::risen_in(const Strain& strain, Nanos now) const {
   return std::nullopt;
 }
 
-std::optional<std::string> Guard::watch(const Strain& interval, Nanos now) {
+std::optional<std::string> Guard::watch(const PortLoad& interval, Nanos now) {
   const std::optional<Measure> risen = risen_in(interval, now);
   if (!risen || now < next_test_) {
     // One burst is over before anything could be done about it, so only an unbroken window counts.
@@ -70,7 +70,7 @@ std::optional<std::string> Guard::watch(const Strain& interval, Nanos now) {
 }
 
 std::string Guard::conclude(Nanos now) {
-  const Strain detached = std::exchange(window_, {});
+  const PortLoad detached = std::exchange(window_, {});
   const auto* harm =
       std::ranges::find_if(kGuardedMeasures, [&](Measure m) { return suspect_.worse_than(detached, m); });
   const bool inconclusive = traffic_went_away(suspect_, detached);

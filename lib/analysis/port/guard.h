@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "rocesniff/analysis/port/strain.h"
+#include "rocesniff/analysis/port/port_load.h"
 
 namespace rocesniff::analysis {
 
@@ -31,17 +31,17 @@ class Guard {
  private:
   enum class State { kWatching, kTesting, kBackingOff };
 
-  std::optional<Measure> risen_in(const Strain& strain, Nanos now) const;
-  std::optional<std::string> watch(const Strain& interval, Nanos now);
+  std::optional<Measure> risen_in(const PortLoad& strain, Nanos now) const;
+  std::optional<std::string> watch(const PortLoad& interval, Nanos now);
   std::string conclude(Nanos now);
   std::string resume(std::string message, Nanos now);
 
   State state_ = State::kWatching;
   std::optional<PortSample> last_;
   bool last_attached_ = false;
-  Strain window_;
-  Strain suspect_;  // The attached window that began the test.
-  Strain excused_;  // What the port showed without the sniffer, the last time that it was found innocent.
+  PortLoad window_;
+  PortLoad suspect_;  // The attached window that began the test.
+  PortLoad excused_;  // What the port showed without the sniffer, the last time that it was found innocent.
   Nanos excused_until_ = 0;
   Nanos next_test_ = 0;
   Nanos test_pause_ = kFirstBackoff;

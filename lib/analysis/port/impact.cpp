@@ -26,8 +26,8 @@ bool ImpactTrial::worse_at_most_changes(Measure measure) const {
 }
 
 Impact ImpactTrial::result() const {
-  Strain attached;
-  Strain detached;
+  PortLoad attached;
+  PortLoad detached;
   for (const Spell& spell : spells_) (spell.attached ? attached : detached).add(spell.strain);
 
   Impact impact;

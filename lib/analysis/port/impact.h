@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "rocesniff/analysis/port/strain.h"
+#include "rocesniff/analysis/port/port_load.h"
 
 namespace rocesniff::analysis {
 
@@ -34,7 +34,7 @@ class ImpactTrial {
  private:
   struct Spell {
     bool attached;
-    Strain strain;
+    PortLoad strain;
   };
 
   bool worse_at_most_changes(Measure measure) const;

@@ -8,9 +8,9 @@
 #include <thread>
 #include <utility>
 
-#include "rocesniff/base/doorbell.h"
 #include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/base/wakeup.h"
 #include "rocesniff/capture/file/merge.h"
 
 namespace rocesniff::capture {
@@ -145,8 +145,8 @@ class FileSource final : public Source {
   Merge merge_;
   SourceInfo info_;
   std::array<Slot, kSlots> slots_;
-  Doorbell frames_;
-  Doorbell room_;
+  Wakeup frames_;
+  Wakeup room_;
   std::atomic<std::uint64_t> filled_{0};
   std::atomic<std::uint64_t> released_{0};
   std::atomic<bool> stopping_{false};

@@ -26,7 +26,7 @@ struct Batch {
   }
 };
 
-// The rings of one port. The feeder deals batches to the workers in turn and the tracker collects them in the same
+// The rings of one port. The RX stage deals batches to the workers in turn and the tracker collects them in the same
 // turn, which keeps wire order with no sorting. Each ring can hold every batch, so a push never fails; while all
 // batches are out, frames wait in the source's own queue.
 class BatchRings {
@@ -37,7 +37,7 @@ class BatchRings {
     for (std::size_t i = 0; i < std::max<std::size_t>(workers, 1); ++i) to_tracker_.push_back(make_ring());
   }
 
-  // The feeder's side.
+  // The RX stage's side.
   std::span<Batch> batches() { return batches_; }
   // Returns the worker whose turn it was.
   std::size_t deal(Batch* batch) {

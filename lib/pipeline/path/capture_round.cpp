@@ -19,8 +19,8 @@ void rest(Nanos time) { std::this_thread::sleep_for(std::chrono::nanoseconds(tim
 
 }  // namespace
 
-CaptureRound::CaptureRound(double cpu_budget, std::vector<Doorbell*> worker_bells)
-    : budget_(cpu_budget, steady_now(), process_cpu_time()), worker_bells_(std::move(worker_bells)) {}
+CaptureRound::CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeups)
+    : budget_(cpu_budget, steady_now(), process_cpu_time()), worker_wakeups_(std::move(worker_wakeups)) {}
 
 void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
@@ -36,73 +36,74 @@ void CaptureRound::operator()(StageThread& thread, Nanos now) {
 
 CaptureRound::Pace CaptureRound::serve_all(StageThread& thread, Nanos now) {
   Pace pace = Pace::kIdle;
-  for (Lane* lane : thread.lanes()) {
+  for (PortPipeline* pipeline : thread.pipelines()) {
     Pace own = Pace::kBusy;
-    std::size_t turns = lane->favoured.load(std::memory_order_relaxed) ? kFavouredTurns : 1;
-    for (; turns > 0 && own == Pace::kBusy; --turns) pace = std::max(pace, own = serve(*lane, now));
+    std::size_t turns = pipeline->favoured.load(std::memory_order_relaxed) ? kFavouredTurns : 1;
+    for (; turns > 0 && own == Pace::kBusy; --turns) pace = std::max(pace, own = serve(*pipeline, now));
   }
   return pace;
 }
 
-CaptureRound::Pace CaptureRound::serve(Lane& lane, Nanos now) {
-  Feeder& feeder = lane.feeder;
-  feeder.take_back();
-  Batch* batch = feeder.next(now);
+CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
+  RxStage& rx = pipeline.rx;
+  rx.take_back();
+  Batch* batch = rx.next(now);
   const std::size_t count = batch != nullptr ? batch->poll.count : 0;
   frames_since_rest_ += count;
   bool followed = false;
   if (batch != nullptr) {
-    hand_on(lane, *batch, now);
-  } else if (worker_bells_.empty()) {
-    followed = lane.follower.try_step(now);
+    hand_on(pipeline, *batch, now);
+  } else if (worker_wakeups_.empty()) {
+    followed = pipeline.analysis_stage.try_step(now);
   }
-  feeder.take_back();
+  rx.take_back();
   if (count >= kWorthAnotherPoll || followed) return Pace::kBusy;
-  if (feeder.out_of_batches()) return Pace::kHeldUp;
+  if (rx.out_of_batches()) return Pace::kHeldUp;
   return count > 0 ? Pace::kLight : Pace::kIdle;
 }
 
-void CaptureRound::hand_on(Lane& lane, Batch& batch, Nanos now) {
-  if (!worker_bells_.empty()) return worker_bells_[lane.rings.deal(&batch)]->ring();
-  const bool share = lane.tracker_bell != nullptr && frames_since_rest_ >= kHeavyLoad;
-  if (share && lane.feeder.batches_out() > kTrackerBehind) batch.decode();
-  lane.rings.deal(&batch);
-  if ((share || !lane.follower.try_step(now)) && lane.tracker_bell != nullptr) lane.tracker_bell->ring();
+void CaptureRound::hand_on(PortPipeline& pipeline, Batch& batch, Nanos now) {
+  if (!worker_wakeups_.empty()) return worker_wakeups_[pipeline.rings.deal(&batch)]->ring();
+  const bool share = pipeline.tracker_wakeup != nullptr && frames_since_rest_ >= kHeavyLoad;
+  if (share && pipeline.rx.batches_out() > kTrackerBehind) batch.decode();
+  pipeline.rings.deal(&batch);
+  if ((share || !pipeline.analysis_stage.try_step(now)) && pipeline.tracker_wakeup != nullptr)
+    pipeline.tracker_wakeup->ring();
 }
 
 void CaptureRound::sleep(StageThread& thread, Pace pace) {
-  const std::span<Lane* const> lanes = thread.lanes();
+  const std::span<PortPipeline* const> pipelines = thread.pipelines();
   if (pace != Pace::kHeldUp) frames_since_rest_ = 0;
   if (pace == Pace::kLight) {
-    Nanos nap = Feeder::kLongestNap;
-    for (const Lane* lane : lanes) nap = std::min(nap, lane->feeder.longest_nap());
+    Nanos nap = RxStage::kLongestNap;
+    for (const PortPipeline* pipeline : pipelines) nap = std::min(nap, pipeline->rx.longest_nap());
     if (nap > 0) rest(nap);
     return;
   }
 
   // Arming reports only what comes after it, so look once more before sleeping.
-  thread.bell().arm();
+  thread.wakeup().arm();
   std::array<capture::Source*, kMostPorts> armed{};
-  for (std::size_t i = 0; i < lanes.size(); ++i) {
-    if ((armed[i] = lanes[i]->feeder.waitable_source()) != nullptr) armed[i]->arm();
+  for (std::size_t i = 0; i < pipelines.size(); ++i) {
+    if ((armed[i] = pipelines[i]->rx.waitable_source()) != nullptr) armed[i]->arm();
   }
   const Pace last_look = serve_all(thread, steady_now());
   bool may_sleep = last_look == Pace::kIdle || last_look == Pace::kHeldUp;
 
   std::array<pollfd, kMostPorts + 1> events{};
-  events[0] = {thread.bell().fd(), POLLIN, 0};
+  events[0] = {thread.wakeup().fd(), POLLIN, 0};
   int milliseconds = kLongestSleep / kMillisecond;
-  for (std::size_t i = 0; i < lanes.size(); ++i) {
-    const capture::Source* source = lanes[i]->feeder.waitable_source();
+  for (std::size_t i = 0; i < pipelines.size(); ++i) {
+    const capture::Source* source = pipelines[i]->rx.waitable_source();
     may_sleep &= source == armed[i];
     events[i + 1] = {source != nullptr ? source->wait_fd() : -1, POLLIN, 0};
-    if (lanes[i]->follower.waits_for_disk()) milliseconds = 1;
+    if (pipelines[i]->analysis_stage.waits_for_disk()) milliseconds = 1;
   }
-  if (may_sleep) poll(events.data(), lanes.size() + 1, milliseconds);
-  for (std::size_t i = 0; i < lanes.size(); ++i) {
-    if (armed[i] != nullptr && lanes[i]->feeder.waitable_source() == armed[i]) armed[i]->woke();
+  if (may_sleep) poll(events.data(), pipelines.size() + 1, milliseconds);
+  for (std::size_t i = 0; i < pipelines.size(); ++i) {
+    if (armed[i] != nullptr && pipelines[i]->rx.waitable_source() == armed[i]) armed[i]->woke();
   }
-  thread.bell().disarm();
+  thread.wakeup().disarm();
   if (last_look == Pace::kLight) sleep(thread, Pace::kLight);
 }
 

@@ -15,20 +15,20 @@ namespace rocesniff::pipeline {
 // while that thread is behind. With workers, it only ever deals.
 class CaptureRound {
  public:
-  CaptureRound(double cpu_budget, std::vector<Doorbell*> worker_bells);
+  CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeups);
 
   void operator()(StageThread& thread, Nanos now);
 
  private:
   enum class Pace { kIdle, kLight, kHeldUp, kBusy };  // Of several ports, the greatest counts.
 
-  Pace serve(Lane& lane, Nanos now);
-  void hand_on(Lane& lane, Batch& batch, Nanos now);
+  Pace serve(PortPipeline& pipeline, Nanos now);
+  void hand_on(PortPipeline& pipeline, Batch& batch, Nanos now);
   Pace serve_all(StageThread& thread, Nanos now);
   void sleep(StageThread& thread, Pace pace);
 
   CpuBudget budget_;
-  std::vector<Doorbell*> worker_bells_;
+  std::vector<Wakeup*> worker_wakeups_;
   std::size_t frames_since_rest_ = 0;
   Nanos last_busy_ = 0;
 };

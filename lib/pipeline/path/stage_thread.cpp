@@ -14,34 +14,34 @@ StageThread::StageThread(const std::string& name, Round round)
         }
       }) {}
 
-void StageThread::add(Lane& lane) {
-  const std::size_t count = lane_count_.load(std::memory_order_relaxed);
-  lanes_.at(count) = &lane;
-  lane_count_.store(count + 1, std::memory_order_release);
+void StageThread::add(PortPipeline& pipeline) {
+  const std::size_t count = pipeline_count_.load(std::memory_order_relaxed);
+  pipelines_.at(count) = &pipeline;
+  pipeline_count_.store(count + 1, std::memory_order_release);
 }
 
 void StageThread::stop() {
   stopping_.store(true, std::memory_order_release);
-  bell_.ring();
+  wakeup_.ring();
   if (thread_.joinable()) thread_.join();
 }
 
-StageThread::Round working_round(std::function<bool(Lane&, Nanos now)> work) {
+StageThread::Round working_round(std::function<bool(PortPipeline&, Nanos now)> work) {
   return [work = std::move(work), last_work = Nanos{0}](StageThread& thread, Nanos now) mutable {
     constexpr Nanos kSpin = 30 * kMicrosecond;
     const bool may_sleep = now - last_work > kSpin;
-    if (may_sleep) thread.bell().arm();
+    if (may_sleep) thread.wakeup().arm();
     bool worked = false;
     Nanos sleep = kLongestSleep;
-    for (Lane* lane : thread.lanes()) {
-      worked |= work(*lane, now);
-      if (lane->follower.waits_for_disk()) sleep = kMillisecond;
+    for (PortPipeline* pipeline : thread.pipelines()) {
+      worked |= work(*pipeline, now);
+      if (pipeline->analysis_stage.waits_for_disk()) sleep = kMillisecond;
     }
     if (worked) last_work = steady_now();
     if (may_sleep && !worked) {
-      thread.bell().wait(sleep);
+      thread.wakeup().wait(sleep);
     } else if (may_sleep) {
-      thread.bell().disarm();
+      thread.wakeup().disarm();
     }
   };
 }

@@ -4,35 +4,36 @@
 #include <optional>
 
 #include "rocesniff/pipeline/finding_log.h"
-#include "rocesniff/pipeline/path/crew.h"
+#include "rocesniff/pipeline/path/thread_pool.h"
 #include "rocesniff/pipeline/port/supervisor.h"
 #include "rocesniff/pipeline/port/watch.h"
 
 namespace rocesniff::pipeline {
 
 // What all ports share.
-struct Commons {
-  explicit Commons(const Options& options);
+struct SharedState {
+  explicit SharedState(const Options& options);
 
   store::Store store;
   std::shared_ptr<analysis::Budget> budget;
   PacketLimit limit;
   host::QpOwners owners;
-  Doorbell news;  // Wakes the thread that makes the status.
+  Wakeup news;  // Wakes the thread that makes the status.
 };
 
-// One port with its lane and its two threads. The first group of methods belongs to the thread that makes the status.
+// One port with its pipeline and its two threads. The first group of methods belongs to the thread that makes the
+// status.
 class Port {
  public:
-  Port(PortPlan plan, const Options& options, std::optional<Pause> pause, Commons& commons, Crew& crew);
+  Port(PortPlan plan, const Options& options, std::optional<Pause> pause, SharedState& shared, ThreadPool& thread_pool);
 
   void collect_findings(FindingLog& log);
   PortStatus status();
-  // Once the supervisor has ended, and before the crew does.
+  // Once the supervisor has ended, and before the thread pool does.
   void stop_watching();
 
   const capture::PortName& name() const { return name_; }
-  Lane& lane() { return lane_; }
+  PortPipeline& pipeline() { return pipeline_; }
   Supervisor& supervisor() { return *supervisor_; }
   store::PortJournal& journal() { return journal_; }
   void set_settings(const LiveSettings& settings);
@@ -50,9 +51,9 @@ class Port {
   std::shared_ptr<const host::Owner> owner_of(const analysis::Finding& finding) const;
 
   const capture::PortName name_;
-  Commons& commons_;
+  SharedState& shared_;
   store::PortJournal& journal_;
-  Lane lane_;
+  PortPipeline pipeline_;
   std::optional<Supervisor> supervisor_;
   std::optional<CounterWatch> watch_;  // A file has none.
   CounterWatch::Facts facts_;

@@ -21,14 +21,15 @@ constexpr Nanos kRepeatReasonAfter = 10 * kMinute;
 Nanos longest_nap(const capture::SourceInfo& info, bool hardware_clock) {
   constexpr Nanos kFastestFrame = 25;
   return std::min(static_cast<Nanos>(info.queue_depth) * kFastestFrame,
-                  hardware_clock ? Feeder::kLongestNap : 20 * kMicrosecond);
+                  hardware_clock ? RxStage::kLongestNap : 20 * kMicrosecond);
 }
 
 }  // namespace
 
-Supervisor::Supervisor(PortPlan plan, Lane& lane, const Options& options, std::optional<Pause> pause, Doorbell& news)
+Supervisor::Supervisor(PortPlan plan, PortPipeline& pipeline, const Options& options, std::optional<Pause> pause,
+                       Wakeup& news)
     : plan_(std::move(plan)),
-      lane_(lane),
+      pipeline_(pipeline),
       news_(news),
       label_(plan_.kind == PortPlan::Kind::kFile ? plan_.name.device : plan_.name.to_string()),
       udp_port_(options.store.udp_port),
@@ -55,7 +56,7 @@ void Supervisor::change(Change apply) {
     const std::lock_guard lock(mutex_);
     apply();
   }
-  lane_.supervisor_bell.ring();
+  pipeline_.supervisor_wakeup.ring();
 }
 
 void Supervisor::set_pause(const std::optional<Pause>& pause) {
@@ -106,7 +107,7 @@ bool Supervisor::stuck(Nanos now) const {
 
 void Supervisor::rest(Nanos timeout, int wake_fd) {
   busy_since_ = kNotBusy;
-  lane_.supervisor_bell.wait(timeout, wake_fd);
+  pipeline_.supervisor_wakeup.wait(timeout, wake_fd);
   busy_since_ = steady_now();
 }
 
@@ -130,8 +131,9 @@ void Supervisor::run() {
     if (!failure.empty()) wait_to_retry(failure.starts_with(plan_.name.device) ? failure : label_ + ": " + failure);
   }
   plan_.opened.reset();
-  lane_.call([](Follower& follower) { follower.tracker().finish(); });
-  for (bool flushed = false; !flushed;) lane_.call([&](Follower& follower) { flushed = follower.flush(); });
+  pipeline_.call([](AnalysisStage& analysis_stage) { analysis_stage.tracker().finish(); });
+  for (bool flushed = false; !flushed;)
+    pipeline_.call([&](AnalysisStage& analysis_stage) { flushed = analysis_stage.flush(); });
   busy_since_ = kNotBusy;
   set_state(PortState::kEnded);
 }
@@ -139,7 +141,7 @@ void Supervisor::run() {
 // Waits while the port is paused or guarded. False once it is to stop.
 bool Supervisor::hold_if_asked() {
   for (;;) {
-    lane_.supervisor_bell.arm();
+    pipeline_.supervisor_wakeup.arm();
     std::unique_lock lock(mutex_);
     if (stopping_) return false;
     if (!pause_ && guard_reason_.empty()) return true;
@@ -148,7 +150,7 @@ bool Supervisor::hold_if_asked() {
     const bool changed = status_.state != state;
     lock.unlock();
     plan_.opened.reset();
-    if (changed) lane_.call([](Follower& follower) { follower.flush(); });
+    if (changed) pipeline_.call([](AnalysisStage& analysis_stage) { analysis_stage.flush(); });
     if (changed && state == PortState::kPaused) log::info("{}: {}", label_, reason);
     set_state(state, reason);
     backoff_.reset();
@@ -185,14 +187,14 @@ std::string Supervisor::capture(capture::Source& source) {
 
   capture::SourceHealth health = source.service();
   absorb(health);
-  lane_.feeder.set_longest_nap(plan_.kind == PortPlan::Kind::kVerbs ? longest_nap(info, health.hardware_clock) : 0);
-  lane_.feeder.lend(source);
-  lane_.capture_bell->ring();
+  pipeline_.rx.set_longest_nap(plan_.kind == PortPlan::Kind::kVerbs ? longest_nap(info, health.hardware_clock) : 0);
+  pipeline_.rx.lend(source);
+  pipeline_.capture_wakeup->ring();
   while (health.failure.empty()) {
     set_state(health.link_up ? PortState::kCapturing : PortState::kLinkDown,
               health.link_up ? "" : "the link is down; capture resumes when it is up");
-    lane_.supervisor_bell.arm();
-    if (!wanted() || lane_.feeder.drained()) break;
+    pipeline_.supervisor_wakeup.arm();
+    if (!wanted() || pipeline_.rx.drained()) break;
     rest(kServiceInterval, source.event_fd());
     absorb(health = source.service());
   }
@@ -206,8 +208,8 @@ std::string Supervisor::capture(capture::Source& source) {
 
 void Supervisor::drain(capture::Source& source) {
   source.detach();
-  for (lane_.supervisor_bell.arm(); !lane_.feeder.drained(); lane_.supervisor_bell.arm()) {
-    lane_.capture_bell->ring();
+  for (pipeline_.supervisor_wakeup.arm(); !pipeline_.rx.drained(); pipeline_.supervisor_wakeup.arm()) {
+    pipeline_.capture_wakeup->ring();
     rest(10 * kMillisecond);
   }
 }
@@ -229,12 +231,12 @@ void Supervisor::absorb(const capture::SourceHealth& health) {
   }
 }
 
-// With the mutex held, which also makes this the feeder's only writer.
+// With the mutex held, which also makes this the RX stage's only writer.
 void Supervisor::update_decoding() {
   wire::LocalIdentity local = identity_;
   local.networks.insert(local.networks.end(), settings_.local_networks.begin(), settings_.local_networks.end());
   decoding_ = {.udp_port = udp_port_, .check_tx_icrc = check_tx_icrc_, .local = std::move(local)};
-  lane_.feeder.set_decode_options(decoding_);
+  pipeline_.rx.set_decode_options(decoding_);
 }
 
 void Supervisor::wait_to_retry(const std::string& reason, capture::OpenError::Kind kind) {
@@ -247,7 +249,7 @@ void Supervisor::wait_to_retry(const std::string& reason, capture::OpenError::Ki
   }
   set_state(PortState::kWaiting, reason);
   const Nanos until = now + backoff_.next(kind);
-  for (lane_.supervisor_bell.arm(); wanted() && steady_now() < until; lane_.supervisor_bell.arm()) {
+  for (pipeline_.supervisor_wakeup.arm(); wanted() && steady_now() < until; pipeline_.supervisor_wakeup.arm()) {
     rest(until - steady_now());
   }
 }

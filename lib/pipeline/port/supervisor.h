@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "rocesniff/pipeline/path/lane.h"
+#include "rocesniff/pipeline/path/port_pipeline.h"
 #include "rocesniff/pipeline/port/backoff.h"
 #include "rocesniff/pipeline/port/pauses.h"
 #include "rocesniff/pipeline/port/plan.h"
@@ -14,12 +14,12 @@
 
 namespace rocesniff::pipeline {
 
-// Keeps one port's source open for as long as it is wanted, on a thread of its own: lends it to the lane, watches its
-// health, and opens it again with backoff. Any thread may call any method.
+// Keeps one port's source open for as long as it is wanted, on a thread of its own: lends it to the pipeline, watches
+// its health, and opens it again with backoff. Any thread may call any method.
 class Supervisor {
  public:
   // `news` is rung when the port's state changes.
-  Supervisor(PortPlan plan, Lane& lane, const Options& options, std::optional<Pause> pause, Doorbell& news);
+  Supervisor(PortPlan plan, PortPipeline& pipeline, const Options& options, std::optional<Pause> pause, Wakeup& news);
   ~Supervisor();
 
   void set_pause(const std::optional<Pause>& pause);
@@ -53,8 +53,8 @@ class Supervisor {
   void change(Change apply);
 
   PortPlan plan_;
-  Lane& lane_;
-  Doorbell& news_;
+  PortPipeline& pipeline_;
+  Wakeup& news_;
   const std::string label_;
   const std::uint16_t udp_port_;
   const bool check_tx_icrc_;

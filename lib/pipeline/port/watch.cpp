@@ -35,10 +35,10 @@ std::vector<analysis::HostQp> connected_qps(const host::OwnerTable& owners, cons
 
 }  // namespace
 
-CounterWatch::CounterWatch(capture::PortName name, Lane& lane, Supervisor& supervisor, host::QpOwners& owners,
-                           std::shared_ptr<analysis::Budget> budget, LiveSettings settings)
+CounterWatch::CounterWatch(capture::PortName name, PortPipeline& pipeline, Supervisor& supervisor,
+                           host::QpOwners& owners, std::shared_ptr<analysis::Budget> budget, LiveSettings settings)
     : name_(std::move(name)),
-      lane_(lane),
+      pipeline_(pipeline),
       supervisor_(supervisor),
       owners_(owners),
       health_(std::move(budget)),
@@ -97,7 +97,8 @@ void CounterWatch::look() {
 
 void CounterWatch::measure_coverage(const host::CounterReading& reading, const CaptureStatus& capture) {
   analysis::ByDirection seen{};
-  lane_.call([&seen](Follower& follower) { seen = follower.tracker().totals().packets_by_direction; });
+  pipeline_.call(
+      [&seen](AnalysisStage& analysis_stage) { seen = analysis_stage.tracker().totals().packets_by_direction; });
   coverage_.add({reading.rdma_packets_received(), reading.rdma_packets_sent(), seen, capture.up()});
   if (coverage_.sees_nothing() && !std::exchange(warned_of_blindness_, true)) {
     log::warn(
@@ -114,8 +115,8 @@ void CounterWatch::tell_tracker(const std::vector<analysis::PortOutage>& outages
     qps = connected_qps(*owners, name_);
     told_owners_ = std::move(owners);
   }
-  lane_.call([&](Follower& follower) {
-    analysis::Tracker& tracker = follower.tracker();
+  pipeline_.call([&](AnalysisStage& analysis_stage) {
+    analysis::Tracker& tracker = analysis_stage.tracker();
     tracker.set_coverage(coverage.rx, coverage.tx);
     for (const analysis::PortOutage& outage : outages) tracker.note_outage(outage);
     if (qps) tracker.set_host_qps(std::move(*qps));
@@ -127,7 +128,7 @@ void CounterWatch::favour_if_troubled(const host::CounterReading& reading) {
   const std::uint64_t errors = transport_errors(reading);
   if (errors > errors_.value_or(errors)) favoured_until_ = steady_now() + kFavouredFor;
   errors_ = errors;
-  lane_.favoured.store(steady_now() < favoured_until_, std::memory_order_relaxed);
+  pipeline_.favoured.store(steady_now() < favoured_until_, std::memory_order_relaxed);
 }
 
 void CounterWatch::guard(const analysis::PortSample& sample, const CaptureStatus& capture, bool enabled) {

@@ -26,7 +26,7 @@ class CounterWatch {
     std::vector<analysis::Finding> active_findings;
   };
 
-  CounterWatch(capture::PortName name, Lane& lane, Supervisor& supervisor, host::QpOwners& owners,
+  CounterWatch(capture::PortName name, PortPipeline& pipeline, Supervisor& supervisor, host::QpOwners& owners,
                std::shared_ptr<analysis::Budget> budget, LiveSettings settings);
 
   void set_settings(const LiveSettings& settings);
@@ -41,7 +41,7 @@ class CounterWatch {
   void guard(const analysis::PortSample& sample, const CaptureStatus& capture, bool enabled);
 
   const capture::PortName name_;
-  Lane& lane_;
+  PortPipeline& pipeline_;
   Supervisor& supervisor_;
   host::QpOwners& owners_;
 

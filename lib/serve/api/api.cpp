@@ -56,11 +56,11 @@ Answer answer_from(const std::function<json()>& work) {
 }  // namespace
 
 void Api::ask(std::string_view name, const Arguments& arguments, const std::function<void(Answer)>& reply) {
-  const auto later = [this, &arguments, &reply](Lane& lane, json (*work)(pipeline::Controller&, const Arguments&)) {
+  const auto later = [this, &arguments, &reply](JobQueue& jobs, json (*work)(pipeline::Controller&, const Arguments&)) {
     const auto job = [this, work, arguments, reply] {
       reply(answer_from([&] { return work(controller_, arguments); }));
     };
-    if (!lane.add(job)) reply({Answer::Outcome::kBusy, "the daemon has too many requests waiting. Try again."});
+    if (!jobs.add(job)) reply({Answer::Outcome::kBusy, "the daemon has too many requests waiting. Try again."});
   };
 
   if (name == "status") return reply(answer_from([this] { return status_view(*controller_.status(), history_); }));

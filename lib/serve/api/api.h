@@ -7,7 +7,7 @@
 #include "rocesniff/pipeline/controller.h"
 #include "rocesniff/serve/api/arguments.h"
 #include "rocesniff/serve/api/history.h"
-#include "rocesniff/serve/lane.h"
+#include "rocesniff/serve/job_queue.h"
 
 namespace rocesniff::serve {
 
@@ -33,9 +33,9 @@ class Api {
   pipeline::Controller& controller_;
   const History& history_;
   Access access_;
-  Lane tables_;
-  Lane switches_;
-  Lane snapshots_;
+  JobQueue tables_;
+  JobQueue switches_;
+  JobQueue snapshots_;
 };
 
 }  // namespace rocesniff::serve

@@ -19,18 +19,19 @@ inline void copy_headers(std::uint8_t* to, const std::uint8_t* from, std::size_t
   std::memcpy(to + last, from + last, kMove);
 }
 
-inline Worth worth_of(const wire::Packet& packet, analysis::Tag tag) {
-  if (tag.has(analysis::Tag::kNotable)) return Worth::kNotable;
-  return packet.has(wire::Packet::kCnp) ? Worth::kCnp : Worth::kOrdinary;
+inline Priority priority_of(const wire::Packet& packet, analysis::Tag tag) {
+  if (tag.has(analysis::Tag::kNotable)) return Priority::kNotable;
+  return packet.has(wire::Packet::kCnp) ? Priority::kCnp : Priority::kOrdinary;
 }
 
 }  // namespace
 
-Appender::Appender(BlockPool& pool, Lane& lane, Cut cut, Doorbell& writer)
-    : pool_(pool), lane_(lane), cut_(cut), writer_(writer), held_(pool.size()) {}
+Appender::Appender(BlockPool& pool, PortJournalState& port_state, Cut cut, Wakeup& writer)
+    : pool_(pool), port_state_(port_state), cut_(cut), writer_(writer), held_(pool.size()) {}
 
 bool Appender::has_room() const {
-  return lane_.live || !lane_.has_writer || lane_.blocks_opened - lane_.blocks_drained <= pool_.size() / 2;
+  return port_state_.live || !port_state_.has_writer ||
+         port_state_.blocks_opened - port_state_.blocks_drained <= pool_.size() / 2;
 }
 
 void Appender::append(const Batch& batch) {
@@ -85,7 +86,7 @@ std::size_t Appender::fill_block(const Batch& batch, std::size_t from) {
       copy_headers(out + sizeof header, frame.data, kept);
     }
     out += size;
-    *--entry = IndexEntry::make(tags[i].slot, out - start, worth_of(packet, tags[i]));
+    *--entry = IndexEntry::make(tags[i].slot, out - start, priority_of(packet, tags[i]));
   }
 
   const auto committed = static_cast<std::uint32_t>(open_->index_end - entry);
@@ -98,7 +99,7 @@ std::size_t Appender::drop(const Batch& batch, std::size_t from) {
   for (std::size_t i = from; i < batch.frames.size(); ++i) {
     if (batch.packets[i].kind != wire::FrameKind::kPacket) continue;
     ++packets_;
-    if (lane_.has_writer) ++lane_.dropped;
+    if (port_state_.has_writer) ++port_state_.dropped;
     if (keeper_ != nullptr) keeper_->never_stored(batch.tags[i].slot);
   }
   return batch.frames.size();
@@ -106,10 +107,10 @@ std::size_t Appender::drop(const Batch& batch, std::size_t from) {
 
 bool Appender::open_block(wire::Link link) {
   release_old_blocks();
-  while (!(open_ = pool_.open(lane_, link, packets_))) {
+  while (!(open_ = pool_.open(port_state_, link, packets_))) {
     if (!held_.empty()) {
       release_oldest();
-    } else if (lane_.live) {
+    } else if (port_state_.live) {
       return false;
     } else {
       std::this_thread::sleep_for(std::chrono::microseconds(200));

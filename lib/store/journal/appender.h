@@ -5,7 +5,7 @@
 #include <span>
 
 #include "rocesniff/analysis/tracker.h"
-#include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/wakeup.h"
 #include "rocesniff/store/journal/block_pool.h"
 #include "rocesniff/store/journal/cut.h"
 
@@ -31,7 +31,7 @@ class Appender {
     virtual void never_stored(std::uint32_t slot) = 0;
   };
 
-  Appender(BlockPool& pool, Lane& lane, Cut cut, Doorbell& writer);
+  Appender(BlockPool& pool, PortJournalState& port_state, Cut cut, Wakeup& writer);
 
   void set_keeper(Keeper& keeper) { keeper_ = &keeper; }
   bool has_room() const;
@@ -42,7 +42,7 @@ class Appender {
   // The oldest block from that sequence number on that the keeper has not yet seen leave; null if there is none.
   const Block* held_from(std::uint64_t sequence) const;
   std::uint64_t packets() const { return packets_; }
-  const Lane& lane() const { return lane_; }
+  const PortJournalState& port_state() const { return port_state_; }
   const Cut& cut() const { return cut_; }
 
  private:
@@ -56,9 +56,9 @@ class Appender {
   void release_oldest();
 
   BlockPool& pool_;
-  Lane& lane_;
+  PortJournalState& port_state_;
   Cut cut_;
-  Doorbell& writer_;
+  Wakeup& writer_;
   Keeper* keeper_ = nullptr;
   Pin open_;
   boost::circular_buffer<Pin> held_;  // Closed, oldest first.

@@ -9,7 +9,7 @@
 namespace rocesniff::store {
 
 // What the threads share about one port.
-struct Lane {
+struct PortJournalState {
   std::uint32_t index = 0;
   std::string device;
   int port = 1;
@@ -26,18 +26,18 @@ struct Lane {
 };
 
 // How much a packet is worth once the write budget is spent.
-enum class Worth : std::uint32_t { kOrdinary, kCnp, kNotable };
+enum class Priority : std::uint32_t { kOrdinary, kCnp, kNotable };
 
 // What is known of a record without decoding it.
 struct IndexEntry {
   std::uint32_t slot;  // The tracker's, for its connection.
-  std::uint32_t end_and_worth;
+  std::uint32_t end_and_priority;
 
-  static IndexEntry make(std::uint32_t slot, std::size_t end, Worth worth) {
-    return {slot, static_cast<std::uint32_t>(end << 2) | static_cast<std::uint32_t>(worth)};
+  static IndexEntry make(std::uint32_t slot, std::size_t end, Priority priority) {
+    return {slot, static_cast<std::uint32_t>(end << 2) | static_cast<std::uint32_t>(priority)};
   }
-  std::uint32_t end() const { return end_and_worth >> 2; }
-  Worth worth() const { return static_cast<Worth>(end_and_worth & 3); }
+  std::uint32_t end() const { return end_and_priority >> 2; }
+  Priority priority() const { return static_cast<Priority>(end_and_priority & 3); }
 };
 
 // Consecutive packets of one port. Records grow up from the start, and their index down from the end. Whoever holds a
@@ -45,7 +45,7 @@ struct IndexEntry {
 struct alignas(64) Block {
   std::uint8_t* data = nullptr;
   IndexEntry* index_end = nullptr;
-  Lane* lane = nullptr;
+  PortJournalState* port_state = nullptr;
   std::uint64_t sequence = 0;      // Among its port's blocks.
   std::uint64_t first_packet = 0;  // Among its port's packets.
   wire::Link link = wire::Link::kEthernet;

@@ -18,9 +18,9 @@ constexpr std::uint32_t kBeingReused = 1U << 31;
 constexpr std::uint64_t kNoName = std::numeric_limits<std::uint64_t>::max();
 constexpr std::uint64_t kStillOpen = std::numeric_limits<std::uint64_t>::max();
 
-// Never given twice, and in order within a lane.
-std::uint64_t block_name(const Lane& lane, std::uint64_t sequence) {
-  return std::uint64_t{lane.index} << 48 | sequence;
+// Never given twice, and in order within a port.
+std::uint64_t block_name(const PortJournalState& port_state, std::uint64_t sequence) {
+  return std::uint64_t{port_state.index} << 48 | sequence;
 }
 
 std::uint64_t block_size_for(std::uint64_t journal_size) {
@@ -47,7 +47,7 @@ BlockPool::BlockPool(std::uint64_t size) : memory_(size), blocks_(size / block_s
 
 BlockPool::~BlockPool() = default;
 
-Pin BlockPool::open(Lane& lane, wire::Link link, std::uint64_t first_packet) {
+Pin BlockPool::open(PortJournalState& port_state, wire::Link link, std::uint64_t first_packet) {
   Slot* oldest = nullptr;
   for (std::uint32_t pins = 1; pins != 0;) {
     oldest = nullptr;
@@ -64,18 +64,19 @@ Pin BlockPool::open(Lane& lane, wire::Link link, std::uint64_t first_packet) {
   }
 
   Block& block = blocks_[oldest - slots_.data()];
-  if (block.lane != nullptr && block.lane->has_writer) block.lane->dropped += block.committed - block.drained;
-  block.lane = &lane;
-  block.sequence = lane.blocks_opened;
+  if (block.port_state != nullptr && block.port_state->has_writer)
+    block.port_state->dropped += block.committed - block.drained;
+  block.port_state = &port_state;
+  block.sequence = port_state.blocks_opened;
   block.first_packet = first_packet;
   block.link = link;
   block.drained = 0;
   block.committed = 0;
   block.closed = false;
-  oldest->name = block_name(lane, block.sequence);
+  oldest->name = block_name(port_state, block.sequence);
   oldest->closed_as = kStillOpen;
-  oldest->pins = lane.has_writer && !lane.live ? 2 : 1;
-  ++lane.blocks_opened;
+  oldest->pins = port_state.has_writer && !port_state.live ? 2 : 1;
+  ++port_state.blocks_opened;
   return {&block, Unpin{this}};
 }
 
@@ -85,14 +86,14 @@ void BlockPool::close(Block& block) {
 }
 
 void BlockPool::drained(Block& block) {
-  block.lane->blocks_drained = block.sequence + 1;
-  if (!block.lane->live) unpin(block);
+  block.port_state->blocks_drained = block.sequence + 1;
+  if (!block.port_state->live) unpin(block);
 }
 
-Pin BlockPool::pin_from(const Lane& lane, std::uint64_t sequence) {
+Pin BlockPool::pin_from(const PortJournalState& port_state, std::uint64_t sequence) {
   // Blocks opened during the search are left out, or it might find one of them and miss the one before.
-  const std::uint64_t end = block_name(lane, lane.blocks_opened);
-  for (std::uint64_t least = block_name(lane, sequence); least < end;) {
+  const std::uint64_t end = block_name(port_state, port_state.blocks_opened);
+  for (std::uint64_t least = block_name(port_state, sequence); least < end;) {
     std::uint64_t best = end;
     std::size_t best_place = 0;
     for (std::size_t place = 0; place < slots_.size() && best != least; ++place) {
@@ -125,11 +126,11 @@ std::vector<Pin> BlockPool::pin_newest(std::size_t most) {
 
 std::uint64_t BlockPool::age(const Block& block) const { return closings_ - slots_[place_of(block)].closed_as; }
 
-std::size_t BlockPool::holdable() const { return size() - size() / 16 - lanes_ - 1; }
+std::size_t BlockPool::holdable() const { return size() - size() / 16 - port_states_ - 1; }
 
-bool BlockPool::admit_lane() {
-  if (++lanes_ <= size() / 2) return true;
-  --lanes_;
+bool BlockPool::admit_port() {
+  if (++port_states_ <= size() / 2) return true;
+  --port_states_;
   return false;
 }
 

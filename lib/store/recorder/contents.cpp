@@ -6,10 +6,10 @@
 
 namespace rocesniff::store {
 
-void Contents::take_journal(std::vector<Pin>& pins, const Lane& lane, std::uint64_t limit) {
+void Contents::take_journal(std::vector<Pin>& pins, const PortJournalState& port_state, std::uint64_t limit) {
   std::optional<std::uint64_t> newer;
   for (Pin& pin : pins) {
-    if (!pin || pin->lane != &lane) continue;
+    if (!pin || pin->port_state != &port_state) continue;
     Pin block = std::move(pin);
     if (newer && (block->sequence + 1 != *newer || block->link != link_.value_or(block->link))) limit = 0;
     if (limit == 0) continue;

@@ -20,8 +20,8 @@ class Contents {
     Nanos last_time = 0;
   };
 
-  // Takes the lane's blocks out of `pins`, which are newest first, as far back as they are unbroken and fit in `limit`.
-  void take_journal(std::vector<Pin>& pins, const Lane& lane, std::uint64_t limit);
+  // Takes the port's blocks out of `pins`, which are newest first, as far back as they are unbroken and fit in `limit`.
+  void take_journal(std::vector<Pin>& pins, const PortJournalState& port_state, std::uint64_t limit);
   // Those of `entries`, in order, that came before the blocks; the newest that fit in `limit`. It borrows their bytes.
   void take_excerpt(const Excerpt& excerpt, const std::vector<Excerpt::Entry>& entries, std::uint64_t limit);
 

@@ -30,19 +30,19 @@ std::string document_text(const nlohmann::json& document) { return report::dump(
 
 }  // namespace
 
-std::string incident_document(const Dossier& dossier, const Contents::Span& span) {
-  std::vector<analysis::Finding> findings = dossier.findings;
+std::string incident_document(const PendingIncident& pending, const Contents::Span& span) {
+  std::vector<analysis::Finding> findings = pending.findings;
   std::stable_sort(findings.begin(), findings.end(), [](const auto& a, const auto& b) { return worse(a, b); });
-  nlohmann::json document = common_keys(dossier.name, span);
+  nlohmann::json document = common_keys(pending.name, span);
   document["kind"] = name(findings[0].kind);
   document["time"] = format_time(findings[0].first_time);
   document["finding"] = report::to_json(findings[0]);
   for (const analysis::Finding& finding : findings) document["findings"].push_back(report::to_json(finding));
-  for (const analysis::ConnectionRef& connection : dossier.connections) {
+  for (const analysis::ConnectionRef& connection : pending.connections) {
     document["connections"].push_back({{"a", report::to_json(connection.a)}, {"b", report::to_json(connection.b)}});
   }
-  document["first_of_storm"] = dossier.first_of_storm;
-  document["skipped_findings"] = dossier.skipped_findings;
+  document["first_of_storm"] = pending.first_of_storm;
+  document["skipped_findings"] = pending.skipped_findings;
   return document_text(document);
 }
 

@@ -8,7 +8,7 @@
 // The JSON beside each saved pcap. incident.cpp reads it back.
 namespace rocesniff::store {
 
-std::string incident_document(const Dossier& dossier, const Contents::Span& span);
+std::string incident_document(const PendingIncident& pending, const Contents::Span& span);
 std::string snapshot_document(const FileName& name, const Contents::Span& span, const std::string& note,
                               const std::string& job);
 // With the keys of another object added. If either is not an object, `document` comes back as it is.

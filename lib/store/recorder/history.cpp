@@ -10,15 +10,15 @@ namespace {
 constexpr double kCellsPerSecond = 250'000;
 constexpr double kCellsPerPacket = 1.0 / 64;
 constexpr double kMostCredit = 1'000'000;
-// Each step of pressure halves the depth, so the slowest connections are the last to lose their history. Precious
+// Each step of pressure halves the depth, so the slowest connections are the last to lose their history. Retained
 // ones feel it only from this step on.
-constexpr unsigned kPreciousGrace = 11;
-constexpr unsigned kMostPressure = kPreciousGrace + 11;
-static_assert((History::kDepth >> (kMostPressure - kPreciousGrace)) == 0);
+constexpr unsigned kRetainGrace = 11;
+constexpr unsigned kMostPressure = kRetainGrace + 11;
+static_assert((History::kDepth >> (kMostPressure - kRetainGrace)) == 0);
 
 constexpr std::uint32_t kCostOfTaking = 3;  // A cell that must first be taken from another connection.
 constexpr std::size_t kPrefetchedEntries = 128;
-constexpr Nanos kPreciousTime = 5 * kMinute;
+constexpr Nanos kRetainTime = 5 * kMinute;
 constexpr std::size_t kFirstSlots = 1 << 16;
 
 std::uint64_t destination_hash(const wire::Address& address, std::uint32_t qp) {
@@ -34,7 +34,7 @@ History::History()
       trails_(reinterpret_cast<Trail*>(memory_.data())),
       kept_(reinterpret_cast<Kept*>(trails_ + kMostSlots)),
       first_slots_(kFirstSlots),
-      cells_(kSize),
+      slab_(kSize),
       credit_(kCellsPerSecond, kMostCredit) {}
 
 bool History::note(const Batch& batch) {
@@ -93,8 +93,8 @@ void History::never_stored(std::uint32_t slot) {
 void History::leaving(const Block& block) {
   const std::uint32_t records = block.committed.load(std::memory_order_relaxed);
   const std::uint32_t usual_depth = kDepth >> pressure_;
-  const std::uint32_t precious_depth = kDepth >> (std::max(pressure_, kPreciousGrace) - kPreciousGrace);
-  const Worth least_worth = pressure_ == 0 ? Worth::kCnp : Worth::kNotable;
+  const std::uint32_t retained_depth = kDepth >> (std::max(pressure_, kRetainGrace) - kRetainGrace);
+  const Priority least_priority = pressure_ == 0 ? Priority::kCnp : Priority::kNotable;
   Trail* const trails = trails_;
   std::uint32_t cost = 0;
   const IndexEntry* next = block.index_end;
@@ -104,9 +104,10 @@ void History::leaving(const Block& block) {
     if (entry.slot >= kMostSlots) continue;
     Trail& trail = trails[entry.slot];
     const std::uint32_t ordinal = trail.released++;
-    if (entry.worth() == Worth::kOrdinary && !trail.telling(ordinal, kDepth)) continue;
-    const std::uint32_t depth = trail.precious() ? precious_depth : usual_depth;
-    if (trail.telling(ordinal, depth) || (entry.worth() >= least_worth && depth > 0)) cost += rescue(block, i, ordinal);
+    if (entry.priority() == Priority::kOrdinary && !trail.telling(ordinal, kDepth)) continue;
+    const std::uint32_t depth = trail.must_retain() ? retained_depth : usual_depth;
+    if (trail.telling(ordinal, depth) || (entry.priority() >= least_priority && depth > 0))
+      cost += rescue(block, i, ordinal);
   }
   const double earned = records * kCellsPerPacket - cost;
   credit_.add(earned);
@@ -119,21 +120,22 @@ std::uint32_t History::rescue(const Block& block, std::uint32_t record, std::uin
   Bytes bytes = block.record(record);
   // When memory or time is short, payload is the first thing to go. Two cells hold any headers.
   std::array<std::uint8_t, 216> lean;
-  if (bytes.size() > lean.size() && entry.worth() != Worth::kNotable && (pressure_ > 0 || cells_.half_full())) {
+  if (bytes.size() > lean.size() && entry.priority() != Priority::kNotable && (pressure_ > 0 || slab_.half_full())) {
     wire::Frame frame = decode_record(block.link, bytes.data());
     frame.captured = lean.size() - record_overhead(block.link);
     encode_record(block.link, frame, lean.data());
     bytes = lean;
   }
 
-  const std::uint32_t cells = Cells::needed_for(bytes.size());
+  const std::uint32_t cells = RecordSlab::needed_for(bytes.size());
   Kept& kept = kept_[entry.slot];
   kept.touched = now_;
   if (kept.recent.records >= kDepth) retire_oldest_recent(entry.slot);
-  const std::uint32_t cost = cells_.free_count() < cells ? kCostOfTaking * cells : cells;
+  const std::uint32_t cost = slab_.free_count() < cells ? kCostOfTaking * cells : cells;
   if (make_room(entry.slot, cells)) {
-    const Cells::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), entry.slot, ordinal};
-    cells_.push(kept.recent, label, bytes);
+    const RecordSlab::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), entry.slot,
+                                  ordinal};
+    slab_.push(kept.recent, label, bytes);
     slots_kept_ = std::max(slots_kept_, entry.slot + 1);
   }
   return cost;
@@ -141,23 +143,23 @@ std::uint32_t History::rescue(const Block& block, std::uint32_t record, std::uin
 
 void History::retire_oldest_recent(std::uint32_t slot) {
   Kept& kept = kept_[slot];
-  if (!trails_[slot].near_anchor(cells_.front(kept.recent).ordinal, kDepth)) return cells_.pop(kept.recent);
-  cells_.move_front(kept.recent, kept.onset);
-  if (kept.onset.records > kDepth) cells_.pop(kept.onset);
+  if (!trails_[slot].near_anchor(slab_.front(kept.recent).ordinal, kDepth)) return slab_.pop(kept.recent);
+  slab_.move_front(kept.recent, kept.onset);
+  if (kept.onset.records > kDepth) slab_.pop(kept.onset);
 }
 
-// Who has the better claim to a cell: a precious connection, and among equals the one that has fewer.
+// Who has the better claim to a cell: a retained connection, and among equals the one that has fewer.
 std::uint64_t History::claim(std::uint32_t slot) const {
-  const bool precious = trails_[slot].precious() && now_ - kept_[slot].touched < kPreciousTime;
-  return std::uint64_t{precious} << 32 | ~kept_[slot].records();
+  const bool must_retain = trails_[slot].must_retain() && now_ - kept_[slot].touched < kRetainTime;
+  return std::uint64_t{must_retain} << 32 | ~kept_[slot].records();
 }
 
 bool History::make_room(std::uint32_t slot, std::uint32_t cells) {
   constexpr int kCandidates = 4;
-  while (cells_.free_count() < cells) {
+  while (slab_.free_count() < cells) {
     std::uint32_t victim = slot;
     for (int i = 0; i < kCandidates && victim == slot; ++i) {
-      const std::uint32_t holder = cells_.next_holder();
+      const std::uint32_t holder = slab_.next_holder();
       if (kept_[holder].records() > 0 && claim(holder) < claim(slot)) victim = holder;
     }
     if (kept_[victim].records() == 0) return false;
@@ -170,11 +172,11 @@ bool History::make_room(std::uint32_t slot, std::uint32_t cells) {
 void History::give_up_one(std::uint32_t slot) {
   Kept& kept = kept_[slot];
   while (kept.recent.records > kept.onset.records) {
-    const bool leads_up = trails_[slot].anchor - cells_.front(kept.recent).ordinal < kDepth / 2;
-    if (!leads_up) return cells_.pop(kept.recent);
-    cells_.move_front(kept.recent, kept.onset);
+    const bool leads_up = trails_[slot].anchor - slab_.front(kept.recent).ordinal < kDepth / 2;
+    if (!leads_up) return slab_.pop(kept.recent);
+    slab_.move_front(kept.recent, kept.onset);
   }
-  cells_.pop(kept.onset);
+  slab_.pop(kept.onset);
 }
 
 std::optional<std::uint32_t> History::first_slot(const analysis::Endpoint& destination) const {
@@ -189,16 +191,16 @@ void History::copy(std::uint32_t slot, std::uint32_t depth, Excerpt& out) const 
   const auto wanted = [&](std::uint32_t ordinal) {
     return depth >= 2 * kDepth || trails_[slot].telling(ordinal, depth);
   };
-  cells_.copy(kept_[slot].onset, wanted, out);
-  cells_.copy(kept_[slot].recent, wanted, out);
+  slab_.copy(kept_[slot].onset, wanted, out);
+  slab_.copy(kept_[slot].recent, wanted, out);
 }
 
 bool History::copy_some(std::uint32_t& cursor, Excerpt& out) const {
   constexpr std::uint32_t kWorkAtOnce = 2048;
   const auto all = [](std::uint32_t) { return true; };
   for (std::uint32_t work = 0; cursor < slots_kept_ && work < kWorkAtOnce; ++cursor) {
-    cells_.copy(kept_[cursor].onset, all, out);
-    cells_.copy(kept_[cursor].recent, all, out);
+    slab_.copy(kept_[cursor].onset, all, out);
+    slab_.copy(kept_[cursor].recent, all, out);
     work += 1 + kept_[cursor].records();
   }
   return cursor < slots_kept_;

@@ -7,7 +7,7 @@
 #include "rocesniff/base/mapping.h"
 #include "rocesniff/base/units.h"
 #include "rocesniff/store/journal/appender.h"
-#include "rocesniff/store/recorder/cells.h"
+#include "rocesniff/store/recorder/record_slab.h"
 #include "rocesniff/store/token_bucket.h"
 
 namespace rocesniff::store {
@@ -26,7 +26,7 @@ struct Trail {
 
   bool troubled() const { return calm_at - count - 1 < kCalm; }
   bool congested() const { return clear_at - count - 1 < kCalm; }
-  bool precious() const { return troubled() || quiet_at == count; }
+  bool must_retain() const { return troubled() || quiet_at == count; }
   bool near_anchor(std::uint32_t ordinal, std::uint32_t depth) const { return ordinal - anchor + depth / 2 < depth; }
   // The packets that tell its story: the last ones, and those around the start of the trouble.
   bool telling(std::uint32_t ordinal, std::uint32_t depth) const {
@@ -62,8 +62,8 @@ class History {
 
  private:
   struct Kept {
-    Cells::Queue onset;  // Around the anchor, and older than all in `recent`.
-    Cells::Queue recent;
+    RecordSlab::Queue onset;  // Around the anchor, and older than all in `recent`.
+    RecordSlab::Queue recent;
     Nanos touched;
 
     std::uint32_t records() const { return onset.records + recent.records; }
@@ -86,8 +86,8 @@ class History {
   Kept* kept_;
   std::uint32_t slots_kept_ = 0;  // None from here on has anything kept.
   std::vector<FirstSlot> first_slots_;
-  Cells cells_;
-  TokenBucket credit_;  // Cells that may be copied.
+  RecordSlab slab_;
+  TokenBucket credit_;  // RecordSlab that may be copied.
   unsigned pressure_ = 0;
   Nanos now_ = 0;
 };

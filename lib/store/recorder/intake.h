@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "rocesniff/analysis/finding.h"
-#include "rocesniff/base/doorbell.h"
 #include "rocesniff/base/ring.h"
+#include "rocesniff/base/wakeup.h"
 #include "rocesniff/store/file_name.h"
 #include "rocesniff/store/journal/block.h"
 #include "rocesniff/store/recorder/excerpt.h"
@@ -16,10 +16,10 @@
 namespace rocesniff::store {
 
 // An incident on its way to the disk.
-struct Dossier {
+struct PendingIncident {
   FileName name;
   std::string path;
-  const Lane* lane = nullptr;
+  const PortJournalState* port_state = nullptr;
   std::vector<analysis::Finding> findings;
   std::vector<analysis::ConnectionRef> connections;  // With none, it is about the port, and gets its last packets.
   bool first_of_storm = false;
@@ -38,22 +38,22 @@ struct HistoryRequest {
 
 // Shared by all ports.
 struct Intake {
-  static constexpr std::size_t kMostDossiers = 32;
+  static constexpr std::size_t kMostPending = 32;
 
   std::string folder;
-  Doorbell bell;
-  std::atomic<std::size_t> dossier_limit{0};  // Bytes of packets in one.
-  std::atomic<std::size_t> dossiers{0};       // Open or waiting to be saved.
+  Wakeup wakeup;
+  std::atomic<std::size_t> pending_limit{0};      // Bytes of packets in one.
+  std::atomic<std::size_t> pending_incidents{0};  // Open or waiting to be saved.
   std::atomic<std::uint64_t> merged{0};
   std::atomic<std::uint64_t> skipped{0};
 };
 
 // One for each port.
 struct Mailbox {
-  explicit Mailbox(const Lane& its_lane) : lane(its_lane) {}
+  explicit Mailbox(const PortJournalState& its_port) : port_state(its_port) {}
 
-  const Lane& lane;
-  Ring<std::shared_ptr<Dossier>> finished{Intake::kMostDossiers};
+  const PortJournalState& port_state;
+  Ring<std::shared_ptr<PendingIncident>> finished{Intake::kMostPending};
   Ring<std::shared_ptr<HistoryRequest>> requests{4};
 };
 

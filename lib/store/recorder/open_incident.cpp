@@ -15,17 +15,17 @@ auto same_connection_as(const analysis::ConnectionRef& x) {
 
 }  // namespace
 
-OpenIncident::OpenIncident(std::shared_ptr<Dossier> dossier, const Past& past, Nanos now)
-    : dossier_(std::move(dossier)),
+OpenIncident::OpenIncident(std::shared_ptr<PendingIncident> pending, const Past& past, Nanos now)
+    : pending_(std::move(pending)),
       past_(&past),
-      room_before_(dossier_->limit - dossier_->limit / 4),
-      room_after_(dossier_->limit / 4),
+      room_before_(pending_->limit - pending_->limit / 4),
+      room_after_(pending_->limit / 4),
       opened_(now),
       last_sign_(now),
       steady_deadline_(steady_now() + kLongestOpen) {}
 
 bool OpenIncident::covers(const analysis::ConnectionRef& connection) const {
-  return std::any_of(dossier_->connections.begin(), dossier_->connections.end(), same_connection_as(connection));
+  return std::any_of(pending_->connections.begin(), pending_->connections.end(), same_connection_as(connection));
 }
 
 void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections) {
@@ -44,7 +44,7 @@ void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections
 }
 
 bool OpenIncident::adopt(const analysis::ConnectionRef& connection) {
-  auto& own = dossier_->connections;
+  auto& own = pending_->connections;
   const auto known = std::find_if(own.begin(), own.end(), same_connection_as(connection));
   if (known != own.end()) {
     *known = connection;  // It may have been paired since.
@@ -59,8 +59,8 @@ bool OpenIncident::adopt(const analysis::ConnectionRef& connection) {
 void OpenIncident::copy_handshake(analysis::ConnectionRef connection) {
   // A loop is made of all the attempts between the two hosts, and the finding names only those after it was noticed.
   const auto is_loop = [](const analysis::Finding& finding) { return finding.kind == analysis::Kind::kConnectLoop; };
-  if (std::any_of(dossier_->findings.begin(), dossier_->findings.end(), is_loop)) connection.id = 0;
-  past_->handshakes.copy(connection, dossier_->packets);
+  if (std::any_of(pending_->findings.begin(), pending_->findings.end(), is_loop)) connection.id = 0;
+  past_->handshakes.copy(connection, pending_->packets);
 }
 
 void OpenIncident::collect(const std::vector<std::uint32_t>& slots) {
@@ -73,7 +73,7 @@ void OpenIncident::collect(const std::vector<std::uint32_t>& slots) {
   for (const std::uint32_t slot : slots) {
     const Trail& trail = past_->history.trail(slot);
     room_before_ -= std::min(depth * 9 / 4, trail.count) * record_size;
-    past_->history.copy(slot, depth, dossier_->packets);
+    past_->history.copy(slot, depth, pending_->packets);
     if (oldest != nullptr && trail.released != trail.count) {
       quarries_.push_back({slot, trail, depth, depth / 4, oldest->sequence});
     }
@@ -105,10 +105,10 @@ void OpenIncident::search_block(const Block& block) {
       Trail& trail = quarry.trail;
       if (quarry.slot != entry.slot || quarry.next_sequence > block.sequence || trail.released == trail.count) continue;
       if (!trail.telling(trail.released++, quarry.depth)) {
-        if (entry.worth() == Worth::kOrdinary || quarry.extras == 0) continue;
+        if (entry.priority() == Priority::kOrdinary || quarry.extras == 0) continue;
         --quarry.extras;
       }
-      dossier_->packets.add(block.first_packet + i, block.link, block.record(i));
+      pending_->packets.add(block.first_packet + i, block.link, block.record(i));
     }
   }
   for (Quarry& quarry : quarries_) quarry.next_sequence = std::max(quarry.next_sequence, block.sequence + 1);
@@ -116,17 +116,17 @@ void OpenIncident::search_block(const Block& block) {
 
 void OpenIncident::add_followed_slots(SlotSieve& sieve) const {
   if (room_after_ == 0) return;
-  for (const analysis::ConnectionRef& connection : dossier_->connections) {
+  for (const analysis::ConnectionRef& connection : pending_->connections) {
     if (connection.id != 0) sieve.add(connection.slot);
   }
 }
 
 void OpenIncident::follow(std::uint64_t number, wire::Link link, const wire::Frame& frame, analysis::Tag tag) {
   const auto its = [tag](const analysis::ConnectionRef& own) { return own.id != 0 && own.slot == tag.slot; };
-  if (room_after_ == 0 || std::none_of(dossier_->connections.begin(), dossier_->connections.end(), its)) return;
+  if (room_after_ == 0 || std::none_of(pending_->connections.begin(), pending_->connections.end(), its)) return;
   if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent)) last_sign_ = frame.time;
   const std::size_t size = record_overhead(link) + frame.captured;
-  std::uint8_t* room = size <= room_after_ ? dossier_->packets.add(number, link, size) : nullptr;
+  std::uint8_t* room = size <= room_after_ ? pending_->packets.add(number, link, size) : nullptr;
   room_after_ = room != nullptr ? room_after_ - size : 0;
   if (room != nullptr) encode_record(link, frame, room);
 }
@@ -136,10 +136,10 @@ bool OpenIncident::due(Nanos now) const {
   return now >= std::min(last_sign_ + kAfterLastSign, opened_ + kLongestOpen) || steady_now() >= steady_deadline_;
 }
 
-std::shared_ptr<Dossier> OpenIncident::finish() {
+std::shared_ptr<PendingIncident> OpenIncident::finish() {
   while (search()) continue;
-  for (const analysis::ConnectionRef& each : dossier_->connections) copy_handshake(each);
-  return std::move(dossier_);
+  for (const analysis::ConnectionRef& each : pending_->connections) copy_handshake(each);
+  return std::move(pending_);
 }
 
 }  // namespace rocesniff::store

@@ -27,13 +27,13 @@ struct Past {
   const Handshakes& handshakes;
 };
 
-// Fills a dossier with its connections' packets: from the history at once, from the journal a block at a time, and
-// then as they arrive. Owned by the port's tracker thread.
+// Fills a pending incident with its connections' packets: from the history at once, from the journal a block at a time,
+// and then as they arrive. Owned by the port's tracker thread.
 class OpenIncident {
  public:
   static constexpr std::size_t kMostConnections = analysis::Finding::kMostConnections;
 
-  OpenIncident(std::shared_ptr<Dossier> dossier, const Past& past, Nanos now);
+  OpenIncident(std::shared_ptr<PendingIncident> pending, const Past& past, Nanos now);
 
   // Takes on those of the connections that are new to it, while it has room.
   void cover(const std::vector<analysis::ConnectionRef>& connections);
@@ -46,8 +46,8 @@ class OpenIncident {
   void add_followed_slots(SlotSieve& sieve) const;
 
   bool due(Nanos now) const;
-  std::shared_ptr<Dossier> finish();
-  Dossier& dossier() const { return *dossier_; }
+  std::shared_ptr<PendingIncident> finish();
+  PendingIncident& pending() const { return *pending_; }
 
  private:
   // One slot's packets that were in the journal when it was taken on.
@@ -64,7 +64,7 @@ class OpenIncident {
   void collect(const std::vector<std::uint32_t>& slots);
   void search_block(const Block& block);
 
-  std::shared_ptr<Dossier> dossier_;
+  std::shared_ptr<PendingIncident> pending_;
   const Past* past_;
   std::vector<Quarry> quarries_;
   std::vector<std::uint32_t> known_slots_;

@@ -14,7 +14,7 @@
 namespace rocesniff::store {
 namespace {
 
-constexpr std::size_t kMostDescriptions = 4 * Intake::kMostDossiers;
+constexpr std::size_t kMostDescriptions = 4 * Intake::kMostPending;
 
 bool carries(const analysis::Endpoint& from, const analysis::Endpoint& to, const wire::Packet& packet) {
   if (packet.src != from.address || packet.dst != to.address) return false;
@@ -22,15 +22,15 @@ bool carries(const analysis::Endpoint& from, const analysis::Endpoint& to, const
 }
 
 // The tracker reuses its slots, so some of what was collected may be another connection's.
-std::vector<Excerpt::Entry> own_packets(const Dossier& dossier, std::uint16_t udp_port) {
+std::vector<Excerpt::Entry> own_packets(const PendingIncident& pending, std::uint16_t udp_port) {
   wire::DecodeOptions options{.udp_port = udp_port, .check_icrc = false};
-  std::vector<Excerpt::Entry> entries = dossier.packets.in_order();
+  std::vector<Excerpt::Entry> entries = pending.packets.in_order();
   std::erase_if(entries, [&](const Excerpt::Entry& entry) {
     options.link = entry.link;
-    const wire::Packet packet = wire::decode(dossier.packets.frame(entry), options);
+    const wire::Packet packet = wire::decode(pending.packets.frame(entry), options);
     const auto its = [&packet](const auto& c) { return carries(c.a, c.b, packet) || carries(c.b, c.a, packet); };
     return packet.kind == wire::FrameKind::kPacket &&
-           std::none_of(dossier.connections.begin(), dossier.connections.end(), its);
+           std::none_of(pending.connections.begin(), pending.connections.end(), its);
   });
   return entries;
 }
@@ -44,39 +44,39 @@ void make_durable(const std::string& path) {
 }  // namespace
 
 Recorder::Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share)
-    : pool_(pool), cut_(options.snaplen), udp_port_(options.udp_port), shelf_(options.dir) {
+    : pool_(pool), cut_(options.snaplen), udp_port_(options.udp_port), retention_(options.dir) {
   intake_.folder = incident_folder(options.dir);
   set_share(share);
-  shelf_.shrink_to(share);
+  retention_.shrink_to(share);
   thread_ = std::thread([this] {
     name_this_thread("recorder");
     run();
   });
 }
 
-Mailbox& Recorder::add_lane(const Lane& lane) {
+Mailbox& Recorder::add_port(const PortJournalState& port_state) {
   const std::lock_guard lock(mutex_);
-  return ports_.emplace_back(intake_, lane).mailbox;
+  return ports_.emplace_back(intake_, port_state).mailbox;
 }
 
 void Recorder::set_share(std::uint64_t share) {
   const std::uint64_t ample = cut_.usual_record_size() > 256 ? 8 * kMiB : 2 * kMiB;
-  intake_.dossier_limit = std::min(ample, share / 4);
+  intake_.pending_limit = std::min(ample, share / 4);
   share_ = share;
-  intake_.bell.ring();
+  intake_.wakeup.ring();
 }
 
 Recording Recorder::record(const std::string& device, int port, const analysis::Finding& finding) {
   const std::lock_guard lock(mutex_);
   for (Port& each : ports_) {
-    if (each.mailbox.lane.device != device || each.mailbox.lane.port != port) continue;
-    if (auto recording = each.gate.settled(finding)) return *recording;
-    const auto dossier = each.gate.open(finding, steady_now());
-    if (!dossier) return each.gate.skip(finding);
-    dossier->skipped_findings = each.gate.take_skipped();
-    port_dossiers_.push_back(dossier);
-    intake_.bell.ring();
-    return {Recording::Outcome::kOpened, dossier->path};
+    if (each.mailbox.port_state.device != device || each.mailbox.port_state.port != port) continue;
+    if (auto recording = each.limiter.settled(finding)) return *recording;
+    const auto pending = each.limiter.open(finding, steady_now());
+    if (!pending) return each.limiter.skip(finding);
+    pending->skipped_findings = each.limiter.take_skipped();
+    port_pending_.push_back(pending);
+    intake_.wakeup.ring();
+    return {Recording::Outcome::kOpened, pending->path};
   }
   return {};
 }
@@ -85,80 +85,82 @@ void Recorder::describe(const std::string& path, std::string description) {
   const std::lock_guard lock(mutex_);
   if (descriptions_.size() == kMostDescriptions) descriptions_.pop_front();
   descriptions_.emplace_back(path, std::move(description));
-  intake_.bell.ring();
+  intake_.wakeup.ring();
 }
 
-RecorderStatus Recorder::status() const { return {shelf_.size(), saved_, intake_.merged, intake_.skipped, failed_}; }
+RecorderStatus Recorder::status() const {
+  return {retention_.size(), saved_, intake_.merged, intake_.skipped, failed_};
+}
 
 void Recorder::stop() {
   if (!thread_.joinable()) return;
   stopping_ = true;
-  intake_.bell.ring();
+  intake_.wakeup.ring();
   thread_.join();
 }
 
 void Recorder::run() {
   for (bool last_round = false; !last_round;) {
-    intake_.bell.arm();
+    intake_.wakeup.arm();
     last_round = stopping_;
-    while (const auto dossier = next_dossier()) {
+    while (const auto pending = next_pending()) {
       try {
-        save(*dossier);
+        save(*pending);
         ++saved_;
       } catch (const Error& error) {
-        log::warn("cannot save the incident {}: {}", dossier->path, error.what());
+        log::warn("cannot save the incident {}: {}", pending->path, error.what());
         ++failed_;
       }
-      --intake_.dossiers;
+      --intake_.pending_incidents;
     }
     add_late_descriptions();
     {
-      const std::lock_guard lock(shelf_mutex_);
-      shelf_.shrink_to(share_);
+      const std::lock_guard lock(retention_mutex_);
+      retention_.shrink_to(share_);
     }
-    if (!last_round) intake_.bell.wait(kMinute);
+    if (!last_round) intake_.wakeup.wait(kMinute);
   }
 }
 
-std::shared_ptr<Dossier> Recorder::next_dossier() {
+std::shared_ptr<PendingIncident> Recorder::next_pending() {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<Dossier> dossier;
-  if (!port_dossiers_.empty()) {
-    dossier = std::move(port_dossiers_.front());
-    port_dossiers_.pop_front();
+  std::shared_ptr<PendingIncident> pending;
+  if (!port_pending_.empty()) {
+    pending = std::move(port_pending_.front());
+    port_pending_.pop_front();
   }
-  for (auto port = ports_.begin(); !dossier && port != ports_.end(); ++port) port->mailbox.finished.pop(dossier);
-  return dossier;
+  for (auto port = ports_.begin(); !pending && port != ports_.end(); ++port) port->mailbox.finished.pop(pending);
+  return pending;
 }
 
-void Recorder::save(const Dossier& dossier) {
+void Recorder::save(const PendingIncident& pending) {
   Contents contents;
-  if (dossier.connections.empty()) {
+  if (pending.connections.empty()) {
     std::vector<Pin> pins = pool_.pin_newest(pool_.holdable());
-    contents.take_journal(pins, *dossier.lane, dossier.limit);
+    contents.take_journal(pins, *pending.port_state, pending.limit);
   } else {
-    contents.take_excerpt(dossier.packets, own_packets(dossier, udp_port_), dossier.limit);
+    contents.take_excerpt(pending.packets, own_packets(pending, udp_port_), pending.limit);
   }
   const auto is_error = [](const analysis::Finding& finding) { return finding.severity == analysis::Severity::kError; };
-  const Shelf::Item item{.pcap_path = dossier.path,
-                         .opened = dossier.name.time,
-                         .error = std::any_of(dossier.findings.begin(), dossier.findings.end(), is_error),
-                         .first_of_storm = dossier.first_of_storm};
-  shelve(item, contents, with_description(incident_document(dossier, contents.span()), take_description(dossier.path)));
-  make_durable(dossier.path);
-  make_durable(json_path_of(dossier.path));
+  const IncidentRetention::Item item{.pcap_path = pending.path,
+                                     .opened = pending.name.time,
+                                     .error = std::any_of(pending.findings.begin(), pending.findings.end(), is_error),
+                                     .first_of_storm = pending.first_of_storm};
+  shelve(item, contents, with_description(incident_document(pending, contents.span()), take_description(pending.path)));
+  make_durable(pending.path);
+  make_durable(json_path_of(pending.path));
 }
 
-void Recorder::shelve(Shelf::Item item, Contents& contents, const std::string& document) {
+void Recorder::shelve(IncidentRetention::Item item, Contents& contents, const std::string& document) {
   item.size = contents.file_size() + document.size();
-  const std::lock_guard lock(shelf_mutex_);
+  const std::lock_guard lock(retention_mutex_);
   if (access(item.pcap_path.c_str(), F_OK) == 0) throw Error("a file of that name exists. Was the clock set back?");
-  shelf_.admit(item, share_);
+  retention_.admit(item, share_);
   try {
     contents.write(item.pcap_path);
     write_file(json_path_of(item.pcap_path), document, 0600);
   } catch (const Error&) {
-    shelf_.measure(item.pcap_path);
+    retention_.measure(item.pcap_path);
     throw;
   }
 }
@@ -180,7 +182,7 @@ void Recorder::add_late_descriptions() {
     for (const auto& each : descriptions_) paths.push_back(each.first);
   }
   for (const std::string& path : paths) {
-    const std::lock_guard lock(shelf_mutex_);
+    const std::lock_guard lock(retention_mutex_);
     const auto document = read_file(json_path_of(path));
     if (!document) continue;  // It is still open.
     try {
@@ -188,7 +190,7 @@ void Recorder::add_late_descriptions() {
     } catch (const Error& error) {
       log::warn("{}", error.what());
     }
-    shelf_.measure(path);
+    retention_.measure(path);
   }
 }
 

@@ -7,8 +7,8 @@
 
 #include "rocesniff/store/journal/cut.h"
 #include "rocesniff/store/recorder/contents.h"
-#include "rocesniff/store/recorder/gate.h"
-#include "rocesniff/store/recorder/shelf.h"
+#include "rocesniff/store/recorder/incident_limiter.h"
+#include "rocesniff/store/recorder/incident_retention.h"
 #include "rocesniff/store/store.h"
 
 namespace rocesniff::store {
@@ -21,7 +21,7 @@ class Recorder {
   ~Recorder() { stop(); }
 
   Intake& intake() { return intake_; }
-  Mailbox& add_lane(const Lane& lane);
+  Mailbox& add_port(const PortJournalState& port_state);
   void set_share(std::uint64_t share);
   Recording record(const std::string& device, int port, const analysis::Finding& finding);
   void describe(const std::string& path, std::string description);
@@ -31,19 +31,19 @@ class Recorder {
 
  private:
   struct Port {
-    Port(Intake& intake, const Lane& lane) : mailbox(lane), gate(intake, lane) {}
+    Port(Intake& intake, const PortJournalState& port_state) : mailbox(port_state), limiter(intake, port_state) {}
 
     Mailbox mailbox;
-    Gate gate;  // For findings from its counters.
+    IncidentLimiter limiter;  // For findings from its counters.
   };
 
   void run();
-  std::shared_ptr<Dossier> next_dossier();
-  void save(const Dossier& dossier);
+  std::shared_ptr<PendingIncident> next_pending();
+  void save(const PendingIncident& pending);
   void add_late_descriptions();
   std::string take_description(const std::string& path);
   std::vector<Mailbox*> busy_mailboxes();
-  void shelve(Shelf::Item item, Contents& contents, const std::string& document);
+  void shelve(IncidentRetention::Item item, Contents& contents, const std::string& document);
 
   BlockPool& pool_;
   const Cut cut_;
@@ -56,12 +56,12 @@ class Recorder {
 
   std::mutex mutex_;  // Guards the next three, and is never held during I/O.
   std::deque<Port> ports_;
-  std::deque<std::shared_ptr<Dossier>> port_dossiers_;
+  std::deque<std::shared_ptr<PendingIncident>> port_pending_;
   std::deque<std::pair<std::string, std::string>> descriptions_;  // By path, oldest first.
 
   std::mutex snapshot_mutex_;  // One snapshot at a time.
-  std::mutex shelf_mutex_;
-  Shelf shelf_;
+  std::mutex retention_mutex_;
+  IncidentRetention retention_;
   std::thread thread_;
 };
 

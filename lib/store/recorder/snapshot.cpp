@@ -28,7 +28,7 @@ std::vector<Mailbox*> Recorder::busy_mailboxes() {
   const std::lock_guard lock(mutex_);
   std::vector<Mailbox*> busy;
   for (Port& port : ports_) {
-    if (port.mailbox.lane.blocks_opened > 0) busy.push_back(&port.mailbox);
+    if (port.mailbox.port_state.blocks_opened > 0) busy.push_back(&port.mailbox);
   }
   return busy;
 }
@@ -43,18 +43,18 @@ std::vector<SnapshotFile> Recorder::snapshot(const std::string& note, const std:
   const std::uint64_t limit = share_ / 2 / busy.size();
   std::vector<Contents> contents(busy.size());
   std::vector<Pin> pins = pool_.pin_newest(pool_.holdable() + busy.size());
-  for (std::size_t i = 0; i < busy.size(); ++i) contents[i].take_journal(pins, busy[i]->lane, limit - limit / 4);
+  for (std::size_t i = 0; i < busy.size(); ++i) contents[i].take_journal(pins, busy[i]->port_state, limit - limit / 4);
   pins.clear();
 
   std::vector<SnapshotFile> files;
   for (std::size_t i = 0; i < busy.size(); ++i) {
-    const Lane& lane = busy[i]->lane;
+    const PortJournalState& port_state = busy[i]->port_state;
     const auto history = fetch_history(*busy[i]);
     const std::uint64_t room = limit - std::min(limit, contents[i].file_size());
     if (history) contents[i].take_excerpt(history->packets, history->packets.in_order(), room);
     const Contents::Span span = contents[i].span();
     if (span.packets == 0) continue;
-    const FileName name{lane.device, lane.port, now, std::string(kSnapshotLabel)};
+    const FileName name{port_state.device, port_state.port, now, std::string(kSnapshotLabel)};
     const std::string path = intake_.folder + "/" + name.to_string();
     try {
       shelve({.pcap_path = path, .opened = now, .snapshot = true}, contents[i],
@@ -62,7 +62,8 @@ std::vector<SnapshotFile> Recorder::snapshot(const std::string& note, const std:
     } catch (const Error& error) {
       throw Error("cannot save a snapshot in " + intake_.folder + ": " + error.what());
     }
-    files.push_back({path, lane.device, lane.port, span.packets, span.first_time, span.journal_time, span.last_time});
+    files.push_back(
+        {path, port_state.device, port_state.port, span.packets, span.first_time, span.journal_time, span.last_time});
   }
   return files;
 }

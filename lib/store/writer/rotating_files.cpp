@@ -19,9 +19,9 @@ bool was_deleted(int fd) {
 
 }  // namespace
 
-void RotatingFiles::add_lane(const Lane& lane) {
-  series_.resize(lane.index + 1);
-  series_.back().name = {.device = lane.device, .port = lane.port, .time = -kMicrosecond, .open = true};
+void RotatingFiles::add_port(const PortJournalState& port_state) {
+  series_.resize(port_state.index + 1);
+  series_.back().name = {.device = port_state.device, .port = port_state.port, .time = -kMicrosecond, .open = true};
 }
 
 void RotatingFiles::set_limits(const WriteSettings& settings) {
@@ -29,8 +29,8 @@ void RotatingFiles::set_limits(const WriteSettings& settings) {
   make_room(0);
 }
 
-Records RotatingFiles::write(const Lane& lane, wire::Link link, Records records, bool thinned) {
-  Series& series = series_[lane.index];
+Records RotatingFiles::write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) {
+  Series& series = series_[port_state.index];
   series.after_gap |= thinned;
   if (thinned) mark_thinned(series);
   Records left = records;

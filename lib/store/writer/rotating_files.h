@@ -17,8 +17,8 @@ class RotatingFiles final : public Sink {
   // Throws Error.
   explicit RotatingFiles(const std::string& dir) : archive_(dir) {}
 
-  Records write(const Lane& lane, wire::Link link, Records records, bool thinned) override;
-  void add_lane(const Lane& lane) override;
+  Records write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) override;
+  void add_port(const PortJournalState& port_state) override;
   void service() override;
   void idle() override;
   void set_limits(const WriteSettings& settings) override;
@@ -50,7 +50,7 @@ class RotatingFiles final : public Sink {
 
   Archive archive_;
   WriteSettings limits_;
-  std::vector<Series> series_;  // By lane.
+  std::vector<Series> series_;  // By port.
   std::string error_;
   Nanos retry_time_ = 0;
   Nanos next_complaint_ = 0;

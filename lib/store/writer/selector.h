@@ -19,7 +19,7 @@ class Selector {
   };
 
   void configure(const WriteSettings& settings);
-  void add_lane();
+  void add_port();
   Choice choose(const Block& block, std::uint32_t from, std::uint32_t to, Nanos now);
 
  private:
@@ -27,7 +27,7 @@ class Selector {
 
   capture::Filter filter_;
   std::uint64_t bytes_per_second_ = 0;
-  std::size_t lanes_ = 0;
+  std::size_t port_states_ = 0;
   std::optional<WriteBudget> budget_;
   std::vector<std::uint8_t> chosen_;
 };

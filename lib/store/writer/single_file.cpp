@@ -67,7 +67,7 @@ bool SingleFile::begin(wire::Link link) {
   return !status_.failed;
 }
 
-Records SingleFile::write(const Lane& /*lane*/, wire::Link link, Records records, bool /*thinned*/) {
+Records SingleFile::write(const PortJournalState& /*port_state*/, wire::Link link, Records records, bool /*thinned*/) {
   if (!begin(link)) return {};
   const auto [written, error] = file_->append(records);
   if (error != 0) fail(error);
@@ -75,16 +75,16 @@ Records SingleFile::write(const Lane& /*lane*/, wire::Link link, Records records
 }
 
 // Only now is there a source, so a mistyped device or input costs nobody an earlier capture.
-void SingleFile::add_lane(const Lane& lane) {
-  lane_ = &lane;
+void SingleFile::add_port(const PortJournalState& port_state) {
+  port_state_ = &port_state;
   if (std::exchange(holds_earlier_content_, false) && ftruncate(file_->fd(), 0) != 0) fail(errno);
 }
 
 void SingleFile::service() {
   if (status_.failed || (!file_ && try_open() != 0) || !file_) return;
   // Wireshark shows nothing until it has the header, and the link may stay quiet.
-  const bool quiet_port = lane_ != nullptr && lane_->live && lane_->blocks_opened == 0;
-  if (inherited_flags_ && quiet_port && !file_->link()) begin(lane_->expected_link);
+  const bool quiet_port = port_state_ != nullptr && port_state_->live && port_state_->blocks_opened == 0;
+  if (inherited_flags_ && quiet_port && !file_->link()) begin(port_state_->expected_link);
   pollfd pipe{file_->fd(), 0, 0};
   if (inherited_flags_ && poll(&pipe, 1, 0) > 0) fail(EPIPE);
 }
@@ -95,7 +95,7 @@ void SingleFile::idle() {
 
 void SingleFile::close() {
   if (!file_ || holds_earlier_content_) return;
-  if (!file_->link()) begin(lane_ != nullptr ? lane_->expected_link : wire::Link::kEthernet);
+  if (!file_->link()) begin(port_state_ != nullptr ? port_state_->expected_link : wire::Link::kEthernet);
   if (inherited_flags_) fcntl(file_->fd(), F_SETFL, *inherited_flags_);
   if (const int error = file_->close()) fail(error);
 }

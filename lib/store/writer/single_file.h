@@ -15,8 +15,8 @@ class SingleFile final : public Sink {
   // Once `hurry` is set, a stuck pipe is given up. Throws Error.
   SingleFile(std::string path, const std::atomic<bool>& hurry);
 
-  Records write(const Lane& lane, wire::Link link, Records records, bool thinned) override;
-  void add_lane(const Lane& lane) override;
+  Records write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) override;
+  void add_port(const PortJournalState& port_state) override;
   void service() override;
   void idle() override;
   void close() override;
@@ -34,7 +34,7 @@ class SingleFile final : public Sink {
   const std::atomic<bool>& hurry_;
   std::optional<RecordFile> file_;
   std::optional<int> inherited_flags_;  // Of a pipe, which others may go on using.
-  const Lane* lane_ = nullptr;
+  const PortJournalState* port_state_ = nullptr;
   bool holds_earlier_content_ = false;
   WriterStatus status_;
 };

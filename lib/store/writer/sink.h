@@ -12,8 +12,8 @@ class Sink {
 
   // Returns those, from the first on, that reached a file; the rest are lost. `thinned` says that the write budget
   // left packets out before, among or after them.
-  virtual Records write(const Lane& lane, wire::Link link, Records records, bool thinned) = 0;
-  virtual void add_lane(const Lane& lane) = 0;
+  virtual Records write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) = 0;
+  virtual void add_port(const PortJournalState& port_state) = 0;
   // About ten times a second.
   virtual void service() = 0;
   // Nothing is waiting to be written.

@@ -32,10 +32,11 @@ bool WriteBudget::admit_all(std::size_t port, std::size_t bytes) {
   return !spent_[port] && ordinary_.take(port, static_cast<double>(bytes));
 }
 
-bool WriteBudget::admit(std::size_t port, Worth worth, std::size_t bytes) {
+bool WriteBudget::admit(std::size_t port, Priority priority, std::size_t bytes) {
   if (admit_all(port, bytes)) return true;
   spent_[port] = true;
-  return worth != Worth::kOrdinary && (worth == Worth::kCnp ? cnps_ : notable_).take(port, static_cast<double>(bytes));
+  return priority != Priority::kOrdinary &&
+         (priority == Priority::kCnp ? cnps_ : notable_).take(port, static_cast<double>(bytes));
 }
 
 }  // namespace rocesniff::store

@@ -16,7 +16,7 @@ class WriteBudget {
   void refill(Nanos now);
   // Bytes of any worth, as long as the port's share lasts.
   bool admit_all(std::size_t port, std::size_t bytes);
-  bool admit(std::size_t port, Worth worth, std::size_t bytes);
+  bool admit(std::size_t port, Priority priority, std::size_t bytes);
 
  private:
   FairBucket ordinary_;

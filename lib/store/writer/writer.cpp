@@ -6,8 +6,8 @@
 
 namespace rocesniff::store {
 
-Writer::Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings)
-    : pool_(pool), bell_(bell), sink_(std::move(sink)) {
+Writer::Writer(BlockPool& pool, Wakeup& wakeup, std::unique_ptr<Sink> sink, const WriteSettings& settings)
+    : pool_(pool), wakeup_(wakeup), sink_(std::move(sink)) {
   selector_.configure(settings);
   sink_->set_limits(settings);
   publish_status();
@@ -22,11 +22,11 @@ void Writer::order(Change change) {
   const std::lock_guard lock(mutex_);
   change(orders_);
   has_orders_ = true;
-  bell_.ring();
+  wakeup_.ring();
 }
 
-void Writer::add_lane(Lane& lane) {
-  order([&lane](Orders& orders) { orders.new_lanes.push_back(&lane); });
+void Writer::add_port(PortJournalState& port_state) {
+  order([&port_state](Orders& orders) { orders.new_ports.push_back(&port_state); });
 }
 
 void Writer::rotate() {
@@ -62,11 +62,11 @@ void Writer::run() {
     if (due) publish_status();
     if (more) continue;
     sink_->idle();
-    bell_.arm();
+    wakeup_.arm();
     if (has_orders_ || drain(false)) {
-      bell_.disarm();
+      wakeup_.disarm();
     } else {
-      bell_.wait(std::max<Nanos>(next_service - steady_now(), 0));
+      wakeup_.wait(std::max<Nanos>(next_service - steady_now(), 0));
     }
   }
   drain_backlog();
@@ -79,10 +79,10 @@ bool Writer::follow_orders() {
   std::unique_lock lock(mutex_);
   const Orders orders = std::exchange(orders_, {});
   lock.unlock();
-  for (Lane* lane : orders.new_lanes) {
-    lanes_.push_back(lane);
-    selector_.add_lane();
-    sink_->add_lane(*lane);
+  for (PortJournalState* port_state : orders.new_ports) {
+    port_states_.push_back(port_state);
+    selector_.add_port();
+    sink_->add_port(*port_state);
   }
   if (orders.rotate) {
     drain_backlog();
@@ -101,8 +101,8 @@ void Writer::drain_backlog() {
 
 bool Writer::drain(bool open_blocks_too) {
   bool more = false;
-  for (Lane* lane : lanes_) {
-    const Pin block = pool_.pin_from(*lane, lane->blocks_drained);
+  for (PortJournalState* port_state : port_states_) {
+    const Pin block = pool_.pin_from(*port_state, port_state->blocks_drained);
     if (!block) continue;
     const bool closed = block->closed;  // Read first: after it, nothing more is committed.
     if (closed || open_blocks_too) write(*block);
@@ -115,13 +115,13 @@ bool Writer::drain(bool open_blocks_too) {
 void Writer::write(Block& block) {
   const std::uint32_t from = std::exchange(block.drained, block.committed.load(std::memory_order_acquire));
   if (from == block.drained) return;
-  Lane& lane = *block.lane;
+  PortJournalState& port_state = *block.port_state;
   const auto [chosen, thinned] = selector_.choose(block, from, block.drained, steady_now());
-  const Records written = sink_->write(lane, block.link, chosen, thinned);
-  lane.written_bytes += written.bytes.size();
-  lane.written += written.count;
-  lane.dropped += chosen.count - written.count;
-  lane.skipped += block.drained - from - chosen.count;
+  const Records written = sink_->write(port_state, block.link, chosen, thinned);
+  port_state.written_bytes += written.bytes.size();
+  port_state.written += written.count;
+  port_state.dropped += chosen.count - written.count;
+  port_state.skipped += block.drained - from - chosen.count;
 }
 
 void Writer::publish_status() {

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/wakeup.h"
 #include "rocesniff/store/journal/block_pool.h"
 #include "rocesniff/store/writer/selector.h"
 #include "rocesniff/store/writer/sink.h"
@@ -17,11 +17,11 @@ namespace rocesniff::store {
 // The thread that drains the journal into a sink. The public methods are for other threads, and only stop() waits.
 class Writer {
  public:
-  // Appenders ring `bell` when they close a block.
-  Writer(BlockPool& pool, Doorbell& bell, std::unique_ptr<Sink> sink, const WriteSettings& settings);
+  // Appenders ring `wakeup` when they close a block.
+  Writer(BlockPool& pool, Wakeup& wakeup, std::unique_ptr<Sink> sink, const WriteSettings& settings);
   ~Writer() { stop(); }
 
-  void add_lane(Lane& lane);
+  void add_port(PortJournalState& port_state);
   void rotate();
   void configure(const WriteSettings& settings);
   WriterStatus status() const;
@@ -30,7 +30,7 @@ class Writer {
 
  private:
   struct Orders {
-    std::vector<Lane*> new_lanes;
+    std::vector<PortJournalState*> new_ports;
     std::optional<WriteSettings> settings;
     bool rotate = false;
     bool stop = false;
@@ -41,17 +41,17 @@ class Writer {
   void run();
   // Returns false once told to stop.
   bool follow_orders();
-  // Takes one block from each lane; true if any lane may have more.
+  // Takes one block from each port; true if any port may have more.
   bool drain(bool open_blocks_too);
   void drain_backlog();
   void write(Block& block);
   void publish_status();
 
   BlockPool& pool_;
-  Doorbell& bell_;
+  Wakeup& wakeup_;
   std::unique_ptr<Sink> sink_;
   Selector selector_;
-  std::vector<Lane*> lanes_;
+  std::vector<PortJournalState*> port_states_;
 
   mutable std::mutex mutex_;  // Guards the next two, and is never held during I/O.
   Orders orders_;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "card/device.h"
-#include "rocesniff/base/doorbell.h"
+#include "rocesniff/base/wakeup.h"
 
 namespace rocesniff::simnic {
 
@@ -53,7 +53,7 @@ class Host {
   std::vector<std::string> warned_;
   std::atomic<int> busy_devices_{0};
   std::atomic<bool> end_was_signalled_{false};
-  Doorbell wakeup_;
+  Wakeup wakeup_;
 
   // Only the host's thread uses these, once it runs.
   Nanos start_ = 0;

@@ -12,9 +12,9 @@ namespace rocesniff::traffic {
 
 // Stamps out RoCEv2 IPv4 frames of one size that differ in a few header fields, without running a CRC over them.
 // A CRC is linear: changing some bits changes it by an amount that depends only on those bits and where they stand.
-class Stencil {
+class FrameTemplate {
  public:
-  // In host order. Their bits are zero in the specs that the stencil is made from.
+  // In host order. Their bits are zero in the specs that the template is made from.
   struct Fields {
     std::uint16_t udp_source_port;
     std::uint32_t dest_qp;
@@ -23,7 +23,7 @@ class Stencil {
   };
 
   // The variants have the same opcode and payload, and differ in their routes.
-  explicit Stencil(const std::vector<wire::PacketSpec>& variants);
+  explicit FrameTemplate(const std::vector<wire::PacketSpec>& variants);
 
   std::uint32_t length() const { return length_; }
 

@@ -8,7 +8,7 @@
 namespace rocesniff::store {
 
 // A fixed pool of memory for many queues of records, which grow and shrink without fragmenting it. One thread owns it.
-class Cells {
+class RecordSlab {
  public:
   // All zeros is an empty queue.
   struct Queue {
@@ -24,7 +24,7 @@ class Cells {
     std::uint32_t ordinal;  // Among its slot's packets.
   };
 
-  explicit Cells(std::size_t size);
+  explicit RecordSlab(std::size_t size);
 
   static constexpr std::uint32_t needed_for(std::size_t record_size) { return (record_size + kRoom - 1) / kRoom; }
   std::uint32_t free_count() const { return free_count_; }
@@ -68,7 +68,7 @@ class Cells {
   Mapping memory_;
   std::uint32_t capacity_;
   std::uint32_t free_count_;
-  std::uint32_t touched_ = 0;  // Cells from here on were never used, and are not on the free list.
+  std::uint32_t touched_ = 0;  // RecordSlab from here on were never used, and are not on the free list.
   std::uint32_t free_head_ = 0;
   std::uint32_t hand_ = 0;
 };

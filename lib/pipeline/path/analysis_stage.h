@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "rocesniff/analysis/tracker.h"
-#include "rocesniff/base/doorbell.h"
 #include "rocesniff/base/latest.h"
+#include "rocesniff/base/wakeup.h"
 #include "rocesniff/pipeline/path/batch.h"
 #include "rocesniff/pipeline/path/packet_limit.h"
 #include "rocesniff/pipeline/path/tx_icrc.h"
@@ -31,20 +31,20 @@ struct RecordedFinding {
 
 // The last stage of a port: takes batches back in wire order, through the tracker and into the journal. It belongs to
 // whichever thread is inside try_step(); a second thread is turned away rather than made to wait.
-class Follower {
+class AnalysisStage {
  public:
-  using Job = std::function<void(Follower&)>;
+  using Job = std::function<void(AnalysisStage&)>;
 
   struct Parts {
     analysis::Tracker tracker;
     store::PortJournal& journal;
     PacketLimit& limit;
-    Doorbell& news;  // Rung for findings, and when the packet limit is reached.
+    Wakeup& news;  // Rung for findings, and when the packet limit is reached.
     bool live = true;
     bool screen_tx_icrc = false;
   };
 
-  Follower(BatchRings& rings, Parts parts);
+  AnalysisStage(BatchRings& rings, Parts parts);
 
   // Follows one batch and does the chores that are due. False if there was nothing to do, or another thread is at it.
   bool try_step(Nanos now);
@@ -71,7 +71,7 @@ class Follower {
 
   BatchRings& rings_;
   PacketLimit& limit_;
-  Doorbell& news_;
+  Wakeup& news_;
   Ring<Job> jobs_{64};
   Ring<RecordedFinding> findings_{256};
   Latest<PortView> views_;

@@ -9,9 +9,9 @@ namespace rocesniff {
 
 // Wakes one sleeping thread without a lock; ringing makes no system call while that thread is awake.
 // The sleeper calls arm(), looks for work once more, and then calls wait() or disarm().
-class Doorbell {
+class Wakeup {
  public:
-  Doorbell();
+  Wakeup();
 
   // Any thread, after it has published the work.
   void ring() {

@@ -1,10 +1,10 @@
-#include "rocesniff/traffic/stencil.h"
+#include "rocesniff/traffic/frame_template.h"
 
 #include "rocesniff/wire/icrc.h"
 
 namespace rocesniff::traffic {
 
-Stencil::WordEffect::WordEffect(std::vector<std::uint8_t> frame, std::uint32_t offset) {
+FrameTemplate::WordEffect::WordEffect(std::vector<std::uint8_t> frame, std::uint32_t offset) {
   const wire::Bytes covered(frame.data() + wire::kEthernetSize, frame.size() - wire::kEthernetSize - wire::kIcrcSize);
   const auto icrc = [covered] {
     return wire::compute_icrc(wire::Encap::kRoceV2, covered, kBthOffset - wire::kEthernetSize);
@@ -20,7 +20,7 @@ Stencil::WordEffect::WordEffect(std::vector<std::uint8_t> frame, std::uint32_t o
   }
 }
 
-Stencil::Stencil(const std::vector<wire::PacketSpec>& variants)
+FrameTemplate::FrameTemplate(const std::vector<wire::PacketSpec>& variants)
     : frame_(wire::build(variants.front())),
       length_(static_cast<std::uint32_t>(frame_.size())),
       port_(frame_, kUdpOffset),
@@ -35,7 +35,7 @@ Stencil::Stencil(const std::vector<wire::PacketSpec>& variants)
   }
 }
 
-void Stencil::stamp_short(std::size_t variant, Fields fields, Slot& slot) const {
+void FrameTemplate::stamp_short(std::size_t variant, Fields fields, Slot& slot) const {
   std::array<std::uint8_t, kHeadSize> head{};
   Slot roomy{head.data(), kHeadSize, 0, 0};
   stamp(variant, fields, roomy);

@@ -21,14 +21,14 @@ struct ThreadPlan {
 ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std::size_t> workers);
 
 // The threads of the packet path, which all ports share. Owned by one thread.
-class Crew {
+class ThreadPool {
  public:
-  Crew(const ThreadPlan& plan, double cpu_budget);
-  ~Crew() { stop(); }
+  ThreadPool(const ThreadPlan& plan, double cpu_budget);
+  ~ThreadPool() { stop(); }
 
   std::size_t workers() const { return workers_.size(); }
-  // The lane must last until stop(). Its threads keep to the CPUs near the cards that they serve.
-  void add(Lane& lane, const std::optional<cpu_set_t>& near_card);
+  // The pipeline must last until stop(). Its threads keep to the CPUs near the cards that they serve.
+  void add(PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card);
   void stop();
   // When the thread that has been quiet for longest last finished a round.
   Nanos last_round() const;
@@ -36,13 +36,13 @@ class Crew {
  private:
   using Threads = std::vector<std::unique_ptr<StageThread>>;
 
-  void assign(StageThread& thread, Lane& lane, const std::optional<cpu_set_t>& near_card);
+  void assign(StageThread& thread, PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card);
 
   Threads trackers_;
   Threads workers_;
   Threads capture_;
   std::map<const StageThread*, cpu_set_t> cpus_;
-  std::size_t lanes_ = 0;
+  std::size_t pipelines_ = 0;
 };
 
 }  // namespace rocesniff::pipeline

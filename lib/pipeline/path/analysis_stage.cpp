@@ -1,8 +1,8 @@
-#include "rocesniff/pipeline/path/follower.h"
+#include "rocesniff/pipeline/path/analysis_stage.h"
 
 namespace rocesniff::pipeline {
 
-Follower::Follower(BatchRings& rings, Parts parts)
+AnalysisStage::AnalysisStage(BatchRings& rings, Parts parts)
     : rings_(rings),
       limit_(parts.limit),
       news_(parts.news),
@@ -11,14 +11,14 @@ Follower::Follower(BatchRings& rings, Parts parts)
       screen_(parts.screen_tx_icrc),
       live_(parts.live) {}
 
-bool Follower::try_step(Nanos now) {
+bool AnalysisStage::try_step(Nanos now) {
   if (claimed_.exchange(true, std::memory_order_acquire)) return false;
   const bool worked = step(now);
   claimed_.store(false, std::memory_order_release);
   return worked;
 }
 
-bool Follower::step(Nanos now) {
+bool AnalysisStage::step(Nanos now) {
   const bool has_room = journal_.has_room();
   if (has_room == waits_for_disk()) waits_for_disk_.store(!has_room, std::memory_order_relaxed);
   Batch* batch = has_room ? rings_.collect() : nullptr;
@@ -40,7 +40,7 @@ bool Follower::step(Nanos now) {
   return batch != nullptr || ran_job;
 }
 
-void Follower::follow(Batch& batch) {
+void AnalysisStage::follow(Batch& batch) {
   if (limit_.reached()) return;
   const capture::Poll& poll = batch.poll;
   source_ended_ = poll.ended;
@@ -68,7 +68,7 @@ void Follower::follow(Batch& batch) {
   if (limit_.reached()) news_.ring();
 }
 
-std::size_t Follower::pass_on_findings() {
+std::size_t AnalysisStage::pass_on_findings() {
   if (journal_.enabled()) {
     tracker_.take_quiet(quiet_);
     if (!quiet_.empty()) journal_.note_quiet(quiet_);
@@ -82,7 +82,7 @@ std::size_t Follower::pass_on_findings() {
   return new_findings_.size();
 }
 
-bool Follower::flush() {
+bool AnalysisStage::flush() {
   do {
     if (findings_.write_available() == 0) return false;
   } while (pass_on_findings() > 0);
@@ -91,7 +91,7 @@ bool Follower::flush() {
   return true;
 }
 
-void Follower::publish() {
+void AnalysisStage::publish() {
   PortView& view = views_.draft();
   tracker_.snapshot(view.traffic);
   view.writes = journal_.counts();

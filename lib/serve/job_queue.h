@@ -10,11 +10,11 @@ namespace rocesniff::serve {
 
 // Runs jobs that block, one at a time, away from the threads that serve sockets. After each it rests for as long as the
 // job took, up to a limit, so that no number of clients can keep the trackers busy copying their tables.
-class Lane {
+class JobQueue {
  public:
-  Lane() = default;
+  JobQueue() = default;
   // Waits for the running job, and drops the others.
-  ~Lane();
+  ~JobQueue();
 
   // False if too many are waiting. A job must not throw.
   bool add(std::function<void()> job);

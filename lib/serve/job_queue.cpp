@@ -1,4 +1,4 @@
-#include "rocesniff/serve/lane.h"
+#include "rocesniff/serve/job_queue.h"
 
 #include <algorithm>
 #include <utility>
@@ -11,7 +11,7 @@ constexpr std::chrono::steady_clock::duration kLongestRest = std::chrono::millis
 
 }  // namespace
 
-Lane::~Lane() {
+JobQueue::~JobQueue() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -20,7 +20,7 @@ Lane::~Lane() {
   if (thread_.joinable()) thread_.join();
 }
 
-bool Lane::add(std::function<void()> job) {
+bool JobQueue::add(std::function<void()> job) {
   const std::lock_guard lock(mutex_);
   if (jobs_.size() == kMostWaitingJobs) return false;
   if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
@@ -29,7 +29,7 @@ bool Lane::add(std::function<void()> job) {
   return true;
 }
 
-void Lane::run() {
+void JobQueue::run() {
   std::unique_lock lock(mutex_);
   while (true) {
     wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });

@@ -1,21 +1,21 @@
-#include "rocesniff/pipeline/path/feeder.h"
+#include "rocesniff/pipeline/path/rx_stage.h"
 
 #include <utility>
 
 namespace rocesniff::pipeline {
 
-Feeder::Feeder(BatchRings& rings, Doorbell& drained_bell) : rings_(rings), drained_bell_(drained_bell) {
+RxStage::RxStage(BatchRings& rings, Wakeup& drained_wakeup) : rings_(rings), drained_wakeup_(drained_wakeup) {
   for (Batch& batch : rings.batches()) free_.push_back(&batch);
 }
 
-void Feeder::lend(capture::Source& source) { lent_.store(&source, std::memory_order_release); }
+void RxStage::lend(capture::Source& source) { lent_.store(&source, std::memory_order_release); }
 
-void Feeder::set_decode_options(const wire::DecodeOptions& options) {
+void RxStage::set_decode_options(const wire::DecodeOptions& options) {
   new_options_.draft() = std::make_shared<const wire::DecodeOptions>(options);
   new_options_.publish();
 }
 
-bool Feeder::adopt_source() {
+bool RxStage::adopt_source() {
   source_ = lent_.load(std::memory_order_acquire);
   if (source_ == nullptr) return false;
   ended_ = false;
@@ -23,7 +23,7 @@ bool Feeder::adopt_source() {
   return true;
 }
 
-Batch* Feeder::next(Nanos now) {
+Batch* RxStage::next(Nanos now) {
   if ((source_ == nullptr && !adopt_source()) || ended_ || free_.empty()) return nullptr;
 
   Batch& batch = *free_.back();
@@ -41,7 +41,7 @@ Batch* Feeder::next(Nanos now) {
   return &batch;
 }
 
-void Feeder::give_options(Batch& batch) {
+void RxStage::give_options(Batch& batch) {
   if (new_options_.refresh()) options_ = new_options_.current();
   if (batch.poll.count > 0 && options_->link != batch.poll.link) {
     auto changed = std::make_shared<wire::DecodeOptions>(*options_);
@@ -51,7 +51,7 @@ void Feeder::give_options(Batch& batch) {
   if (batch.options != options_) batch.options = options_;
 }
 
-void Feeder::take_back() {
+void RxStage::take_back() {
   while (Batch* batch = rings_.take_back()) {
     if (batch->poll.count > 0) source_->release(batch->poll.token);
     free_.push_back(batch);
@@ -59,7 +59,7 @@ void Feeder::take_back() {
   if (source_ != nullptr && ended_ && batches_out() == 0) {
     source_ = nullptr;
     lent_.store(nullptr, std::memory_order_release);
-    drained_bell_.ring();
+    drained_wakeup_.ring();
   }
 }
 

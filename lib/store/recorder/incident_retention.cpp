@@ -1,4 +1,4 @@
-#include "rocesniff/store/recorder/shelf.h"
+#include "rocesniff/store/recorder/incident_retention.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMostIncidents = 10'000;
 
 // The oldest go first, but an error and the first of a storm each count as a day younger.
-Nanos standing(const Shelf::Item& item) {
+Nanos standing(const IncidentRetention::Item& item) {
   return item.opened + 24 * kHour * (int{item.error} + int{item.first_of_storm});
 }
 
@@ -28,7 +28,7 @@ std::uint64_t size_on_disk(const std::string& path) {
 
 }  // namespace
 
-Shelf::Shelf(const std::string& dir) : folder_(incident_folder(dir)) {
+IncidentRetention::IncidentRetention(const std::string& dir) : folder_(incident_folder(dir)) {
   for (const ListedFile& file : list_files(folder_)) {
     if (file.name.label.empty()) continue;
     // What a killed daemon was writing.
@@ -41,7 +41,7 @@ Shelf::Shelf(const std::string& dir) : folder_(incident_folder(dir)) {
   }
 }
 
-void Shelf::admit(const Item& item, std::uint64_t share) {
+void IncidentRetention::admit(const Item& item, std::uint64_t share) {
   make_folder(folder_);
   std::erase_if(items_, [this](const Item& old) {
     const bool gone = access(old.pcap_path.c_str(), F_OK) != 0;
@@ -68,7 +68,7 @@ void Shelf::admit(const Item& item, std::uint64_t share) {
 }
 
 // Snapshots are large, so beyond their room they push out each other and not the incidents.
-std::vector<Shelf::Item>::iterator Shelf::least_needed(std::uint64_t snapshot_room) {
+std::vector<IncidentRetention::Item>::iterator IncidentRetention::least_needed(std::uint64_t snapshot_room) {
   std::uint64_t snapshots = 0;
   for (const Item& item : items_) snapshots += item.snapshot ? item.size : 0;
   const auto is_snapshot = [](const Item& item) { return item.snapshot; };
@@ -77,7 +77,7 @@ std::vector<Shelf::Item>::iterator Shelf::least_needed(std::uint64_t snapshot_ro
                                    : std::min_element(items_.begin(), items_.end(), lower);
 }
 
-void Shelf::measure(const std::string& pcap_path) {
+void IncidentRetention::measure(const std::string& pcap_path) {
   for (Item& item : items_) {
     if (item.pcap_path != pcap_path) continue;
     const std::uint64_t size = size_on_disk(pcap_path) + size_on_disk(json_path_of(pcap_path));
@@ -86,11 +86,11 @@ void Shelf::measure(const std::string& pcap_path) {
   }
 }
 
-void Shelf::shrink_to(std::uint64_t share) {
+void IncidentRetention::shrink_to(std::uint64_t share) {
   while (size_ > share) remove(least_needed(share / 2));
 }
 
-void Shelf::remove(std::vector<Item>::iterator item) {
+void IncidentRetention::remove(std::vector<Item>::iterator item) {
   unlink(json_path_of(item->pcap_path).c_str());
   unlink(item->pcap_path.c_str());
   size_ -= item->size;

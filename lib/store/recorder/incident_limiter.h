@@ -14,15 +14,15 @@ namespace rocesniff::store {
 
 // Decides which of a port's findings get an incident. Each kind and severity has its own allowance, so a storm of one
 // cannot crowd out the first of another, or a worse one. One thread at a time may use it.
-class Gate {
+class IncidentLimiter {
  public:
-  Gate(Intake& intake, const Lane& lane);
+  IncidentLimiter(Intake& intake, const PortJournalState& port_state);
 
   // The answer for a finding that needs nothing new: it is only `info`, or it is saved and has not got worse.
   std::optional<Recording> settled(const analysis::Finding& finding) const;
   // Null if its allowance is spent, or too many incidents are in the making.
-  std::shared_ptr<Dossier> open(const analysis::Finding& finding, Nanos now);
-  Recording merge(const analysis::Finding& finding, Dossier& dossier);
+  std::shared_ptr<PendingIncident> open(const analysis::Finding& finding, Nanos now);
+  Recording merge(const analysis::Finding& finding, PendingIncident& pending);
   Recording skip(const analysis::Finding& finding);
   // How many were skipped since the last call.
   std::uint64_t take_skipped() { return std::exchange(skipped_, 0); }
@@ -37,7 +37,7 @@ class Gate {
   void remember(const analysis::Finding& finding, const std::string& path);
 
   Intake& intake_;
-  const Lane& lane_;
+  const PortJournalState& port_state_;
   std::vector<TokenBucket> allowances_;
   std::map<std::uint64_t, Verdict> verdicts_;  // By the finding's ID.
   std::uint64_t skipped_ = 0;

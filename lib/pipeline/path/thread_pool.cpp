@@ -1,4 +1,4 @@
-#include "rocesniff/pipeline/path/crew.h"
+#include "rocesniff/pipeline/path/thread_pool.h"
 
 #include <fmt/core.h>
 #include <pthread.h>
@@ -23,44 +23,44 @@ ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std:
   return plan;
 }
 
-Crew::Crew(const ThreadPlan& plan, double cpu_budget) {
+ThreadPool::ThreadPool(const ThreadPlan& plan, double cpu_budget) {
   const auto start = [](Threads& threads, std::string_view role, const StageThread::Round& round) {
     threads.push_back(std::make_unique<StageThread>(fmt::format("{}-{}", role, threads.size()), round));
   };
-  const auto track = [](Lane& lane, Nanos now) {
-    if (!lane.follower.try_step(now)) return false;
-    lane.capture_bell->ring();
+  const auto track = [](PortPipeline& pipeline, Nanos now) {
+    if (!pipeline.analysis_stage.try_step(now)) return false;
+    pipeline.capture_wakeup->ring();
     return true;
   };
   for (std::size_t i = 0; i < plan.trackers; ++i) start(trackers_, "tracker", working_round(track));
 
-  std::vector<Doorbell*> worker_bells;
+  std::vector<Wakeup*> worker_wakeups;
   for (std::size_t i = 0; i < plan.workers; ++i) {
-    const auto decode = [i](Lane& lane, Nanos) {
-      if (!lane.rings.decode_one(i)) return false;
-      lane.tracker_bell->ring();
+    const auto decode = [i](PortPipeline& pipeline, Nanos) {
+      if (!pipeline.rings.decode_one(i)) return false;
+      pipeline.tracker_wakeup->ring();
       return true;
     };
     start(workers_, "worker", working_round(decode));
-    worker_bells.push_back(&workers_.back()->bell());
+    worker_wakeups.push_back(&workers_.back()->wakeup());
   }
-  for (std::size_t i = 0; i < plan.capture; ++i) start(capture_, "capture", CaptureRound(cpu_budget, worker_bells));
+  for (std::size_t i = 0; i < plan.capture; ++i) start(capture_, "capture", CaptureRound(cpu_budget, worker_wakeups));
 }
 
-void Crew::add(Lane& lane, const std::optional<cpu_set_t>& near_card) {
-  StageThread& capture = *capture_[lanes_ % capture_.size()];
-  StageThread* tracker = trackers_.empty() ? nullptr : trackers_[lanes_ % trackers_.size()].get();
-  ++lanes_;
-  lane.capture_bell = &capture.bell();
+void ThreadPool::add(PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card) {
+  StageThread& capture = *capture_[pipelines_ % capture_.size()];
+  StageThread* tracker = trackers_.empty() ? nullptr : trackers_[pipelines_ % trackers_.size()].get();
+  ++pipelines_;
+  pipeline.capture_wakeup = &capture.wakeup();
   if (tracker != nullptr) {
-    lane.tracker_bell = &tracker->bell();
-    assign(*tracker, lane, near_card);
+    pipeline.tracker_wakeup = &tracker->wakeup();
+    assign(*tracker, pipeline, near_card);
   }
-  for (const auto& worker : workers_) assign(*worker, lane, near_card);
-  assign(capture, lane, near_card);
+  for (const auto& worker : workers_) assign(*worker, pipeline, near_card);
+  assign(capture, pipeline, near_card);
 }
 
-void Crew::assign(StageThread& thread, Lane& lane, const std::optional<cpu_set_t>& near_card) {
+void ThreadPool::assign(StageThread& thread, PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card) {
   const cpu_set_t allowed = allowed_cpus();
   cpu_set_t wanted = near_card.value_or(allowed);
   CPU_AND(&wanted, &wanted, &allowed);
@@ -68,16 +68,16 @@ void Crew::assign(StageThread& thread, Lane& lane, const std::optional<cpu_set_t
   cpu_set_t& cpus = cpus_[&thread];
   CPU_OR(&cpus, &cpus, &wanted);
   pthread_setaffinity_np(thread.handle(), sizeof cpus, &cpus);
-  thread.add(lane);
+  thread.add(pipeline);
 }
 
-void Crew::stop() {
+void ThreadPool::stop() {
   for (const Threads* threads : {&capture_, &workers_, &trackers_}) {
     for (const auto& thread : *threads) thread->stop();
   }
 }
 
-Nanos Crew::last_round() const {
+Nanos ThreadPool::last_round() const {
   Nanos earliest = steady_now();
   for (const Threads* threads : {&capture_, &workers_, &trackers_}) {
     for (const auto& thread : *threads) earliest = std::min(earliest, thread->last_round());

@@ -1,25 +1,25 @@
-#include "rocesniff/store/recorder/cells.h"
+#include "rocesniff/store/recorder/record_slab.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace rocesniff::store {
 
-Cells::Cells(std::size_t size) : memory_(size), capacity_(size / sizeof(Cell)), free_count_(capacity_) {}
+RecordSlab::RecordSlab(std::size_t size) : memory_(size), capacity_(size / sizeof(Cell)), free_count_(capacity_) {}
 
-std::uint32_t Cells::next_holder() {
+std::uint32_t RecordSlab::next_holder() {
   // Odd, so that it reaches every cell; long, so that it does not follow one connection's burst.
   constexpr std::uint32_t kStride = 4099;
   hand_ = (hand_ + kStride) % capacity_;
   return cell(hand_).label.slot;
 }
 
-std::uint32_t Cells::take_cell() {
+std::uint32_t RecordSlab::take_cell() {
   const bool given_back = free_count_-- > capacity_ - touched_;
   return given_back ? std::exchange(free_head_, cell(free_head_).next) : touched_++;
 }
 
-void Cells::push(Queue& queue, const Label& label, Bytes record) {
+void RecordSlab::push(Queue& queue, const Label& label, Bytes record) {
   const std::uint32_t first = take_cell();
   for (std::uint32_t place = first;; place = cell(place).next = take_cell()) {
     const std::size_t size = std::min(record.size(), kRoom);
@@ -30,18 +30,18 @@ void Cells::push(Queue& queue, const Label& label, Bytes record) {
   }
 }
 
-void Cells::link(Queue& queue, std::uint32_t first, std::uint32_t last) {
+void RecordSlab::link(Queue& queue, std::uint32_t first, std::uint32_t last) {
   (queue.records++ == 0 ? queue.head : cell(queue.tail).next) = first;
   queue.tail = last;
 }
 
-std::uint32_t Cells::last_of(std::uint32_t first) const {
+std::uint32_t RecordSlab::last_of(std::uint32_t first) const {
   std::uint32_t last = first;
   for (std::uint32_t left = needed_for(record_size(first)); left > 1; --left) last = cell(last).next;
   return last;
 }
 
-void Cells::pop(Queue& queue) {
+void RecordSlab::pop(Queue& queue) {
   const std::uint32_t first = queue.head;
   queue.head = std::exchange(cell(last_of(first)).next, free_head_);
   --queue.records;
@@ -49,7 +49,7 @@ void Cells::pop(Queue& queue) {
   free_count_ += needed_for(record_size(first));
 }
 
-void Cells::move_front(Queue& from, Queue& to) {
+void RecordSlab::move_front(Queue& from, Queue& to) {
   const std::uint32_t first = from.head;
   const std::uint32_t last = last_of(first);
   from.head = cell(last).next;
@@ -57,7 +57,7 @@ void Cells::move_front(Queue& from, Queue& to) {
   link(to, first, last);
 }
 
-void Cells::copy_record(std::uint32_t first, Excerpt& out) const {
+void RecordSlab::copy_record(std::uint32_t first, Excerpt& out) const {
   const Label& label = cell(first).label;
   const std::size_t size = record_size(first);
   std::uint8_t* room = out.add(label.number, static_cast<wire::Link>(label.link), size);

@@ -22,14 +22,14 @@ std::string format_measure(Measure measure, double value);  // "40% of the time"
 bool is_worse(Measure measure, double value, double reference);
 
 // The mean of each measure over a stretch of time.
-class Strain {
+class PortLoad {
  public:
   void add(const PortSample& from, const PortSample& to);
-  void add(const Strain& other);
+  void add(const PortLoad& other);
 
   std::optional<double> mean(Measure measure) const;
   // False unless both know the measure.
-  bool worse_than(const Strain& other, Measure measure) const;
+  bool worse_than(const PortLoad& other, Measure measure) const;
   Nanos length() const { return length_; }
 
  private:
@@ -43,6 +43,6 @@ class Strain {
 };
 
 // "discards 900 a second attached, 0 a second detached"
-std::string compare_measure(Measure measure, const Strain& attached, const Strain& detached);
+std::string compare_measure(Measure measure, const PortLoad& attached, const PortLoad& detached);
 
 }  // namespace rocesniff::analysis

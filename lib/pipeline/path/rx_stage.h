@@ -4,19 +4,19 @@
 #include <memory>
 #include <vector>
 
-#include "rocesniff/base/doorbell.h"
 #include "rocesniff/base/latest.h"
+#include "rocesniff/base/wakeup.h"
 #include "rocesniff/pipeline/path/batch.h"
 
 namespace rocesniff::pipeline {
 
 // The first stage of a port: turns polls into batches, and gives the buffers back once the tracker has done with them.
 // Owned by the port's capture thread, but for the last group of methods.
-class Feeder {
+class RxStage {
  public:
   static constexpr Nanos kLongestNap = kMillisecond;
 
-  Feeder(BatchRings& rings, Doorbell& drained_bell);
+  RxStage(BatchRings& rings, Wakeup& drained_wakeup);
 
   // The next batch to deal, or null.
   Batch* next(Nanos now);
@@ -29,7 +29,7 @@ class Feeder {
   // Null unless there are frames to wait for.
   capture::Source* waitable_source() const { return ended_ || out_of_batches() ? nullptr : source_; }
 
-  // The port's supervising thread. The source is borrowed until drained(), which rings the bell.
+  // The port's supervising thread. The source is borrowed until drained(), which rings the wakeup.
   void lend(capture::Source& source);
   bool drained() const { return lent_.load(std::memory_order_acquire) == nullptr; }
   void set_decode_options(const wire::DecodeOptions& options);
@@ -42,7 +42,7 @@ class Feeder {
   void give_options(Batch& batch);
 
   BatchRings& rings_;
-  Doorbell& drained_bell_;
+  Wakeup& drained_wakeup_;
   std::atomic<capture::Source*> lent_{nullptr};
   std::atomic<Nanos> longest_nap_{0};
   Latest<std::shared_ptr<const wire::DecodeOptions>> new_options_;

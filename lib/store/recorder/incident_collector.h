@@ -3,16 +3,16 @@
 #include <memory>
 #include <vector>
 
-#include "rocesniff/store/recorder/gate.h"
+#include "rocesniff/store/recorder/incident_limiter.h"
 #include "rocesniff/store/recorder/open_incident.h"
 
 namespace rocesniff::store {
 
 // The part of the flight recorder that runs on a port's tracker thread. Collecting packets there, and not on the
 // recorder's thread, means that none is lost to a late wake-up or a slow disk. It allocates only for a finding.
-class Tap final : public Appender::Keeper {
+class IncidentCollector final : public Appender::Keeper {
  public:
-  Tap(Appender& journal, Intake& intake, Mailbox& mailbox);
+  IncidentCollector(Appender& journal, Intake& intake, Mailbox& mailbox);
 
   // Before the batch is appended.
   void observe(const Batch& batch);
@@ -39,7 +39,7 @@ class Tap final : public Appender::Keeper {
   History history_;
   Handshakes handshakes_;
   const Past past_{journal_, history_, handshakes_};
-  Gate gate_;
+  IncidentLimiter limiter_;
   std::vector<OpenIncident> open_;
   std::shared_ptr<HistoryRequest> request_;
   std::uint32_t request_cursor_ = 0;

@@ -1,4 +1,4 @@
-#include "rocesniff/analysis/port/strain.h"
+#include "rocesniff/analysis/port/port_load.h"
 
 #include <fmt/core.h>
 
@@ -61,7 +61,7 @@ bool is_worse(Measure measure, double value, double reference) {
   return value > reference * kStrainFactor + noise;
 }
 
-void Strain::add(const PortSample& from, const PortSample& to) {
+void PortLoad::add(const PortSample& from, const PortSample& to) {
   if (to.time <= from.time) return;
   length_ += to.time - from.time;
   for (const Measure measure : kMeasures) {
@@ -72,7 +72,7 @@ void Strain::add(const PortSample& from, const PortSample& to) {
   }
 }
 
-void Strain::add(const Strain& other) {
+void PortLoad::add(const PortLoad& other) {
   length_ += other.length_;
   for (std::size_t i = 0; i < sums_.size(); ++i) {
     sums_[i].amount += other.sums_[i].amount;
@@ -80,19 +80,19 @@ void Strain::add(const Strain& other) {
   }
 }
 
-std::optional<double> Strain::mean(Measure measure) const {
+std::optional<double> PortLoad::mean(Measure measure) const {
   const Sum& sum = sums_[slot_of(measure)];
   if (sum.seconds == 0) return std::nullopt;
   return sum.amount / sum.seconds;
 }
 
-bool Strain::worse_than(const Strain& other, Measure measure) const {
+bool PortLoad::worse_than(const PortLoad& other, Measure measure) const {
   const auto own = mean(measure);
   const auto reference = other.mean(measure);
   return own && reference && is_worse(measure, *own, *reference);
 }
 
-std::string compare_measure(Measure measure, const Strain& attached, const Strain& detached) {
+std::string compare_measure(Measure measure, const PortLoad& attached, const PortLoad& detached) {
   return fmt::format("{} {} attached, {} detached", measure_name(measure),
                      format_measure(measure, attached.mean(measure).value_or(0)),
                      format_measure(measure, detached.mean(measure).value_or(0)));

@@ -10,7 +10,7 @@
 namespace rocesniff::store {
 
 // Keeps DIR/incidents within its share of the disk budget. One thread at a time may use it; size() is for any.
-class Shelf {
+class IncidentRetention {
  public:
   struct Item {
     std::string pcap_path;
@@ -22,7 +22,7 @@ class Shelf {
   };
 
   // Takes over the incidents of earlier runs. Throws Error.
-  explicit Shelf(const std::string& dir);
+  explicit IncidentRetention(const std::string& dir);
 
   // Deletes what matters less than `item` until it fits, and counts it in. Throws Error if there is no room for it.
   void admit(const Item& item, std::uint64_t share);

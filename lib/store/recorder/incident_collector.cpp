@@ -1,15 +1,15 @@
-#include "rocesniff/store/recorder/tap.h"
+#include "rocesniff/store/recorder/incident_collector.h"
 
 #include <algorithm>
 
 namespace rocesniff::store {
 
-Tap::Tap(Appender& journal, Intake& intake, Mailbox& mailbox)
-    : journal_(journal), intake_(intake), mailbox_(mailbox), gate_(intake, journal.lane()) {
+IncidentCollector::IncidentCollector(Appender& journal, Intake& intake, Mailbox& mailbox)
+    : journal_(journal), intake_(intake), mailbox_(mailbox), limiter_(intake, journal.port_state()) {
   journal.set_keeper(*this);
 }
 
-void Tap::observe(const Batch& batch) {
+void IncidentCollector::observe(const Batch& batch) {
   if (batch.frames.empty()) return;
   now_ = batch.frames.back().time + batch.system_offset;
   history_.tick(now_);
@@ -22,7 +22,7 @@ void Tap::observe(const Batch& batch) {
   serve_request();
 }
 
-void Tap::pick_out(const Batch& batch) {
+void IncidentCollector::pick_out(const Batch& batch) {
   SlotSieve followed;
   for (const OpenIncident& incident : open_) incident.add_followed_slots(followed);
   std::uint64_t next_number = journal_.packets();
@@ -41,12 +41,12 @@ void Tap::pick_out(const Batch& batch) {
   }
 }
 
-void Tap::leaving(const Block& block) {
+void IncidentCollector::leaving(const Block& block) {
   for (OpenIncident& incident : open_) incident.search(block.sequence);
   history_.leaving(block);
 }
 
-void Tap::tick(Nanos now) {
+void IncidentCollector::tick(Nanos now) {
   // With few batches to spread the longer work over, there is time to do it here.
   constexpr std::uint64_t kFewPackets = 10'000;
   const bool idle = journal_.packets() - packets_at_tick_ < kFewPackets;
@@ -63,58 +63,58 @@ void Tap::tick(Nanos now) {
 }
 
 template <typename Wanted>
-OpenIncident* Tap::find_open(Wanted wanted) {
+OpenIncident* IncidentCollector::find_open(Wanted wanted) {
   const auto found = std::find_if(open_.begin(), open_.end(), wanted);
   return found == open_.end() ? nullptr : &*found;
 }
 
-Recording Tap::record(const analysis::Finding& finding) {
+Recording IncidentCollector::record(const analysis::Finding& finding) {
   const auto& connections = finding.connections;
   const auto has_finding = [&finding](const OpenIncident& incident) {
-    const auto& own = incident.dossier().findings;
+    const auto& own = incident.pending().findings;
     return std::any_of(own.begin(), own.end(), [&finding](const auto& other) { return other.id == finding.id; });
   };
   const auto has_room = [](const OpenIncident& incident) {
-    return incident.dossier().findings.size() < OpenIncident::kMostConnections;
+    return incident.pending().findings.size() < OpenIncident::kMostConnections;
   };
   const auto has_its_packets = [&](const OpenIncident& incident) {
     const auto covered = [&incident](const auto& connection) { return incident.covers(connection); };
     return has_room(incident) && !connections.empty() && std::all_of(connections.begin(), connections.end(), covered);
   };
   const auto same_storm = [&](const OpenIncident& incident) {
-    const Dossier& dossier = incident.dossier();
-    return has_room(incident) && dossier.findings[0].kind == finding.kind &&
-           dossier.connections.size() < OpenIncident::kMostConnections;
+    const PendingIncident& pending = incident.pending();
+    return has_room(incident) && pending.findings[0].kind == finding.kind &&
+           pending.connections.size() < OpenIncident::kMostConnections;
   };
 
   if (OpenIncident* incident = find_open(has_finding)) return join(*incident, finding);
-  if (auto recording = gate_.settled(finding)) return *recording;
+  if (auto recording = limiter_.settled(finding)) return *recording;
   if (OpenIncident* incident = find_open(has_its_packets)) return join(*incident, finding);
-  if (const auto dossier = gate_.open(finding, now_)) {
-    open_.emplace_back(dossier, past_, now_).cover(connections);
-    return {Recording::Outcome::kOpened, dossier->path};
+  if (const auto pending = limiter_.open(finding, now_)) {
+    open_.emplace_back(pending, past_, now_).cover(connections);
+    return {Recording::Outcome::kOpened, pending->path};
   }
   if (OpenIncident* incident = find_open(same_storm)) return join(*incident, finding);
-  return gate_.skip(finding);
+  return limiter_.skip(finding);
 }
 
-Recording Tap::join(OpenIncident& incident, const analysis::Finding& finding) {
+Recording IncidentCollector::join(OpenIncident& incident, const analysis::Finding& finding) {
   incident.cover(finding.connections);
-  return gate_.merge(finding, incident.dossier());
+  return limiter_.merge(finding, incident.pending());
 }
 
-void Tap::flush() {
+void IncidentCollector::flush() {
   for (OpenIncident& incident : open_) hand_over(incident);
   open_.clear();
 }
 
-void Tap::hand_over(OpenIncident& incident) {
-  incident.dossier().skipped_findings = gate_.take_skipped();
-  mailbox_.finished.push(incident.finish());  // It has a place for every dossier there can be.
-  intake_.bell.ring();
+void IncidentCollector::hand_over(OpenIncident& incident) {
+  incident.pending().skipped_findings = limiter_.take_skipped();
+  mailbox_.finished.push(incident.finish());  // It has a place for every pending incident there can be.
+  intake_.wakeup.ring();
 }
 
-bool Tap::serve_request() {
+bool IncidentCollector::serve_request() {
   if (!request_) {
     if (!mailbox_.requests.pop(request_)) return false;
     request_cursor_ = 0;

@@ -1,0 +1,88 @@
+#include "rocesniff/store/recorder/incident_limiter.h"
+
+#include <algorithm>
+
+#include "rocesniff/base/units.h"
+
+namespace rocesniff::store {
+namespace {
+
+constexpr double kIncidentsAtOnce = 16;
+constexpr double kIncidentsPerSecond = 1.0 / 60;
+constexpr std::size_t kPendingMemory = 64 * kMiB;
+constexpr std::size_t kMostVerdicts = 16'384;
+
+}  // namespace
+
+IncidentLimiter::IncidentLimiter(Intake& intake, const PortJournalState& port_state)
+    : intake_(intake),
+      port_state_(port_state),
+      allowances_(2 * analysis::kKindCount, {kIncidentsPerSecond, kIncidentsAtOnce}) {}
+
+std::optional<Recording> IncidentLimiter::settled(const analysis::Finding& finding) const {
+  const auto found = verdicts_.find(finding.id);
+  const bool saved = found != verdicts_.end() && !found->second.path.empty();
+  // One that was skipped gets another chance only while it lasts: later, its packets are gone.
+  const bool needless = finding.severity == analysis::Severity::kInfo || (found != verdicts_.end() && !finding.active);
+  if (!saved) return needless ? std::optional(Recording{}) : std::nullopt;
+  const Verdict& verdict = found->second;
+  if (!needless && (finding.kind != verdict.kind || finding.severity > verdict.severity)) return std::nullopt;
+  return Recording{Recording::Outcome::kMerged, verdict.path};
+}
+
+std::shared_ptr<PendingIncident> IncidentLimiter::open(const analysis::Finding& finding, Nanos now) {
+  const bool error = finding.severity == analysis::Severity::kError;
+  TokenBucket& allowance = allowances_[2 * index(finding.kind) + (error ? 1 : 0)];
+  allowance.refill(now);
+  const bool first = allowance.fullness() >= 1;
+  const std::size_t limit = intake_.pending_limit;
+  const std::size_t places = std::min(Intake::kMostPending, kPendingMemory / limit);
+  // The last quarter is kept for the first of each storm.
+  if (++intake_.pending_incidents > (first ? places : places - places / 4) || !allowance.take(1)) {
+    --intake_.pending_incidents;
+    return nullptr;
+  }
+
+  last_name_time_ = std::max(system_now(), last_name_time_ + kMicrosecond);
+  const FileName file{port_state_.device, port_state_.port, last_name_time_, std::string(name(finding.kind))};
+  auto pending = std::make_shared<PendingIncident>(PendingIncident{.name = file,
+                                                                   .path = intake_.folder + "/" + file.to_string(),
+                                                                   .port_state = &port_state_,
+                                                                   .findings = {finding},
+                                                                   .first_of_storm = first,
+                                                                   .limit = limit,
+                                                                   .packets = Excerpt(limit)});
+  remember(finding, pending->path);
+  return pending;
+}
+
+Recording IncidentLimiter::merge(const analysis::Finding& finding, PendingIncident& pending) {
+  const auto same = [&finding](const analysis::Finding& other) { return other.id == finding.id; };
+  const auto known = std::find_if(pending.findings.begin(), pending.findings.end(), same);
+  if (known != pending.findings.end()) {
+    *known = finding;
+  } else {
+    pending.findings.push_back(finding);
+    ++intake_.merged;
+  }
+  remember(finding, pending.path);
+  return {Recording::Outcome::kMerged, pending.path};
+}
+
+Recording IncidentLimiter::skip(const analysis::Finding& finding) {
+  if (const auto found = verdicts_.find(finding.id); found != verdicts_.end()) {
+    const std::string& earlier = found->second.path;
+    return {earlier.empty() ? Recording::Outcome::kSkipped : Recording::Outcome::kMerged, earlier};
+  }
+  ++skipped_;
+  ++intake_.skipped;
+  remember(finding, {});
+  return {Recording::Outcome::kSkipped, {}};
+}
+
+void IncidentLimiter::remember(const analysis::Finding& finding, const std::string& path) {
+  if (verdicts_.size() >= kMostVerdicts) verdicts_.erase(verdicts_.begin());
+  verdicts_.insert_or_assign(finding.id, Verdict{finding.kind, finding.severity, path});
+}
+
+}  // namespace rocesniff::store
