@@ -5,6 +5,11 @@
 
 namespace rocesniff::analysis {
 
+std::string_view name(NotJudged reason) {
+  constexpr std::string_view kNames[kNotJudgedCount] = {"unknown_transport", "one_direction", "same_addresses"};
+  return kNames[static_cast<std::size_t>(reason)];
+}
+
 std::string_view name(PairedBy paired_by) {
   constexpr std::array<std::string_view, 5> kNames{"none", "acks", "udp_port", "host", "cm"};
   return kNames[static_cast<std::size_t>(paired_by)];

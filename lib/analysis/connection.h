@@ -21,6 +21,15 @@ struct Endpoint {
 enum class PairedBy : std::uint8_t { kNone, kAcks, kUdpPort, kHost, kCm };  // Weakest evidence first.
 enum class ConnectionState : std::uint8_t { kOpen, kStalled, kFailed, kClosed, kEvicted };
 
+// Why packets that were seen could not be judged.
+enum class NotJudged : std::uint8_t {
+  kUnknownTransport,  // Its rules are not known: vendors' opcodes, and RD.
+  kOneDirection,      // Requests that ask for an answer, or the answers, with nothing seen the other way.
+  kSameAddresses,     // Requests and their answers carry the same source and destination, as old ibdump writes them.
+};
+inline constexpr std::size_t kNotJudgedCount = 3;
+
+std::string_view name(NotJudged reason);
 std::string_view name(PairedBy paired_by);
 std::string_view name(ConnectionState state);
 
@@ -86,6 +95,8 @@ struct Connection {
   std::uint32_t mtu = 0;  // 0 until a packet shows it.
   Nanos first_time = 0;   // System time.
   Nanos last_time = 0;
+  Nanos last_ack_time = 0;  // Of the last ACK or response, either way; 0 if there was none.
+  std::optional<NotJudged> not_judged;
   Traffic a_to_b;
   Traffic b_to_a;
 

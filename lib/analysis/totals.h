@@ -73,7 +73,9 @@ struct Totals {
   std::uint64_t rnr_naks = 0;
   std::uint64_t fatal_naks = 0;
   std::uint64_t timeouts = 0;
-  std::uint64_t duplicates = 0;  // Copies that a mirror delivered twice.
+  std::uint64_t duplicates = 0;                             // Copies that a mirror delivered twice.
+  std::uint64_t uncaptured = 0;                             // PSNs that the network delivered and the capture missed.
+  std::array<std::uint64_t, kNotJudgedCount> not_judged{};  // Packets, by NotJudged. They fall if that changes.
   Histogram ack_latency;
   Histogram ce_to_cnp;
 
