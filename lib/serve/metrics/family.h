@@ -10,12 +10,21 @@
 #include "rocesniff/analysis/totals.h"
 #include "rocesniff/pipeline/status.h"
 
+namespace prometheus {
+struct ClientMetric;
+struct MetricFamily;
+}  // namespace prometheus
+
 namespace rocesniff::serve {
+
+struct Family;
 
 // One port as a scrape sees it, with the labels that several families share worked out once.
 struct PortView {
   struct Flow {
-    std::string labels;  // `src`, `dst` and `qp`, joined as Series joins them.
+    std::string src;
+    std::string dst;
+    std::string qp;
     const analysis::SeriesCounts* counts = nullptr;
     std::optional<wire::Address> local_address;  // Absent if its direction is not known.
     const host::OwnedQp* owner = nullptr;
@@ -26,27 +35,24 @@ struct PortView {
   const pipeline::Status& daemon;
   const pipeline::PortStatus& status;
   const analysis::Totals& totals;
-  std::string labels;       // `device` and `port`, likewise.
+  std::string device;
+  std::string port;
   std::vector<Flow> flows;  // In order, and `other` last.
 };
 
 // The series of one family in one scrape. Label values are given in the order of the family's labels.
 class Series {
  public:
-  // Its count, its sum, and each bucket that has an upper bound.
-  static constexpr std::size_t kHistogramValues = 2 + analysis::Histogram::kBounds;
-
   using Labels = std::initializer_list<std::string_view>;
 
-  // Empties it, and keeps its memory.
-  void clear();
+  Series(const Family& family, prometheus::MetricFamily& out);
+
   // Later series start with this port's `device` and `port`.
-  void set_port(const PortView* port) { port_ = port; }
+  void set_port(const PortView& port) { port_ = &port; }
 
   template <typename Number>
   void add(Labels labels, Number value) {
-    add_labels(labels);
-    values.push_back(static_cast<double>(value));
+    add_number(labels, static_cast<double>(value));
   }
   // What is not known is absent, not 0.
   template <typename Number>
@@ -55,12 +61,12 @@ class Series {
   }
   void add(Labels labels, const analysis::Histogram& histogram);
 
-  std::string label_values;  // Each ends in a zero byte.
-  std::vector<double> values;
-
  private:
-  void add_labels(Labels labels);
+  void add_number(Labels labels, double value);
+  prometheus::ClientMetric& add_labelled(Labels labels);
 
+  const Family& family_;
+  prometheus::MetricFamily& out_;
   const PortView* port_ = nullptr;
 };
 

@@ -47,7 +47,7 @@ class Table {
   }
   void flow(const std::string& name, std::uint64_t SeriesCounts::*field, std::string_view help) {
     port(name, kCounter, {"src", "dst", "qp"}, help, [field](const PortView& p, Series& out) {
-      for (const PortView::Flow& each : p.flows) out.add({each.labels}, each.counts->*field);
+      for (const PortView::Flow& each : p.flows) out.add({each.src, each.dst, each.qp}, each.counts->*field);
     });
   }
 
@@ -185,8 +185,8 @@ void add_flow_metrics(Table& table) {
                for (const PortView::Flow& flow : p.flows) {
                  if (flow.owner == nullptr) continue;
                  const host::Owner& who = *flow.owner->owner;
-                 out.add({flow.labels, who.to_string(), who.pid == 0 ? "" : std::to_string(who.pid), who.command,
-                          who.slurm_job, who.pod, who.module},
+                 out.add({flow.src, flow.dst, flow.qp, who.to_string(), who.pid == 0 ? "" : std::to_string(who.pid),
+                          who.command, who.slurm_job, who.pod, who.module},
                          1);
                }
              });
