@@ -139,6 +139,7 @@ void Device::change_counter(const Fault& fault, Port& target) {
     if (fault.kind == kRampAttached) counter.attached_rate = static_cast<double>(amount);
     if (fault.kind == kRemove) counter.state = Counter::State::kMissing;
     if (fault.kind == kHang) counter.state = Counter::State::kHanging;
+    if (fault.kind == kUnreadable) counter.state = Counter::State::kUnreadable;
   };
   if (fault.counter == "all") {
     std::ranges::for_each(target.counters.all(), change);
@@ -196,7 +197,13 @@ void Device::inject(const Fault& fault, Port& target) {
     case kRamp:
     case kRampAttached:
     case kRemove:
-    case kHang: change_counter(fault, target); break;
+    case kHang:
+    case kUnreadable: change_counter(fault, target); break;
+    case kCommandTime: target.command_time = fault.amount; break;
+    case kVfTraffic:
+      for (const char* counter : {"rx_packets_phy", "tx_packets_phy"})
+        change_counter({.kind = kRamp, .amount = fault.amount, .counter = counter}, target);
+      break;
     case kAddGid:
       target.settings.gids.push_back(fault.address);
       show_port(target);
@@ -209,6 +216,9 @@ void Device::inject(const Fault& fault, Port& target) {
     case kAddOwner: target.settings.owners.push_back(fault.owner); break;
     case kRemoveOwner:
       std::erase_if(target.settings.owners, [amount](const Owner& owner) { return owner.local_qp == amount; });
+      break;
+    case kFailOwner:
+      for (Owner& owner : target.settings.owners) owner.failed |= owner.local_qp == amount;
       break;
     case kFailover: target.settings.bond = other_part(target.settings.bond); break;
   }

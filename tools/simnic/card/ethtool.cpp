@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstring>
+#include <thread>
 
 #include "card/entry.h"
 
@@ -19,8 +20,8 @@ void put_text(char (&field)[N], std::string_view text) {
   text.copy(field, N - 1);
 }
 
-// Returns the errno.
-int answer_ethtool(Port& port, char* command) {
+// Returns the errno. `cost` is how long the firmware takes over it.
+int answer_ethtool(Port& port, char* command, Nanos& cost) {
   port.update_counters();
   std::vector<Counter> shown;
   std::ranges::copy_if(port.counters.all(), std::back_inserter(shown), [](const Counter& counter) {
@@ -53,6 +54,7 @@ int answer_ethtool(Port& port, char* command) {
     case ETHTOOL_GSTATS: {
       auto* values = reinterpret_cast<ethtool_stats*>(command);
       values->n_stats = count;
+      cost = port.charge_read(Counter::Place::kEthtool);
       for (std::size_t i = 0; i < count; ++i) values->data[i] = shown[i].value;
       return 0;
     }
@@ -66,12 +68,21 @@ std::optional<int> answer_netdev(unsigned long code, void* argument) {
   auto& request = *static_cast<ifreq*>(argument);
   const std::string_view name(request.ifr_name, ::strnlen(request.ifr_name, IFNAMSIZ));
   if (!name.starts_with("sim")) return std::nullopt;
+  static std::mutex rtnl;  // The kernel answers one such request at a time, for the whole host.
+  const std::lock_guard one_at_a_time(rtnl);
   for (Device& device : Host::get().devices()) {
-    const Lock lock = device.lock();
+    Lock lock = device.lock();
     for (Port& port : device.ports) {
       if (port.settings.netdev() != name) continue;
       if (!device.plugged()) return ENODEV;
-      if (code == SIOCETHTOOL) return answer_ethtool(port, request.ifr_data);
+      if (code == SIOCETHTOOL) {
+        Nanos cost = 0;
+        device.catch_up();
+        const int error = answer_ethtool(port, request.ifr_data, cost);
+        lock.unlock();
+        std::this_thread::sleep_for(std::chrono::nanoseconds(cost));
+        return error;
+      }
       if (code == SIOCGIFMTU) {
         request.ifr_mtu = static_cast<int>(port.settings.mtu);
       } else {

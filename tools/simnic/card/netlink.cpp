@@ -122,7 +122,7 @@ class NetlinkExchange {
     mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_RES_RQ_PSN, 0);
     mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_RES_SQ_PSN, 0);
     mnl_attr_put_u8(reply_, RDMA_NLDEV_ATTR_RES_TYPE, IBV_QPT_RC);
-    mnl_attr_put_u8(reply_, RDMA_NLDEV_ATTR_RES_STATE, IBV_QPS_RTS);
+    mnl_attr_put_u8(reply_, RDMA_NLDEV_ATTR_RES_STATE, owner.failed ? IBV_QPS_ERR : IBV_QPS_RTS);
     if (const auto process = owner.who == "self" ? std::optional<std::uint64_t>(::getpid()) : to_unsigned(owner.who)) {
       mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_RES_PID, static_cast<std::uint32_t>(*process));
     } else {

@@ -311,11 +311,30 @@ void Port::update_counters() {
   const traffic::Tally old = std::exchange(counted_, tally);
   counters.add("port_rcv_packets", tally.received.packets - old.received.packets);
   counters.add("port_xmit_packets", tally.sent.packets - old.sent.packets);
+  counters.add("rx_packets_phy", tally.received.packets - old.received.packets);
+  counters.add("tx_packets_phy", tally.sent.packets - old.sent.packets);
   counters.add("port_rcv_data", tally.received.bytes / 4 - old.received.bytes / 4);
   counters.add("port_xmit_data", tally.sent.bytes / 4 - old.sent.bytes / 4);
   counters.add("np_ecn_marked_roce_packets", tally.received.marked - old.received.marked);
   counters.add("np_cnp_sent", tally.sent.cnps - old.sent.cnps);
   counters.add("rp_cnp_handled", tally.received.cnps - old.received.cnps);
+}
+
+// As in Linux 6.12: a command for each file of counters/, three for all of hw_counters/, which are then cached for
+// their lifespan, and 18 to 34 for ethtool's statistics.
+Nanos Port::charge_read(Counter::Place place) {
+  constexpr Nanos kLifespan = 10 * kMillisecond;
+  int commands = 1;
+  if (place == Counter::Place::kEthtool) {
+    commands = 26;
+    ++stats_.ethtool_reads;
+  } else if (place == Counter::Place::kHardware) {
+    if (steady_now() < hw_counters_cached_until_) return 0;
+    commands = 3;
+    hw_counters_cached_until_ = steady_now() + commands * command_time + kLifespan;
+  }
+  stats_.counter_commands += commands;
+  return commands * command_time;
 }
 
 }  // namespace rocesniff::simnic

@@ -19,6 +19,8 @@ struct PortStats {
   std::uint64_t attaches = 0;
   std::uint64_t attached = 0;
   std::uint64_t posted = 0;
+  std::uint64_t counter_commands = 0;  // Firmware commands that were run to read counters.
+  std::uint64_t ethtool_reads = 0;
   Nanos first_frame = 0;  // In steady time.
   Nanos last_frame = 0;
   bool ended = true;
@@ -65,10 +67,13 @@ class Port {
   PortStats stats() const;
   // Brings the counters up to the present.
   void update_counters();
+  // Counts the firmware commands that a read of one counter there needs. Returns how long they take.
+  Nanos charge_read(Counter::Place place);
 
   PortSettings settings;
   Counters counters;
   LastingFaults faults;
+  Nanos command_time = 0;
 
  private:
   // What may happen in one move of the traffic.
@@ -105,6 +110,7 @@ class Port {
   traffic::Tally counted_;
   std::uint64_t counted_drops_ = 0;
   Nanos counted_at_;
+  Nanos hw_counters_cached_until_ = 0;
 };
 
 }  // namespace rocesniff::simnic

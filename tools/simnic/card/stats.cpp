@@ -8,11 +8,17 @@ namespace rocesniff::simnic {
 namespace {
 
 constexpr std::pair<std::string_view, std::uint64_t PortStats::*> kPortCounts[] = {
-    {"delivered", &PortStats::delivered}, {"dropped", &PortStats::dropped},
-    {"oversized", &PortStats::oversized}, {"unseen", &PortStats::unseen},
-    {"polled", &PortStats::polled},       {"copied_bytes", &PortStats::copied_bytes},
-    {"attaches", &PortStats::attaches},   {"attached", &PortStats::attached},
-    {"posted", &PortStats::posted}};
+    {"delivered", &PortStats::delivered},
+    {"dropped", &PortStats::dropped},
+    {"oversized", &PortStats::oversized},
+    {"unseen", &PortStats::unseen},
+    {"polled", &PortStats::polled},
+    {"copied_bytes", &PortStats::copied_bytes},
+    {"attaches", &PortStats::attaches},
+    {"attached", &PortStats::attached},
+    {"posted", &PortStats::posted},
+    {"counter_commands", &PortStats::counter_commands},
+    {"ethtool_reads", &PortStats::ethtool_reads}};
 
 constexpr std::pair<std::string_view, std::uint64_t LiveObjects::*> kLiveCounts[] = {
     {"pds", &LiveObjects::pds}, {"mrs", &LiveObjects::mrs}, {"channels", &LiveObjects::channels},

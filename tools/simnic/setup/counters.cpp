@@ -27,7 +27,13 @@ Counters::Counters(const Profile& profile) {
          "np_cnp_sent np_ecn_marked_roce_packets rp_cnp_handled rp_cnp_ignored rx_icrc_encapsulated");
   define(Counter::Place::kHardware, 32,
          "out_of_buffer packet_seq_err out_of_sequence duplicate_request implied_nak_seq_err local_ack_timeout_err "
-         "rnr_nak_retry_err roce_adp_retrans req_cqe_error resp_cqe_error");
+         "rnr_nak_retry_err roce_adp_retrans req_cqe_error resp_cqe_error req_cqe_flush_error resp_cqe_flush_error "
+         "req_transport_retries_exceeded req_rnr_retries_exceeded req_remote_access_errors req_remote_invalid_request "
+         "roce_adp_retrans_to roce_slow_restart_cnps");
+  // The wire's frames, whichever function they belong to, and this function's frames that are not RDMA.
+  define(Counter::Place::kEthtool, 64,
+         "rx_packets_phy tx_packets_phy rx_vport_unicast_packets tx_vport_unicast_packets rx_vport_multicast_packets "
+         "tx_vport_multicast_packets rx_vport_broadcast_packets tx_vport_broadcast_packets");
   define(Counter::Place::kEthtool, 64,
          "rx_out_of_buffer rx_prio3_pause rx_prio3_pause_duration tx_prio3_pause tx_prio3_pause_duration "
          "rx_pause_ctrl_phy tx_pause_ctrl_phy tx_pause_storm_error_events rx_discards_phy tx_discards_phy "

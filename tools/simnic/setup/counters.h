@@ -12,7 +12,7 @@ namespace rocesniff::simnic {
 
 struct Counter {
   enum class Place { kPort, kHardware, kEthtool };
-  enum class State { kPresent, kMissing, kHanging };
+  enum class State { kPresent, kMissing, kHanging, kUnreadable };
   struct Reading {
     State state;
     std::uint64_t value;

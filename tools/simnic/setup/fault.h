@@ -39,7 +39,8 @@ enum class Call {
 struct Owner {
   std::uint32_t local_qp = 0;
   std::uint32_t remote_qp = 0;
-  std::string who;  // A process ID, "self" or a kernel module.
+  std::string who;      // A process ID, "self" or a kernel module.
+  bool failed = false;  // In the error state.
 };
 
 // "mlx5_0" or "mlx5_0:2". Port 0 stands for none given.
@@ -78,10 +79,14 @@ struct Fault {
     kRampAttached,
     kRemove,
     kHang,
+    kUnreadable,
+    kCommandTime,
+    kVfTraffic,
     kAddGid,
     kMtu,
     kAddOwner,
     kRemoveOwner,
+    kFailOwner,
     kFailover,
   };
 
