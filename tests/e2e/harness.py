@@ -6,6 +6,8 @@ import re
 import shutil
 import signal
 import subprocess
+import tarfile
+import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -15,11 +17,18 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ROCESNIFF_BUILD", ROOT / "build")).resolve()
 ROCESNIFFD, ROCESNIFF, SIMNIC = (BUILD / "bin" / name for name in ("rocesniffd", "rocesniff", "simnic"))
-# Captures of real cards and of Soft-RoCE. They are not part of the project.
-CAPTURES = Path(os.environ.get("ROCESNIFF_CAPTURES", ROOT.parent / "shared" / "captures"))
 PATIENCE = 60
 
-needs_captures = pytest.mark.skipif(not CAPTURES.is_dir(), reason="no reference captures; set ROCESNIFF_CAPTURES")
+# `rxe` and `mads` are the project's own recordings. `public` holds other people's captures of real cards, if there are any.
+_unpacked = tempfile.TemporaryDirectory(prefix="rocesniff-captures-")
+CAPTURES = Path(_unpacked.name)
+with tarfile.open(ROOT / "tests" / "recordings" / "recordings.tar.xz") as _recordings:
+    _recordings.extractall(CAPTURES)
+_public = Path(os.environ.get("ROCESNIFF_CAPTURES", ROOT.parent / "shared" / "captures"), "public").resolve()
+if _public.is_dir():
+    (CAPTURES / "public").symlink_to(_public)
+
+needs_captures = pytest.mark.skipif(not _public.is_dir(), reason="no captures of real cards; set ROCESNIFF_CAPTURES")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 CHROMIUM_FLAGS = [

@@ -37,7 +37,6 @@ def ends(tmp_path, near, far):
     return write_pcap(tmp_path / "a.pcap", near), write_pcap(tmp_path / "b.pcap", far)
 
 
-@needs_captures
 @pytest.mark.parametrize(
     "sender, receiver",
     [
@@ -59,7 +58,6 @@ def test_names_exactly_the_dropped_packets(sender, receiver):
         assert not result["ends_guessed"]
 
 
-@needs_captures
 def test_a_read_asked_again_behind_a_loss_is_not_itself_lost(tmp_path):
     sender = CAPTURES / "rxe" / "read-response-loss-after-tap.pcap"
     receiver = CAPTURES / "rxe" / "read-response-loss-before-tap.pcap"

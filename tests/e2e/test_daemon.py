@@ -17,8 +17,9 @@ from made_captures import frames_in
 @cache
 def icrc_verdicts():
     verdicts = {}
-    for row in csv.DictReader((CAPTURES / "public" / "expected_icrc.tsv").open(), delimiter="\t"):
-        verdicts.setdefault(row["file"], Counter())[row["icrc"]] += 1
+    for table in CAPTURES.glob("public/expected_icrc.tsv"):
+        for row in csv.DictReader(table.open(), delimiter="\t"):
+            verdicts.setdefault(row["file"], Counter())[row["icrc"]] += 1
     return verdicts
 
 

@@ -125,7 +125,6 @@ def test_no_match_gives_an_empty_capture_and_an_input_is_never_replaced(folder):
     assert "to be read" in rocesniff("extract", path, "-w", path, status=2).stderr
 
 
-@needs_captures
 def test_a_handshake_comes_with_its_connection(tmp_path):
     path = CAPTURES / "rxe" / "cm-three-connections.pcap"
     connection = report(path)["connections"][1]

@@ -247,18 +247,15 @@ def test_icrc_verdicts_are_the_expected_ones():
     assert found == expected
 
 
-@needs_captures
 def test_a_requests_flow_label_is_the_one_that_linux_derives_from_its_ports():
     request = read_json(CAPTURES / "rxe" / "connect-rejected.pcap")[0]["mad"]["cm"]
     assert request["flow_label"] == (31 * request["rdma_cm"]["src_port"] + request["service_port"]) & 0xFFFFF
 
 
-@needs_captures
 def test_soft_roce_never_sends_a_bad_icrc():
     assert {packet["icrc"] for packet in read_json(CAPTURES / "rxe")} == {"good"}
 
 
-@needs_captures
 def test_mads_decode_as_listed(tmp_path, listed_mads):
     packets = read_json(write_mads(tmp_path / "mads.pcap", (bytes.fromhex(row[-1]) for row in listed_mads)))
     found = [[packet["mad"][key] for key in ("class", "method", "attr_id", "status", "name")] for packet in packets]
