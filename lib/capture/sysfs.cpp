@@ -51,8 +51,10 @@ std::string netdev_of(const std::string& device, int port) {
   if (netdev.empty()) netdev = text(device + "/parent");
   if (!netdev.empty()) return netdev;
   for (const std::string& name : entries(device + "/device/net")) {
-    const auto index = number(fmt::format("{}/device/net/{}/dev_port", device, name));
-    if (static_cast<int>(index.value_or(0)) == port - 1) return name;
+    const std::string folder = fmt::format("{}/device/net/{}", device, name);
+    // In switchdev mode the uplink is "p0", and a representor "pf0vf3" or "c1pf0sf8".
+    if (text(folder + "/phys_port_name").find("pf") != std::string::npos) continue;
+    if (static_cast<int>(number(folder + "/dev_port").value_or(0)) == port - 1) return name;
   }
   return "";
 }

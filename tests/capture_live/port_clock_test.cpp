@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <utility>
 #include <vector>
 
 namespace rocesniff::capture::verbs {
@@ -21,7 +22,7 @@ class ClockBench {
     Nanos noise = 0;
   };
 
-  explicit ClockBench(Card card) : card_(card), clock(steady, 0, reading()) {}
+  explicit ClockBench(Card card) : card_(card), clock(steady, 0, reading(), [this] { return reading(); }) {}
 
   // Polls ten times a second, as an idle source is.
   void idle(Nanos duration, Nanos step = 100 * kMillisecond) {
@@ -143,6 +144,29 @@ TEST(PortClock, RecoversFromStepsOfTheCounter) {
   }
 }
 
+TEST(PortClock, FramesThatWaitedWhileTheCounterJumpedAreNotDatedInTheFuture) {
+  for (const bool readable : {true, false}) {
+    ClockBench bench({.readable = readable});
+    bench.idle(2 * kSecond);
+    Nanos previous = bench.frame();
+    bench.leap(-kMinute);
+    std::vector<std::pair<Nanos, std::uint64_t>> waiting;
+    for (int i = 0; i < 74; ++i) {
+      bench.pass(2 * kMillisecond);
+      waiting.emplace_back(bench.steady, bench.cycles());
+    }
+    for (const auto& [arrived, stamp] : waiting) {
+      previous = bench.frame_stamped(stamp);
+      ASSERT_NEAR(previous, arrived, readable ? 1 : 2 * kMillisecond);
+    }
+    for (int tenth = 0; tenth < 30; ++tenth) {
+      bench.idle(100 * kMillisecond);
+      const Nanos time = bench.frame();
+      ASSERT_GT(time, std::exchange(previous, time));
+    }
+  }
+}
+
 TEST(PortClock, ALeapIsKeptWhileFramesMayBeWaitingForBuffers) {
   ClockBench bench({});
   bench.leap(kMinute);
@@ -182,7 +206,7 @@ TEST(PortClock, SenselessStampsGiveWayToSoftware) {
 }
 
 TEST(PortClock, AReopenedPortStartsWhereItsClockHadGot) {
-  PortClock clock(10 * kSecond, kHour, std::nullopt);
+  PortClock clock(10 * kSecond, kHour, std::nullopt, {});
   wire::Frame frame;
   clock.stamp({&frame, 1}, 11 * kSecond);
   EXPECT_EQ(frame.time, kHour + kSecond);

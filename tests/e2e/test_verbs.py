@@ -5,7 +5,7 @@ import struct
 import time
 
 import pytest
-from harness import ROCESNIFFD, SIMNIC, run, wait_for
+from harness import ROCESNIFF, ROCESNIFFD, SIMNIC, run, wait_for
 from made_captures import SECOND, START, records_in, roce, write_pcap
 
 
@@ -140,8 +140,6 @@ def test_written_times_are_system_time_whatever_the_cards_clock_does(daemon, fau
     stamps = [stamp for stamp, _ in records_in(*running.files())]
     gaps = [later - earlier for earlier, later in zip(stamps, stamps[1:])]
     assert before <= stamps[0] and stamps[-1] <= time.time_ns()
-    if fault == "clock-wrap":  # The counter first leaps to near its end, and no stamp tells how long that one gap was.
-        assert 0 <= gaps.pop(199) < SECOND
     assert gaps == pytest.approx([2_000_000] * len(gaps), rel=0.25)
 
 
@@ -164,6 +162,34 @@ def test_several_ports_each_count_their_own(daemon):
         "mlx5_0": 1000, "mlx5_1": 2000}
     assert metrics.sum("rocesniff_packets_total", direction="unknown") == 0
     running.stop()
+
+
+@pytest.mark.parametrize("flags", [[], ["--dev", "all"], ["--dev", "mlx5_0:*"]])
+def test_in_switchdev_mode_each_wire_is_taken_once(daemon, flags):
+    running, totals = run_to_end(daemon, ["--representors", "200", "--load", "--count", "500", "--then", "INT"], *flags)
+    assert (totals["packets"], statistics(running)["attaches"]) == (500, 1)
+
+
+def test_a_representor_is_refused_for_the_uplink():
+    sim = (SIMNIC, "--representors", "200", "--")
+    assert "--dev mlx5_0:1" in run(*sim, ROCESNIFFD, "--dev", "mlx5_0:7", "--no-files", "--listen", "off", status=1).stderr
+    assert "--dev mlx5_0:1" in run(*sim, ROCESNIFF, "doctor", "mlx5_0:7", status=1).stdout
+    # An uplink may have no GIDs, which would name its netdev.
+    script = f'rm -r "$SYSFS_PATH/class/infiniband/mlx5_0/ports/1/gid_attrs"; exec {ROCESNIFF} doctor --json --for 0'
+    assert [port["netdev"] for port in json.loads(run(*sim, "sh", "-c", script).stdout)["ports"]] == ["sim0"]
+
+
+def test_only_a_real_bond_is_called_one_and_its_advice_can_be_followed():
+    def advice(*sim, prepare=":"):
+        report = run(SIMNIC, *sim, "--", "sh", "-c", f"{prepare}; exec {ROCESNIFF} doctor --json --for 0").stdout
+        return [each["fix"] for each in json.loads(report)["ports"][0]["caveats"]]
+
+    assert advice() == []
+    (lag,) = advice("--bond", "half")
+    assert "--iface" in lag and "--dev" not in lag
+    # Members on two cards keep their own RDMA devices.
+    join = 'cd "$SYSFS_PATH/class/net"; mkdir -p b/bonding; echo sim0 sim1 >b/bonding/slaves; ln -s "$PWD/b" sim0/master'
+    assert advice("--devices", "2", prepare=join) == ["Sniff every member: rocesniffd --dev mlx5_0 --dev mlx5_1"]
 
 
 def test_with_several_ports_and_no_choice_it_lists_them():

@@ -31,6 +31,18 @@ Advice virtual_function_advice(std::string cause) {
           "Sniff the physical function, on the host or the hypervisor; rocesniff doctor there lists it"};
 }
 
+Advice bond_advice(const RdmaPort& port) {
+  if (port.bond_peers.empty()) {
+    return {"bond", "this device serves a whole bond, and its sniffer may see only one member's traffic",
+            "If rocesniff_capture_coverage_ratio stays below 1, mirror the bond's switch ports and capture there with "
+            "--iface"};
+  }
+  std::string flags = "--dev " + shell_quoted(port.name.device);
+  for (const std::string& peer : port.bond_peers) flags += " --dev " + shell_quoted(peer);
+  return {"bond", "this port is one member of a bond, and its sniffer sees only that member's traffic",
+          "Sniff every member: rocesniffd " + flags};
+}
+
 std::string memlock_limit_text() {
   const auto limit = locked_memory_limit();
   return limit ? fmt::format("the locked-memory limit is {}", format_size(*limit))
@@ -94,6 +106,7 @@ std::optional<OpenError> refusal_of(const RdmaPort& port) {
                    fmt::format("{} has no raw packet QP or sniffer rule, but its packets cross the kernel", port.part),
                    fmt::format("Capture on its interface: rocesniffd --iface {}", netdev_word(port))});
   }
+  if (port.representor) return explain_representor(port.name);
   if (port.infiniband && port.driver != Driver::kMlx4) {
     return refuse({"infiniband_link",
                    "the link is InfiniBand, not Ethernet, and on this card only a firmware command can sniff that, not "
@@ -158,6 +171,12 @@ OpenError explain_failure(const FailedCall& failure, const RdmaPort& port, Memor
                   "Check sudo dmesg for their reason, and run rocesniff doctor " + shell_quoted(port.name.device)});
 }
 
+OpenError explain_representor(const PortName& name) {
+  return {OpenKind::kUnsupported, name.to_string(),
+          Advice{"representor", "this is a switchdev representor, where a sniffer would get the uplink's traffic again",
+                 fmt::format("Sniff the uplink: --dev {}:1", shell_quoted(name.device))}};
+}
+
 OpenError explain_no_such_port(const PortName& name) {
   return {OpenKind::kUnsupported, name.to_string(),
           Advice{"no_such_port", fmt::format("the device has no port {}", name.port),
@@ -201,10 +220,7 @@ std::vector<Advice> caveats_of(const RdmaPort& port) {
                        fmt::format("a {} speaks RoCEv1 only, so there are no IP headers, ECN marks or CNPs", port.part),
                        "RoCEv2 needs a ConnectX-3 Pro or later; to filter RoCEv1, use: ether proto 0x8915"});
   }
-  if (port.bonded) {
-    caveats.push_back({"bond", "this port is part of a bond, and the sniffer may see only one member's traffic",
-                       "Watch rocesniff_capture_coverage_ratio, and sniff every member: rocesniffd --dev all"});
-  }
+  if (port.bonded) caveats.push_back(bond_advice(port));
   if (!port.link_up) {
     caveats.push_back({"port_down", "the port is down, so nothing is captured until it comes up",
                        port.infiniband ? "Check the cable and the switch port: ibstat " + shell_quoted(port.name.device)

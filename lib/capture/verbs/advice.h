@@ -23,6 +23,7 @@ OpenError explain_no_steering(const RdmaPort& port);
 OpenError explain_failure(const FailedCall& failure, const RdmaPort& port, MemoryNeed need = {});
 // For a device that verbs does not list. `list_error` is the errno of the listing, if that failed.
 OpenError explain_absence(const std::string& device, int list_error, const std::vector<std::string>& present);
+OpenError explain_representor(const PortName& name);
 OpenError explain_no_such_port(const PortName& name);
 Advice explain_empty_list(int list_error);
 

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "rocesniff/base/text.h"
 #include "rocesniff/capture/sysfs.h"
 #include "rocesniff/capture/verbs/parts.h"
 
@@ -25,6 +26,23 @@ void identify_part(RdmaPort& port, std::uint32_t vendor) {
   } else {
     port.part = port.part_id == 0 ? "unknown part" : fmt::format("part {} of vendor {:#06x}", port.part_id, vendor);
     port.driver = name.starts_with("mlx4") ? Driver::kMlx4 : Driver::kOther;
+  }
+}
+
+// Only sysfs tells: mlx5dv's num_lag_ports says that the card could bond, not that it does.
+void find_bond(RdmaPort& port) {
+  port.bonded = port.name.device.starts_with("mlx5_bond_");
+  if (port.netdev.empty()) return;
+  const std::string netdev = sysfs::netdev_folder(port.sysfs_path, port.netdev);
+  const std::string bond = netdev + (sysfs::exists(netdev + "/bonding") ? "/bonding" : "/master/bonding");
+  if (!sysfs::exists(bond)) return;
+  port.bonded = true;
+  const std::string members = sysfs::text(bond + "/slaves");
+  for (const std::string_view member : split(members, ' ')) {
+    const std::string folder = sysfs::netdev_folder(port.sysfs_path, std::string(member));
+    for (const std::string& device : sysfs::entries(folder + "/device/infiniband")) {
+      if (device != port.name.device) port.bond_peers.push_back(device);
+    }
   }
 }
 
@@ -73,11 +91,7 @@ RdmaPort port_from_sysfs(const ibv_device& device, int port) {
   found.infiniband = sysfs::text(fmt::format("{}/ports/{}/link_layer", path, port)) == "InfiniBand";
   found.link_up = sysfs::text(fmt::format("{}/ports/{}/state", path, port)).starts_with('4');
   found.virtual_function = sysfs::exists(path + "/device/physfn");
-  found.bonded = found.name.device.find("bond") != std::string::npos;
-  if (!found.netdev.empty()) {
-    const std::string netdev = sysfs::netdev_folder(path, found.netdev);
-    found.bonded |= sysfs::exists(netdev + "/bonding") || sysfs::exists(netdev + "/master/bonding");
-  }
+  find_bond(found);
   identify_part(found, sysfs::number(path + "/device/vendor").value_or(0));
   return found;
 }
@@ -104,9 +118,8 @@ RdmaPort Card::describe(int port) const {
   identify_part(found, limits().vendor_id);
   if (mlx5_) {
     found.driver = Driver::kMlx5;
-    mlx5dv_context features{};
-    features.comp_mask = MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS;
-    found.bonded |= mlx5dv_query_device(context(), &features) == 0 && features.num_lag_ports > 1;
+    // The uplink comes first, and may have no GIDs either.
+    found.representor = port > 1 && !found.infiniband && state.gid_tbl_len == 0;
   } else if (found.part_id == 0 && found.driver == Driver::kOther) {
     found.part = "Soft-RoCE";  // Under a name of the user's choice: it is no PCI device.
     found.driver = Driver::kSoftware;
@@ -162,7 +175,13 @@ void Card::refresh_clock_scale() {
 std::optional<ClockReading> Card::read_clock() {
   refresh_clock_scale();
   if (!scale_.known()) return std::nullopt;
-  ClockReading best{.scale = scale_};
+  ClockReading reading = read_counter();
+  reading.scale = scale_;
+  return reading;
+}
+
+ClockReading Card::read_counter() const {
+  ClockReading best;
   for (int attempt = 0; attempt < 3; ++attempt) {
     ibv_values_ex values{.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
     const Nanos before = steady_now();
@@ -170,7 +189,7 @@ std::optional<ClockReading> Card::read_clock() {
     const Nanos half = (steady_now() - before) / 2;
     if (error != 0 || (values.comp_mask & IBV_VALUES_MASK_RAW_CLOCK) == 0) break;
     if (best.cycles && half >= best.uncertainty) continue;
-    best = {scale_, static_cast<std::uint64_t>(values.raw_clock.tv_nsec), before + half, half};
+    best = {{}, static_cast<std::uint64_t>(values.raw_clock.tv_nsec), before + half, half};
   }
   return best;
 }

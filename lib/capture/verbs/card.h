@@ -44,6 +44,8 @@ class Card {
   std::optional<wire::LocalIdentity> identity(const RdmaPort& port) const;
   // Absent if the card has no clock whose rate is known.
   std::optional<ClockReading> read_clock();
+  // The same without the scale. It only reads a mapped register, so the capture thread may call it too.
+  ClockReading read_counter() const;
 
  private:
   std::vector<ibv_gid> gids(int port, int table_length) const;

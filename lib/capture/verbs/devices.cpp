@@ -18,6 +18,7 @@ void list_ports_of(ibv_device& device, std::vector<RdmaPort>& ports) {
     const verbs::Card card(device);
     for (; number <= card.limits().phys_port_cnt; ++number) {
       RdmaPort port = card.describe(number);
+      if (port.representor) break;  // So are all that follow.
       port.obstacle = verbs::refusal_of(port);
       if (!port.obstacle && port.driver == Driver::kMlx4 && !card.has_flow_steering()) {
         port.obstacle = verbs::explain_no_steering(port);

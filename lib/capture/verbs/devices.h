@@ -34,15 +34,17 @@ struct RdmaPort {
   bool infiniband = false;  // The link layer; otherwise Ethernet.
   bool link_up = false;
   bool virtual_function = false;
+  bool representor = false;  // In switchdev mode, a port that stands for a VF and has no wire of its own.
   bool bonded = false;
-  std::optional<OpenError> obstacle;  // Why it cannot be sniffed, as far as is known without attaching.
-  std::vector<Advice> caveats;        // What may limit a capture that works.
+  std::vector<std::string> bond_peers;  // The RDMA devices of the bond's other members, if they have any.
+  std::optional<OpenError> obstacle;    // Why it cannot be sniffed, as far as is known without attaching.
+  std::vector<Advice> caveats;          // What may limit a capture that works.
 
   bool sniffable() const { return !obstacle; }
 };
 
-// Every port, in name order; none if the kernel has no RDMA. It opens each device for a moment, so a caller that
-// watches for new devices should first see whether rdma_device_names() has changed.
+// Every port but representors, in name order; none if the kernel has no RDMA. It opens each device for a moment, so a
+// caller that watches for new devices should first see whether rdma_device_names() has changed.
 std::vector<RdmaPort> list_rdma_ports();
 std::vector<std::string> rdma_device_names();
 // Why the list is empty.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <utility>
 
 namespace rocesniff::capture::verbs {
 namespace {
@@ -44,8 +45,8 @@ CounterScale CounterScale::from_clock_page(std::uint32_t mult, std::uint32_t shi
   return -unit < difference && difference < unit ? nominal : steered;
 }
 
-PortClock::PortClock(Nanos steady, Nanos earliest, const std::optional<ClockReading>& reading)
-    : now_(std::max(steady, earliest)) {
+PortClock::PortClock(Nanos steady, Nanos earliest, const std::optional<ClockReading>& reading, ReadCounter read_counter)
+    : read_counter_(std::move(read_counter)), now_(std::max(steady, earliest)) {
   lag_ = offset_ = target_offset_ = measured_ = least_delay_ = steady - now_;
   last_frame_ = std::max(earliest, now_ - kSecond);  // The first stamps may be a little older than the reading.
   last_output_ = last_frame_ + offset_;
@@ -129,12 +130,22 @@ bool PortClock::follow_leap(std::uint64_t cycles, Nanos steady) {
     position_ = position;
     return true;
   }
-  position_ = std::max(last_frame_, steady - lag_) * kFixedOne;
+  position_ = time_after_step(cycles, steady) * kFixedOne;
   if (steady - steps_since_ > kSecond) {
     steps_since_ = steady;
     recent_steps_ = 0;
   }
   return ++recent_steps_ <= kMostStepsASecond;
+}
+
+// The frame may have waited in the queue, with others behind it. Dated by its poll, those would lie in the future and
+// time would have to step back later. So the counter tells its age; failing that, it came just after the last poll.
+Nanos PortClock::time_after_step(std::uint64_t cycles, Nanos steady) const {
+  const ClockReading reading = read_counter_();
+  if (!reading.cycles) return std::max(now_, last_frame_);
+  const Fixed age = Fixed{(*reading.cycles - cycles) & scale_.mask} * scale_.period >> kFraction;
+  const Fixed time = std::min<Fixed>(reading.steady - offset_ - age, steady - offset_);
+  return time < last_frame_ ? std::max(now_, last_frame_) : static_cast<Nanos>(time);
 }
 
 void PortClock::watch_for_stuck_counter(Nanos steady) {

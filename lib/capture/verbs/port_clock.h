@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -34,11 +35,13 @@ struct ClockReading {
 //
 // Each stamp is converted relative to the one before, in 128 bits. So gaps survive exactly, however old the clock page
 // is and however the PTP clock is stepped. Readings move only the offset, and only once they have agreed with each
-// other for a second. Owned by the capture thread; it reads no clock itself.
+// other for a second. Owned by the capture thread.
 class PortClock {
  public:
-  // Without a reading, frames get the time at which they were polled.
-  PortClock(Nanos steady, Nanos earliest, const std::optional<ClockReading>& reading);
+  using ReadCounter = std::function<ClockReading()>;
+
+  // Without a reading, frames get the time at which they were polled. `read_counter` is called when the counter jumps.
+  PortClock(Nanos steady, Nanos earliest, const std::optional<ClockReading>& reading, ReadCounter read_counter);
 
   void observe(const ClockReading& reading, Nanos steady);
   // Call it for every poll, also an empty one. Each frame's `time` is its raw stamp before, and port time after.
@@ -56,6 +59,7 @@ class PortClock {
   Fixed position_of(std::uint64_t cycles) const;
   std::size_t convert(std::span<wire::Frame> frames, Nanos steady);
   bool follow_leap(std::uint64_t cycles, Nanos steady);
+  Nanos time_after_step(std::uint64_t cycles, Nanos steady) const;
   void watch_for_stuck_counter(Nanos steady);
   void give_up_hardware(Nanos steady);
   void coast(Nanos steady);
@@ -63,6 +67,7 @@ class PortClock {
   void weigh(Nanos offset, Nanos steady, Nanos uncertainty);
   void slew(Nanos next_time, Nanos steady);
 
+  ReadCounter read_counter_;
   bool hardware_ = false;
   bool readable_ = false;
   CounterScale scale_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rocesniff/capture/sysfs.h"
 #include "rocesniff/capture/verbs/advice.h"
 #include "rocesniff/capture/verbs/card.h"
 #include "rocesniff/capture/verbs/devices.h"
@@ -53,8 +54,13 @@ Advice explain_unmatched(const std::string& word) {
   const PortName name = PortPattern(word).literal();
   const std::vector<std::string> present = rdma_device_names();
   const bool device_present = std::find(present.begin(), present.end(), name.device) != present.end();
-  Advice advice = device_present ? verbs::explain_no_such_port(name).advice()
-                                 : verbs::explain_absence(name.device, verbs::DeviceList().error(), present).advice();
+  // Of the ports that the kernel has, only representors are left out of the list.
+  const bool port_present =
+      sysfs::exists(fmt::format("{}/class/infiniband/{}/ports/{}", sysfs::root(), name.device, name.port));
+  Advice advice = (!device_present ? verbs::explain_absence(name.device, verbs::DeviceList().error(), present)
+                   : port_present  ? verbs::explain_representor(name)
+                                   : verbs::explain_no_such_port(name))
+                      .advice();
   advice.cause = word + ": " + advice.cause;
   return advice;
 }

@@ -159,7 +159,8 @@ class VerbsSource final : public Source {
   static PortClock start_clock(Attachment& attachment) {
     const auto& reading = attachment.first_clock_reading();
     const Nanos start = reading && reading->cycles ? reading->steady : steady_now();
-    return {start, attachment.history().clock_reached, reading};
+    return {start, attachment.history().clock_reached, reading,
+            [&card = attachment.card()] { return card.read_counter(); }};
   }
 
   void refill(bool keeping_up) {

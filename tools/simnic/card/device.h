@@ -25,6 +25,9 @@ class Device : public ibv_device {
   std::uint64_t guid() const { return settings_.guid(); }
   // Null if there is no such port.
   Port* port(int number);
+  int verbs_ports() const { return static_cast<int>(ports.size()) + settings_.representors(); }
+  // The same, but a representor stands for the first port.
+  Port* wire_of(int number) { return port(number > std::ssize(ports) && number <= verbs_ports() ? 1 : number); }
   bool plugged() const { return plugged_; }
   int index() const { return index_; }
 

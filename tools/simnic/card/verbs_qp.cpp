@@ -67,7 +67,7 @@ int check_flow_request(const Verb& verb, const Qp& qp, const ibv_flow_attr& rule
   const Profile& profile = verb.device.profile();
   if (!Host::get().has_capability(CAP_NET_RAW)) return EPERM;
   if (const int error = verb.refusal(Call::kCreateFlow)) return error;
-  if (rule.comp_mask != 0 || rule.flags != 0 || verb.device.port(rule.port) == nullptr) return EINVAL;
+  if (rule.comp_mask != 0 || rule.flags != 0 || verb.device.wire_of(rule.port) == nullptr) return EINVAL;
   if (!profile.sniffer_rule || profile.driver == Driver::kRxe || rule.type != IBV_FLOW_ATTR_SNIFFER) return EOPNOTSUPP;
   return qp.qp_type == (profile.infiniband ? IBV_QPT_UD : IBV_QPT_RAW_PACKET) ? 0 : EINVAL;
 }
@@ -78,7 +78,7 @@ ibv_flow* create_flow(ibv_qp* handle, ibv_flow_attr* rule) {
   if (const int error = check_flow_request(verb, qp, *rule)) return null_with_errno(error);
   if (rule->num_of_specs != 0) abort_on_misuse("a sniffer rule has match specs, which the card would silently discard");
   if (qp.posted() == 0) Host::get().warn("the flow rule is created before any receive buffer is posted");
-  auto* flow = new Flow{{0, handle->context, verb.device.next_handle++}, &qp, verb.device.port(rule->port)};
+  auto* flow = new Flow{{0, handle->context, verb.device.next_handle++}, &qp, verb.device.wire_of(rule->port)};
   ++qp.flows;
   ++verb.context.live.flows;
   flow->port->attach(qp);
@@ -153,7 +153,7 @@ SIMNIC_EXPORT int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* wanted, int mask) {
   const ibv_qp_state next = (mask & IBV_QP_STATE) != 0 ? wanted->qp_state : qp.state;
   if (!is_valid_transition(qp, next, mask)) return EINVAL;
   if ((mask & IBV_QP_PORT) != 0) {
-    Port* port = verb.device.port(wanted->port_num);
+    Port* port = verb.device.wire_of(wanted->port_num);
     if (port == nullptr || (verb.device.profile().infiniband && qp.qp_type == IBV_QPT_RAW_PACKET)) return EINVAL;
     qp.port = port;
   }

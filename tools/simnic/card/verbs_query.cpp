@@ -41,7 +41,7 @@ ibv_device_attr_ex describe_device(const Device& device) {
   basic.max_qp_rd_atom = basic.max_qp_init_rd_atom = 16;
   basic.atomic_cap = IBV_ATOMIC_HCA;
   basic.max_pkeys = 128;
-  basic.phys_port_cnt = static_cast<std::uint8_t>(device.ports.size());
+  basic.phys_port_cnt = static_cast<std::uint8_t>(device.verbs_ports());
   basic.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
   if (profile.driver == Driver::kMlx5 || (hardware && profile.sniffer_rule))
     basic.device_cap_flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
@@ -86,9 +86,11 @@ int query_device_ex(ibv_context* handle, const ibv_query_device_ex_input* /*inpu
 
 int query_port(ibv_context* handle, std::uint8_t number, ibv_port_attr* out, std::size_t size) {
   const Verb verb(handle);
-  const Port* port = verb.device.port(number);
+  const Port* port = verb.device.wire_of(number);
   if (const int error = port == nullptr ? EINVAL : verb.refusal(Call::kQueryPort)) return error;
-  copy_sized(out, size, describe_port(*port));
+  ibv_port_attr attributes = describe_port(*port);
+  if (number != port->settings.name.port) attributes.gid_tbl_len = 0;
+  copy_sized(out, size, attributes);
   return 0;
 }
 
@@ -206,7 +208,7 @@ SIMNIC_EXPORT int mlx5dv_query_device(ibv_context* handle, mlx5dv_context* out) 
   // The kernel gives this in jiffies, whatever its name says.
   if ((out->comp_mask & MLX5DV_CONTEXT_MASK_CLOCK_INFO_UPDATE) != 0) out->max_clock_info_update_nsec = 1073;
   if ((out->comp_mask & MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS) != 0)
-    out->num_lag_ports = verb.device.ports.front().settings.bond == BondView::kAll ? 0 : 2;
+    out->num_lag_ports = verb.device.profile().virtual_function ? 0 : 2;
   return 0;
 }
 

@@ -83,6 +83,8 @@ constexpr OptionRow kPortOptions[] = {
     {{"mac", "MAC", "The port's Ethernet address"}, set_mac},
     {{"mtu", "N", "The netdev's MTU"}, [](Draft& d, Value v) { d.port.mtu = parse_mtu(v); }},
     {{"bond", "rx|tx|half", "The sniffer sees only this part of the traffic"}, set_bond},
+    {{"representors", "N", "Switchdev mode: N more verbs ports, all on the first one's wire"},
+     [](Draft& d, Value v) { d.port.representors = static_cast<int>(count32(v, 0, 247)); }},
     {{"owner", "LQPN:RQPN:WHO", "A QP that RDMA netlink lists; repeatable"},
      [](Draft& d, Value v) { d.port.owners.push_back(parse_owner(v)); }},
     {{"demo", "", "Endless healthy traffic of several hosts (the default)"},

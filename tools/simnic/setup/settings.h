@@ -43,6 +43,7 @@ struct PortSettings {
   std::optional<wire::Mac> mac;  // Always set once the settings are complete.
   std::uint32_t mtu = 9000;
   BondView bond = BondView::kAll;
+  int representors = 0;
   std::vector<Owner> owners;
   TrafficSettings traffic;
 
@@ -56,6 +57,8 @@ struct DeviceSettings {
   std::vector<PortSettings> ports;
 
   const Profile& profile() const { return *ports.front().profile; }
+  // In switchdev mode, the verbs ports that follow `ports`.
+  int representors() const { return ports.front().representors; }
   std::uint64_t guid() const { return 0x0200'00ff'fe00'0100 + static_cast<std::uint64_t>(position); }
 };
 

@@ -119,6 +119,11 @@ void DeviceFolder::create(const DeviceSettings& device) const {
     Counters counters(device.profile());
     for (const Counter& counter : counters.all()) write_counter(port.name.port, counter);
   }
+  for (int vf = 0; vf < device.representors(); ++vf) {
+    put(fmt::format("{}/ports/{}/link_layer", path_, std::ssize(device.ports) + 1 + vf), "Ethernet");
+    put(fmt::format("{}/device/net/rep{}_{}/dev_port", path_, device.position, vf), "0");
+    put(fmt::format("{}/device/net/rep{}_{}/phys_port_name", path_, device.position, vf), fmt::format("pf0vf{}", vf));
+  }
 }
 
 void DeviceFolder::remove(const DeviceSettings& device) const {
