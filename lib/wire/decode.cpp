@@ -18,6 +18,7 @@ constexpr std::uint16_t flag_if(bool condition, std::uint16_t flag) { return con
   packet.dst = Address::from_ipv4(ip + 16);
   packet.traffic_class = ip[1];
   packet.ip_id = load16(ip + 4);
+  packet.hop_limit = ip[8];
 }
 
 // Or an IPv6 header.
@@ -25,6 +26,7 @@ void read_grh(const std::uint8_t* grh, Packet& packet) {
   packet.src = Address::from_gid(grh + 8);
   packet.dst = Address::from_gid(grh + 24);
   packet.traffic_class = static_cast<std::uint8_t>(load16(grh) >> 4);
+  packet.hop_limit = grh[7];
 }
 
 constexpr std::uint32_t pad_count_of(const std::uint8_t* bth) { return bth[1] >> 4 & 3; }
@@ -87,7 +89,9 @@ Shape checked_shape(const std::uint8_t* bth, const Envelope& at) {
   const std::uint32_t least_end = payload_offset + pad_count_of(bth) + kIcrcSize;
   const bool congested = at.encap == Encap::kInfiniBand ? (bth[4] & 0x80) != 0 : packet.ecn() == Ecn::kCe;
   packet.flags = shape.flags | flag_if(at.vlan_tags != 0, Packet::kHasVlan) | flag_if(congested, Packet::kCongested) |
-                 flag_if(bth[8] >> 7, Packet::kAckRequested) | flag_if(at.readable < at.end, Packet::kCut);
+                 flag_if(bth[8] >> 7, Packet::kAckRequested) | flag_if(at.readable < at.end, Packet::kCut) |
+                 flag_if(at.vni.has_value(), Packet::kHasVni);
+  packet.vni = at.vni.value_or(0);
   packet.payload_offset = static_cast<std::uint16_t>(payload_offset);
   packet.payload_length = static_cast<std::uint16_t>(std::max(at.end, least_end) - least_end);
   packet.dma_length = load32(bth + shape.dma_length_at) & shape.dma_length_mask;
@@ -131,6 +135,12 @@ void read_pause(Bytes pause, Packet& packet) {
   packet = {.kind = at.kind, .encap = at.encap, .icrc = Icrc::kUnchecked, .direction = Direction::kUnknown};
   const std::uint8_t* network = frame.data + at.network_offset;
   if (at.kind == FrameKind::kPause) read_pause({network, frame.data + at.readable}, packet);
+  if (at.icmp_error) {
+    packet.flags = Packet::kIcmpError;
+    packet.network_offset = static_cast<std::uint16_t>(at.network_offset);
+    packet.payload_offset = static_cast<std::uint16_t>(at.transport_offset + kIcmpSize);
+    packet.payload_length = static_cast<std::uint16_t>(at.readable - packet.payload_offset);
+  }
   if (at.kind != FrameKind::kPacket) return;
 
   if (at.ether_type == kEtherTypeIpv4) {
@@ -143,6 +153,8 @@ void read_pause(Bytes pause, Packet& packet) {
     packet.src = Address::from_lid(load16(network + 6));
     packet.dst = Address::from_lid(load16(network + 2));
   }
+  // The tunnel's exit copies CE to a packet that is ECN-capable, and drops one that is not (RFC 6040, section 4.2).
+  if (at.outer_ce && at.encap == Encap::kRoceV2 && packet.ecn() != Ecn::kNotEct) packet.traffic_class |= 3;
   read_transport(frame.data, at, checked_shape(frame.data + at.bth_offset, at), options, packet);
 }
 

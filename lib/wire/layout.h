@@ -10,6 +10,7 @@ inline constexpr std::uint32_t kVlanTagSize = 4;
 inline constexpr std::uint32_t kIpv4Size = 20;  // Without options.
 inline constexpr std::uint32_t kIpv6Size = 40;
 inline constexpr std::uint32_t kUdpSize = 8;
+inline constexpr std::uint32_t kIcmpSize = 8;
 inline constexpr std::uint32_t kLrhSize = 8;
 inline constexpr std::uint32_t kGrhSize = 40;  // Laid out as an IPv6 header.
 inline constexpr std::uint32_t kBthSize = 12;

@@ -57,9 +57,11 @@ struct Packet {
   Icrc icrc;
   Direction direction;
   std::uint8_t opcode;
-  std::uint8_t traffic_class;     // DSCP and ECN.
+  std::uint8_t traffic_class;     // DSCP and ECN. CE on an overlay's outer header counts (RFC 6040).
   std::uint8_t syndrome;          // From the AETH, if kHasAeth.
   std::uint8_t pause_priorities;  // kPause: a bit for each priority that is told to stop.
+  std::uint32_t vni : 24;         // Of the innermost VXLAN or GENEVE header, if kHasVni; otherwise 0.
+  std::uint32_t hop_limit : 8;    // Or IPv4's TTL. 0 on InfiniBand without a GRH.
 
   // The kHas flags are set only if that header was captured whole.
   static constexpr std::uint16_t kHasReth = 1 << 0;
@@ -75,6 +77,8 @@ struct Packet {
   static constexpr std::uint16_t kLinkPause = 1 << 9;  // kPause: for the whole link, so it names no priority.
   static constexpr std::uint16_t kDc =
       1 << 10;  // Mellanox DC on an RD opcode. Its syndromes are not RC's: no kHasAeth.
+  static constexpr std::uint16_t kHasVni = 1 << 11;
+  static constexpr std::uint16_t kIcmpError = 1 << 12;  // kNotRdma: pass it to icmp_error().
 
   bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
   Ecn ecn() const { return static_cast<Ecn>(traffic_class & 3); }

@@ -3,6 +3,7 @@
 
 #include "rocesniff/wire/build.h"
 #include "rocesniff/wire/envelope.h"
+#include "rocesniff/wire/icmp.h"
 #include "rocesniff/wire/print/printer.h"
 #include "rocesniff/wire/select.h"
 
@@ -33,10 +34,13 @@ void check_frame(Link link, Bytes bytes) {
   require(packet.kind == envelope.kind);
   const InnerFrame inner = innermost(frame, link);
   require(inner.frame.data + inner.frame.captured <= bytes.data() + bytes.size());
+  require(!icmp_error(frame, packet) || packet.kind == FrameKind::kNotRdma);
   if (packet.kind != FrameKind::kPacket) return;
   require(packet.bth_offset == envelope.bth_offset && packet.has(Packet::kCut) == (envelope.readable < envelope.end));
   const Packet unwrapped = decode(inner.frame, {.link = inner.link});
-  require(unwrapped.kind == packet.kind && unwrapped.icrc == packet.icrc && unwrapped.flags == packet.flags);
+  constexpr int kFromWrappers = Packet::kHasVni | Packet::kHasVlan | Packet::kCongested;
+  require(unwrapped.kind == packet.kind && unwrapped.icrc == packet.icrc &&
+          (unwrapped.flags | kFromWrappers) == (packet.flags | kFromWrappers));
   print_and_select(frame, packet, options);
 
   std::vector<std::uint8_t> copy(bytes.begin(), bytes.end());

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "rocesniff/wire/envelope.h"
+#include "rocesniff/wire/icmp.h"
 #include "samples.h"
 
 namespace rocesniff::wire {
@@ -99,6 +100,67 @@ TEST(Decode, SeesThroughTagsAndTunnels) {
   expect_sample_write(decoded(ip, Link::kRawIp));
   expect_sample_write(decoded(Buffer(14) + from_hex("0800") + ip, Link::kLinuxCooked));
   expect_sample_write(decoded(from_hex("0800") + Buffer(18) + ip, Link::kLinuxCooked2));
+}
+
+TEST(Decode, AnOverlaysCeAndVniCountButAMirrorsDoNot) {
+  const auto marked = [](Buffer frame) { return frame[15] |= 3, frame; };
+  const auto in_vxlan = [](const Buffer& inner) {
+    return in_ipv4(17, from_hex("1234 12b5 0000 0000 08000000 abcdef00") + inner);
+  };
+  const auto mirrored = [](const Buffer& inner) { return in_ipv4(47, from_hex("0000 88be") + inner); };
+  const Buffer capable = sample_write(ipv4_route());
+  Route not_capable = ipv4_route();
+  not_capable.traffic_class = 104;
+
+  const Packet packet = decoded(mirrored(marked(in_vxlan(capable))));
+  expect_sample_write(packet);
+  EXPECT_TRUE(packet.has(Packet::kCongested) && packet.has(Packet::kHasVni));
+  EXPECT_EQ(packet.vni, 0xabcdefU);
+  EXPECT_FALSE(decoded(marked(mirrored(in_vxlan(capable)))).has(Packet::kCongested));
+  EXPECT_FALSE(decoded(marked(in_vxlan(sample_write(not_capable)))).has(Packet::kCongested));
+  EXPECT_FALSE(decoded(marked(in_vxlan(mirrored(capable)))).has(Packet::kCongested | Packet::kHasVni));
+}
+
+TEST(Decode, GivesTheHopLimit) {
+  Buffer ipv4 = sample_write(all_routes()[0]);
+  Buffer ipv6 = sample_write(all_routes()[1]);
+  ipv4[14 + 8] = 3;
+  ipv6[14 + 7] = 200;
+  EXPECT_EQ(decoded(ipv4).hop_limit, 3U);
+  EXPECT_EQ(decoded(ipv6).hop_limit, 200U);
+  EXPECT_EQ(decoded(in_ipv4(47, from_hex("0000 88be") + ipv4)).hop_limit, 3U);
+}
+
+TEST(Decode, AnIcmpErrorGivesWhatItQuotes) {
+  const auto error_in = [](const Buffer& frame) { return icmp_error(Frame::whole(frame), decoded(frame)); };
+  const Buffer ip = from_hex("4500 1000 0001 4000 0111 0000 c0000201 c0000202");
+  const Buffer udp = from_hex("c123 12b7 0fec 0000");
+  const Buffer whole = in_ipv4(1, from_hex("0304 0000 0000 05dc") + ip + udp + from_hex("0a00ffff 0000012a"));
+  const IcmpError too_big = error_in(whole).value();
+  EXPECT_EQ(too_big.reason, IcmpError::Reason::kTooBig);
+  EXPECT_EQ(too_big.mtu, 1500U);
+  EXPECT_EQ(too_big.sender, address("198.51.100.1"));
+  EXPECT_EQ(too_big.src, address("192.0.2.1"));
+  EXPECT_EQ(too_big.dst, address("192.0.2.2"));
+  EXPECT_EQ(too_big.udp_source_port, 0xc123);
+  EXPECT_EQ(too_big.dest_qp, 0x12aU);
+  for (auto end = whole.begin(); end != whole.end(); ++end) {
+    EXPECT_FALSE(error_in({whole.begin(), end}).value_or(IcmpError{}).dest_qp);
+  }
+
+  const IcmpError expired = error_in(in_ipv4(1, from_hex("0b00 0000 00000000") + ip + udp) + Buffer(20)).value();
+  EXPECT_EQ(expired.reason, IcmpError::Reason::kTimeExceeded);
+  EXPECT_FALSE(expired.dest_qp) << "padding is not a BTH";
+  EXPECT_FALSE(error_in(in_ipv4(1, from_hex("0800 0000 00000000") + ip + udp))) << "an echo request";
+  EXPECT_FALSE(error_in(in_ipv4(1, from_hex("0303 0000 00000000") + ip + from_hex("c123 0035 0008 0000")))) << "DNS";
+
+  const Buffer quote = tail_of(sample_write(all_routes()[1]), 14);
+  const IcmpError ipv6 = error_in(kMacs + from_hex(fmt::format("86dd 60000000 {:04x} 3a40", 8 + quote.size())) +
+                                  Buffer(32, 0x20) + from_hex("0200 0000 00000500") + quote)
+                             .value();
+  EXPECT_EQ(ipv6.mtu, 1280U);
+  EXPECT_EQ(ipv6.dst, address("2001:db8::2"));
+  EXPECT_EQ(ipv6.dest_qp, 0x12aU);
 }
 
 TEST(Decode, AMirrorsOwnTrailerDoesNotFillItsCut) {

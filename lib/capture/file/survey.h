@@ -27,6 +27,7 @@ class Survey {
   std::uint64_t frames_ = 0;
   std::map<std::string, std::uint64_t> protocols_;
   std::map<std::uint16_t, std::uint64_t> roce_like_ports_;
+  std::map<std::size_t, std::uint64_t> wrapped_roce_;  // By where its IP header starts.
   std::uint64_t cut_before_bth_ = 0;
   std::uint64_t perftest_setup_ = 0;
 };

@@ -18,7 +18,7 @@ void describe_link(const Frame& frame, const Envelope& at, FieldWriter& out) {
     out.number("id", at.vlan_tci & 0x0fff);
     out.number("priority", at.vlan_tci >> 13);
     out.flag("drop_eligible", (at.vlan_tci & 0x1000) != 0);
-    if (at.vlan_tags > 1) out.number("outer_id", load16(frame.data + at.network_offset - 2 * kVlanTagSize) & 0x0fff);
+    if (at.vlan_tags > 1) out.number("outer_id", at.outer_vlan_tci & 0x0fff);
   });
 }
 

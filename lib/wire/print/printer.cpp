@@ -6,14 +6,15 @@ namespace rocesniff::wire {
 namespace {
 
 void describe_extent(const Frame& frame, const Envelope& envelope, const Packet& packet, FieldWriter& out) {
-  constexpr std::string_view kTunnels[] = {"", "ipip", "gre", "erspan", "vxlan"};
   out.number("length", frame.wire_length);
   out.number("captured", frame.captured);
   out.number("payload_length", packet.payload_length);
   if (packet.has(Packet::kCut)) out.flag("cut", true);
   if (packet.has(Packet::kTooShort)) out.flag("too_short", true);
   if (envelope.fragment) out.flag("fragment", true);
-  if (envelope.tunnel != Tunnel::kNone) out.word("tunnel", kTunnels[static_cast<std::size_t>(envelope.tunnel)]);
+  if (envelope.tunnel != Tunnel::kNone) out.word("tunnel", tunnel_name(envelope.tunnel));
+  if (envelope.vni) out.number("vni", *envelope.vni);
+  if (envelope.outer_ce) out.flag("outer_ce", true);
 }
 
 }  // namespace
