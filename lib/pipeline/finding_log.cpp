@@ -52,9 +52,8 @@ void FindingLog::catch_up(Nanos now) {
 }
 
 bool FindingLog::may_log(Nanos now) {
-  if (paid_until_ - now >= (kBurst - 1) * kLineInterval) return false;
-  paid_until_ = std::max(paid_until_, now) + kLineInterval;
-  return true;
+  lines_.refill(now);
+  return lines_.take(1);
 }
 
 std::shared_ptr<const FindingList> FindingLog::list() {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "rocesniff/base/token_bucket.h"
 #include "rocesniff/pipeline/status.h"
 
 namespace rocesniff::pipeline {
@@ -17,15 +18,12 @@ class FindingLog {
   std::shared_ptr<const FindingList> list();
 
  private:
-  static constexpr Nanos kLineInterval = 5 * kSecond;
-  static constexpr int kBurst = 20;
-
   bool may_log(Nanos now);
 
   FindingList entries_;
   std::shared_ptr<const FindingList> published_;
   std::uint64_t sequence_ = 0;
-  Nanos paid_until_ = 0;
+  TokenBucket lines_{0.2, 20};
   std::uint64_t unlogged_ = 0;
 };
 

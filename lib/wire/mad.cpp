@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "rocesniff/wire/decode.h"
 #include "rocesniff/wire/field.h"
 
 // libibumad names only some of these. They are also metric labels, which must not change with its version.
@@ -148,6 +149,17 @@ std::optional<MadHeader> parse_mad_header(Bytes mad) {
                    .transaction_id = load64(&mad[8]),
                    .attr_id = load16(&mad[16]),
                    .attr_modifier = load32(&mad[20])};
+}
+
+bool is_known_mad(Bytes mad) {
+  const std::optional<MadHeader> header = parse_mad_header(mad);
+  // attributes_of() has the classes that we decode.
+  return header && header->base_version == 1 && !attributes_of(header->mgmt_class).empty() &&
+         !mad_method_name(header->mgmt_class, header->method).empty();
+}
+
+bool is_known_mad(const Frame& frame, const Packet& packet) {
+  return packet.has(Packet::kMad) && packet.payload_length == kMadSize && is_known_mad(payload_bytes(frame, packet));
 }
 
 MadBytes build_mad(const MadHeader& header) {

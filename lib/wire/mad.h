@@ -9,6 +9,8 @@
 
 #include "rocesniff/wire/build.h"
 #include "rocesniff/wire/bytes.h"
+#include "rocesniff/wire/frame.h"
+#include "rocesniff/wire/packet.h"
 
 // Management datagrams: the payload of a packet with Packet::kMad. It may have been cut anywhere.
 namespace rocesniff::wire {
@@ -58,6 +60,11 @@ struct MadHeader {
 
 // Empty unless the 24-byte header is whole.
 std::optional<MadHeader> parse_mad_header(Bytes mad);
+// Whether it starts as a MAD does, with a class and a method that we know. Anything can be sent to QP 0 and 1: some
+// cards send thousands of congestion-control probes a second there.
+bool is_known_mad(Bytes mad);
+// The same for a packet, which must also have a MAD's length.
+bool is_known_mad(const Frame& frame, const Packet& packet);
 // A datagram with this header and a body of zeros.
 MadBytes build_mad(const MadHeader& header);
 // The packet that carries it, on QP 0 or 1 as its class demands. It borrows `mad`.

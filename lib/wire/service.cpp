@@ -70,6 +70,23 @@ std::optional<IpEndpoints> ip_endpoints(const CmMessage& request) {
                      .sdp = sdp};
 }
 
+ByteRanges decoded_private_data(const CmMessage& message) {
+  ByteRanges ranges{};
+  if (!nvme_reject_name(message).empty()) ranges[0] = {0, 4};
+  if (const std::optional<IpEndpoints> ends = ip_endpoints(message)) {
+    const EndpointLayout& layout = ends->sdp ? kSdpHelloLayout : kRdmaCmLayout;
+    ranges[0] = {layout.ip_version, layout.ip_version + 1};
+    ranges[1] = {layout.src_port, layout.addresses + 2 * sizeof(Address)};
+  }
+  if (service_of(message).name != "srp") return ranges;
+  if (is_rdma_cm(message.service_id)) {
+    ranges[2] = {kRdmaCmHeaderSize + 8, kRdmaCmHeaderSize + 16};
+  } else {
+    ranges[2] = {16, 26};
+  }
+  return ranges;
+}
+
 std::array<std::uint8_t, kRdmaCmHeaderSize> rdma_cm_header(const Address& src, std::uint16_t src_port,
                                                            const Address& dst) {
   std::array<std::uint8_t, kRdmaCmHeaderSize> header{};

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include <utility>
 #include "rocesniff/wire/address.h"
 #include "rocesniff/wire/cm.h"
 
@@ -41,6 +42,10 @@ struct IpEndpoints {
 
 // Empty if the request has neither header, or was cut before its end.
 std::optional<IpEndpoints> ip_endpoints(const CmMessage& request);
+
+// The ranges of a message's private data, from and to, that this library reads. Those that are not needed are empty.
+using ByteRanges = std::array<std::pair<std::size_t, std::size_t>, 4>;
+ByteRanges decoded_private_data(const CmMessage& message);
 
 // The private data that RDMA-CM puts in a request.
 inline constexpr std::size_t kRdmaCmHeaderSize = 36;

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <algorithm>
-
 #include "rocesniff/base/time.h"
+#include "rocesniff/base/token_bucket.h"
 
 namespace rocesniff::pipeline {
 
@@ -11,19 +10,24 @@ namespace rocesniff::pipeline {
 class CpuBudget {
  public:
   CpuBudget(double cores, Nanos now, Nanos cpu_time)
-      : cores_(cores), checked_at_(now), ran_at_(now), cpu_time_(cpu_time) {}
+      : cores_(cores),
+        credit_(cores * kSecond, cores * kLongestMemory, cores * kLongestMemory),
+        checked_at_(now),
+        ran_at_(now),
+        cpu_time_(cpu_time) {
+    credit_.refill(now);
+    credit_.take(credit_.level());
+  }
 
   // Reading the CPU time is a system call, so it is not done for each batch.
   bool due(Nanos now) const { return now - checked_at_ >= kMillisecond; }
 
   // How long to rest.
   Nanos charge(Nanos now, Nanos cpu_time) {
-    const double earned = cores_ * static_cast<double>(now - checked_at_);
-    const double limit = cores_ * kLongestMemory;
-    credit_ = std::clamp(credit_ + earned - static_cast<double>(cpu_time - cpu_time_), -limit, limit);
+    credit_.refill(now, static_cast<double>(cpu_time - cpu_time_));
     checked_at_ = now;
     cpu_time_ = cpu_time;
-    if (credit_ < 0 && now - ran_at_ < kLongestRest) return static_cast<Nanos>(-credit_ / cores_);
+    if (credit_.level() < 0 && now - ran_at_ < kLongestRest) return static_cast<Nanos>(-credit_.level() / cores_);
     ran_at_ = now;
     return 0;
   }
@@ -36,7 +40,7 @@ class CpuBudget {
   static constexpr Nanos kLongestRest = 2 * kLongestMemory;
 
   double cores_;
-  double credit_ = 0;
+  TokenBucket credit_;  // Nanoseconds of CPU time.
   Nanos checked_at_;
   Nanos ran_at_;
   Nanos cpu_time_;

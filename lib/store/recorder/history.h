@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "rocesniff/base/mapping.h"
+#include "rocesniff/base/token_bucket.h"
 #include "rocesniff/base/units.h"
 #include "rocesniff/store/journal/appender.h"
 #include "rocesniff/store/recorder/record_slab.h"
-#include "rocesniff/store/token_bucket.h"
 
 namespace rocesniff::store {
 

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "rocesniff/base/token_bucket.h"
 #include "rocesniff/store/port_journal.h"
 #include "rocesniff/store/recorder/intake.h"
-#include "rocesniff/store/token_bucket.h"
 
 namespace rocesniff::store {
 

@@ -7,7 +7,7 @@
 namespace rocesniff::store {
 namespace {
 
-FairBucket bucket_for(std::uint64_t bytes_per_second, double burst_seconds, std::size_t ports) {
+FairShare bucket_for(std::uint64_t bytes_per_second, double burst_seconds, std::size_t ports) {
   const auto rate = static_cast<double>(bytes_per_second);
   return {rate, burst_seconds * rate, ports};
 }
@@ -22,7 +22,7 @@ WriteBudget::WriteBudget(std::uint64_t bytes_per_second, std::size_t ports)
       spent_(ports) {}
 
 void WriteBudget::refill(Nanos now) {
-  for (FairBucket* bucket : {&ordinary_, &notable_, &cnps_}) bucket->refill(now);
+  for (FairShare* bucket : {&ordinary_, &notable_, &cnps_}) bucket->refill(now);
   for (std::size_t port = 0; port < spent_.size(); ++port) {
     if (ordinary_.full(port)) spent_[port] = false;
   }

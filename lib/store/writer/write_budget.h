@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "rocesniff/store/journal/block.h"
-#include "rocesniff/store/writer/fair_bucket.h"
+#include "rocesniff/store/writer/fair_share.h"
 
 namespace rocesniff::store {
 
@@ -19,9 +19,9 @@ class WriteBudget {
   bool admit(std::size_t port, Priority priority, std::size_t bytes);
 
  private:
-  FairBucket ordinary_;
-  FairBucket notable_;
-  FairBucket cnps_;
+  FairShare ordinary_;
+  FairShare notable_;
+  FairShare cnps_;
   std::vector<bool> spent_;  // By port.
 };
 
