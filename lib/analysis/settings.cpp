@@ -57,6 +57,8 @@ constexpr ThresholdInfo kThresholdTable[] = {
     {"link_flaps", &Thresholds::link_flaps, Unit::kCount, "losses of the link that make link_flap"},
     {"physical_errors", &Thresholds::physical_errors, Unit::kCount,
      "damaged frames or symbols that make physical_errors"},
+    {"ack_timeouts", &Thresholds::ack_timeouts, Unit::kCount,
+     "timeouts in the card's counter, over three seconds or more, that make transport_errors"},
 };
 
 template <typename Table>

@@ -44,6 +44,7 @@ struct Thresholds {
   double pause_frames = 1000;
   double link_flaps = 1;
   double physical_errors = 10;
+  double ack_timeouts = 5;
 };
 
 struct ThresholdInfo {
