@@ -9,8 +9,8 @@ include(Targets)
 
 # Each library may use only those before it.
 foreach(folder
-    lib/base lib/cli lib/wire lib/traffic lib/capture lib/host lib/analysis lib/report lib/store lib/pipeline lib/serve
-    daemon tools/rocesniff tools/simnic tools/bench tools/monitoring systemd)
+    lib/base lib/cli lib/wire lib/traffic lib/capture lib/host lib/storage lib/analysis lib/report lib/store
+    lib/pipeline lib/serve daemon tools/rocesniff tools/simnic tools/bench tools/monitoring systemd)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

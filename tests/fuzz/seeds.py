@@ -106,7 +106,26 @@ def requests():
     yield from (b"filter=10.0.0.2+0x12a+%3A%3Affff%3A10.0.0.1+python&limit=1k&reverse", b"[::1]:9791", b"localhost:0")
 
 
-SEEDS = {"request": requests, "capture_file": capture_files, "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
+def storage_exchanges():
+    """Each packet is its side, its opcode and what follows its BTH, as storage_fuzz.cpp takes them."""
+
+    def exchange(*packets):
+        return b"".join(bytes([side, opcode, len(rest)]) + rest for side, opcode, rest in packets)
+
+    def xdr(*words):
+        return struct.pack(f">{len(words)}I", *words)
+
+    reth = struct.pack(">QII", 4096, 7, 512)
+    for opcode, data in ((1, [(1, 12, reth), (0, 16, bytes(8))]), (2, [(1, 6, reth), (1, 8, b"")]), (0x7F, [])):
+        sqe = struct.pack("<BBHI16xQ3sIB24x", opcode, 0x40, 5, 1, 4096, b"\0\2\0", 7, 0x4F)
+        yield exchange((0, 4, sqe), *data, (1, 4, struct.pack("<10xHHH", 1, 5, 0x502)))
+    for version, arguments in ((3, (6, 0, 0, 0, 0, 0, 0, 0, 512)), (4, (1, 0, 0, 0, 0, 0, 2, 3, 53, *[0] * 8, 22, 0, 25))):
+        call = xdr(9, 1, 8, 0, 0, 1, 1, 7, 512, 0, 4096, 0, 0, 9, 0, 2, 100003, version, *arguments)
+        yield exchange((0, 4, call), (1, 10, reth), (1, 4, xdr(9, 1, 8, 0, 0, 0, 0, 9, 1, 0, 0, 0, 0, 5)))
+
+
+SEEDS = {"storage": storage_exchanges, "request": requests, "capture_file": capture_files,
+         "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
 
 if __name__ == "__main__":
     for target, seeds in SEEDS.items():

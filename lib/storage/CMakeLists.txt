@@ -1,0 +1,1 @@
+rocesniff_library(storage PACKET_PATH PUBLIC rocesniff::base rocesniff::wire PRIVATE absl::flat_hash_map)
