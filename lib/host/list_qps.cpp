@@ -87,11 +87,13 @@ class QpListing {
     const auto thread = static_cast<std::uint32_t>(entry.number(RDMA_NLDEV_ATTR_RES_PID).value_or(0));
     const std::string module = printable(entry.text(RDMA_NLDEV_ATTR_RES_KERN_NAME));
     std::shared_ptr<const Owner>& owner = owners_[{thread, module}];
-    if (!owner) owner = std::make_shared<const Owner>(thread != 0 ? owner_of_thread(thread) : Owner{.module = module});
+    if (owner) return owner;
+    owner = std::make_shared<const Owner>(thread != 0 ? owner_of_thread(thread, pods_) : Owner{.module = module});
     return owner;
   }
 
   RdmaNetlink netlink_;
+  PodNames pods_;
   std::map<std::pair<std::uint32_t, std::string>, std::shared_ptr<const Owner>> owners_;
   std::vector<OwnedQp> qps_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/text.h"
@@ -11,6 +12,7 @@ namespace rocesniff::host {
 namespace {
 
 constexpr std::size_t kLongestJobId = 20;
+constexpr std::size_t kLongestCgroup = 256;
 constexpr std::size_t kUidDigits = 32;
 constexpr std::size_t kUidLength = 36;
 
@@ -48,17 +50,60 @@ std::string slurm_job_in(std::string_view cgroups) {
 
 // /kubepods/burstable/podUID/... or, with systemd's driver and underscores, kubepods-burstable-podUID.slice.
 std::string pod_in(std::string_view cgroups) {
-  return pick_below(cgroups, "kubepods", [](std::string_view name) {
+  const auto uid_in = [](std::string_view name) {
     constexpr std::string_view kPrefix = "pod";
     const std::size_t start = name.rfind(kPrefix);
-    if (start == std::string_view::npos) return std::string();
+    if (start == std::string_view::npos || (start > 0 && name[start - 1] != '-')) return std::string();
     std::string uid(leading(name.substr(start + kPrefix.size()), "0123456789abcdef-_"));
     std::replace(uid.begin(), uid.end(), '_', '-');
     return uid.size() == kUidLength || uid.size() == kUidDigits ? uid : std::string();  // Static pods have no dashes.
-  });
+  };
+  const std::string uid = pick_below(cgroups, "kubepods", uid_in);
+  // In a pod, paths start from its own cgroup and omit the ancestors that both share: /../../podUID/...
+  return uid.empty() ? pick_below(cgroups, ":/../", uid_in) : uid;
 }
 
-Owner owner_of_thread(std::uint32_t thread) {
+// A line is ID:CONTROLLERS:PATH. Version 2 has one, with no controllers; in version 1, systemd's is name=systemd.
+std::string cgroup_in(std::string_view cgroups) {
+  for (const std::string_view hierarchy : {"::/", ":name=systemd:/"}) {
+    for (const std::string_view line : split(cgroups, '\n')) {
+      std::string_view path = line.substr(std::min(line.find(':'), line.size()));
+      if (!path.starts_with(hierarchy)) continue;
+      path.remove_prefix(hierarchy.size() - 1);
+      while (path.starts_with("/../") || path == "/..") path.remove_prefix(3);
+      if (path.size() > 1) return printable(path.substr(0, kLongestCgroup));
+    }
+  }
+  return {};
+}
+
+PodNames::Name PodNames::find(const std::string& uid) {
+  if (!std::exchange(read_, true)) read();
+  const auto found = names_.find(uid);
+  return found == names_.end() ? Name() : found->second;
+}
+
+// pods/ has a folder for each pod, but may be closed to all but root. containers/ is open, and holds only links to
+// pods/FOLDER/CONTAINER/N.log, so it gives the names without the logs.
+void PodNames::read() {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  for (fs::directory_iterator pod(logs_ / "pods", error); pod != fs::directory_iterator(); pod.increment(error)) {
+    add(pod->path().filename());
+  }
+  for (fs::directory_iterator link(logs_ / "containers", error); link != fs::directory_iterator();
+       link.increment(error)) {
+    add(fs::read_symlink(link->path(), error).parent_path().parent_path().filename());
+  }
+}
+
+// NAMESPACE_NAME_UID. Kubernetes allows no underscore in any of them.
+void PodNames::add(const std::string& folder_name) {
+  const std::vector<std::string_view> parts = split(folder_name, '_');
+  if (parts.size() == 3) names_.emplace(parts[2], Name{printable(parts[0]), printable(parts[1])});
+}
+
+Owner owner_of_thread(std::uint32_t thread, PodNames& pods) {
   Owner owner{.pid = thread};
   const std::string status = proc_file(thread, "status");
   for (const std::string_view line : split(status, '\n')) {
@@ -71,15 +116,24 @@ Owner owner_of_thread(std::uint32_t thread) {
   const std::string cgroups = proc_file(owner.pid, "cgroup");
   owner.slurm_job = slurm_job_in(cgroups);
   owner.pod = pod_in(cgroups);
+  if (!owner.pod.empty()) {
+    PodNames::Name pod = pods.find(owner.pod);
+    owner.pod_namespace = std::move(pod.pod_namespace);
+    owner.pod_name = std::move(pod.name);
+  } else if (owner.slurm_job.empty()) {
+    owner.cgroup = cgroup_in(cgroups);
+  }
   return owner;
 }
+
+std::string Owner::pod_label() const { return pod_name.empty() ? pod : pod_namespace + "/" + pod_name; }
 
 std::string Owner::to_string() const {
   if (!module.empty()) return fmt::format("[{}]", module);
   if (pid == 0) return "unknown";
   std::string text = command.empty() ? fmt::format("pid {}", pid) : fmt::format("{}[{}]", command, pid);
   if (!slurm_job.empty()) text += " job " + slurm_job;
-  if (!pod.empty()) text += " pod " + pod;
+  if (!pod.empty()) text += " pod " + pod_label();
   return text;
 }
 

@@ -20,8 +20,13 @@ struct Owner {
   std::string slurm_job;
   std::string pod;     // The Kubernetes pod's UID.
   std::string module;  // For a QP of the kernel's own, such as nvme_rdma.
+  std::string pod_namespace;
+  std::string pod_name;
+  std::string cgroup;  // Only for a process outside any job or pod.
 
-  // "python3[4242] job 77", "[nvme_rdma]", "pid 4242" or "unknown".
+  // "ml/trainer-0", or else the UID. Empty outside a pod.
+  std::string pod_label() const;
+  // "python3[4242] job 77", "python3[4242] pod ml/trainer-0", "[nvme_rdma]", "pid 4242" or "unknown".
   std::string to_string() const;
   friend bool operator==(const Owner&, const Owner&) = default;
 };

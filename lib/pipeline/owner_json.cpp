@@ -12,6 +12,9 @@ nlohmann::json owner_json(const host::Owner* owner) {
           {"command", report::or_null(owner->command)},
           {"job", report::or_null(owner->slurm_job)},
           {"pod", report::or_null(owner->pod)},
+          {"pod_namespace", report::or_null(owner->pod_namespace)},
+          {"pod_name", report::or_null(owner->pod_name)},
+          {"cgroup", report::or_null(owner->cgroup)},
           {"module", report::or_null(owner->module)}};
 }
 

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "rocesniff/host/mad_trace.h"
@@ -69,20 +70,52 @@ TEST(Cgroups, NameThePod) {
                    "kubepods-besteffort-pod2c48913c_b29f_11e7_9350_020968147796.slice/cri-containerd-9bca.scope\n"),
             uid);
   EXPECT_EQ(pod_in("0::/machine.slice/libpod-" + uid + ".scope\n"), "");
+  // As a daemon sees them from a cgroup namespace of its own.
+  EXPECT_EQ(pod_in("0::/../../../besteffort/pod" + uid + "/9bca8d63d5fa\n"), uid);
+  EXPECT_EQ(pod_in("0::/../../pod" + uid + "/9bca8d63d5fa\n"), uid);
+  EXPECT_EQ(pod_in("0::/../../../../machine.slice/libpod-" + uid + ".scope\n"), "");
+}
+
+TEST(Cgroups, NameOtherProcesses) {
+  EXPECT_EQ(cgroup_in("0::/system.slice/backup.service\n"), "/system.slice/backup.service");
+  EXPECT_EQ(cgroup_in("4:memory:/m\n1:name=systemd:/system.slice/a:b.service\n0::/\n"), "/system.slice/a:b.service");
+  EXPECT_EQ(cgroup_in("0::/../../../../system.slice/\x1b[2J.service\n"), "/system.slice/\\x1b[2J.service");
+  EXPECT_EQ(cgroup_in("0::/../..\n"), "");
+  EXPECT_EQ(cgroup_in(""), "");
+}
+
+TEST(PodNames, ComeFromTheKubeletsFoldersOrItsLinksToThem) {
+  namespace fs = std::filesystem;
+  const fs::path logs = testing::TempDir() + "pod-names-" + std::to_string(getpid());
+  const std::string uid = "2c48913c-b29f-11e7-9350-020968147796", static_uid = "0f5ad3c6b1e24d7c8a9b0c1d2e3f4a5b";
+  fs::create_directories(logs / "pods" / ("kube-system_etcd-gpu07.example_" + static_uid));
+  fs::create_directories(logs / "containers" / "no-link");
+  fs::create_symlink("/var/log/pods/ml_trainer-0_" + uid + "/main/0.log", logs / "containers/trainer-0_ml_main-9b.log");
+  PodNames pods(logs);
+  EXPECT_EQ(pods.find(uid).pod_namespace, "ml");
+  EXPECT_EQ(pods.find(uid).name, "trainer-0");
+  EXPECT_EQ(pods.find(static_uid).name, "etcd-gpu07.example");
+  EXPECT_EQ(pods.find("other").name, "");
+  fs::remove_all(logs);
+  EXPECT_EQ(PodNames(logs).find(uid).name, "");
 }
 
 TEST(Process, AThreadStandsForItsProcess) {
-  const Owner process = owner_of_thread(getpid());
+  PodNames pods;
+  const Owner process = owner_of_thread(getpid(), pods);
   Owner found;
-  std::thread([&found] {
+  std::thread([&found, &pods] {
     pthread_setname_np(pthread_self(), "worker");
-    found = owner_of_thread(gettid());
+    found = owner_of_thread(gettid(), pods);
   }).join();
   EXPECT_EQ(found, process);
   EXPECT_EQ(found.command, "host_test");
 }
 
-TEST(Process, OneThatIsHiddenKeepsItsNumber) { EXPECT_EQ(owner_of_thread(99'999'999).to_string(), "pid 99999999"); }
+TEST(Process, OneThatIsHiddenKeepsItsNumber) {
+  PodNames pods;
+  EXPECT_EQ(owner_of_thread(99'999'999, pods).to_string(), "pid 99999999");
+}
 
 TEST(MadCounts, CountsWhatItHasNoRoomFor) {
   MadCounts counts;
