@@ -1,20 +1,37 @@
 #include "rocesniff/pipeline/finding_log.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "rocesniff/base/log.h"
+#include "rocesniff/base/log_format.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/pipeline/owner_json.h"
+#include "rocesniff/report/json.h"
 
 namespace rocesniff::pipeline {
 namespace {
+
+log::Level log_level_of(analysis::Severity severity) {
+  constexpr std::array kLevels{log::Level::kInfo, log::Level::kWarning, log::Level::kError};
+  return kLevels.at(static_cast<std::size_t>(severity));
+}
 
 void log_finding(const LoggedFinding& entry) {
   const analysis::Finding& finding = entry.finding;
   std::string line = fmt::format("{}:{}: {}: {} {}", entry.device, entry.port, analysis::name(finding.kind),
                                  finding.summary, finding.advice);
-  if (entry.owner) line += fmt::format(" Process: {}.", entry.owner->to_string());
+  if (entry.owner) {
+    const std::string& cgroup = entry.owner->cgroup;
+    line += fmt::format(" Process: {}{}{}.", entry.owner->to_string(), cgroup.empty() ? "" : " in ", cgroup);
+  }
   if (!entry.incident.empty()) line += fmt::format(" Packets: {}", entry.incident);
-  log::write(finding.severity == analysis::Severity::kInfo ? log::Level::kInfo : log::Level::kWarning, line);
+  nlohmann::json fields = report::to_json(finding);
+  fields.erase("connection");
+  fields["device"] = entry.device;
+  fields["port"] = entry.port;
+  fields["process"] = owner_json(entry.owner.get());
+  fields["incident"] = report::or_null(entry.incident);
+  log::write(log_level_of(finding.severity), line, fields);
 }
 
 }  // namespace
@@ -35,10 +52,11 @@ void FindingLog::add(LoggedFinding entry, Nanos now) {
     };
     entries_.erase(std::min_element(entries_.begin(), entries_.end(), less_needed));
   }
-  if (worth_a_line && may_log(now)) {
+  LineLimit& limit = limits_.at(static_cast<std::size_t>(entry.finding.severity));
+  if (worth_a_line && limit.take(now)) {
     log_finding(entry);
   } else if (worth_a_line) {
-    ++unlogged_;
+    ++limit.unlogged;
   }
   entry.sequence = ++sequence_;
   entries_.push_back(std::make_shared<const LoggedFinding>(std::move(entry)));
@@ -46,14 +64,19 @@ void FindingLog::add(LoggedFinding entry, Nanos now) {
 }
 
 void FindingLog::catch_up(Nanos now) {
-  if (unlogged_ == 0 || !may_log(now)) return;
-  log::warn("{} came too fast for this log. See: rocesniff events",
-            count_of(std::exchange(unlogged_, 0), "more finding"));
+  for (std::size_t severity = 0; severity < limits_.size(); ++severity) {
+    LineLimit& limit = limits_[severity];
+    if (limit.unlogged == 0 || !limit.take(now)) continue;
+    const std::uint64_t unlogged = std::exchange(limit.unlogged, 0);
+    log::write(log_level_of(static_cast<analysis::Severity>(severity)),
+               count_of(unlogged, "more finding") + " came too fast for this log. See: rocesniff events",
+               {{"unlogged", unlogged}});
+  }
 }
 
-bool FindingLog::may_log(Nanos now) {
-  lines_.refill(now);
-  return lines_.take(1);
+bool FindingLog::LineLimit::take(Nanos now) {
+  lines.refill(now);
+  return lines.take(1);
 }
 
 std::shared_ptr<const FindingList> FindingLog::list() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "rocesniff/base/token_bucket.h"
@@ -8,7 +9,7 @@
 namespace rocesniff::pipeline {
 
 // The findings of all ports, each in its latest form. It also tells standard error of those that are new or worse, at
-// a bounded rate. Owned by one thread.
+// a rate that is bounded for each severity, so that notes cannot crowd out an error. Owned by one thread.
 class FindingLog {
  public:
   // An update keeps the incident and the owner that it lacks.
@@ -18,13 +19,17 @@ class FindingLog {
   std::shared_ptr<const FindingList> list();
 
  private:
-  bool may_log(Nanos now);
+  struct LineLimit {
+    bool take(Nanos now);
+
+    TokenBucket lines{0.2, 20};
+    std::uint64_t unlogged = 0;
+  };
 
   FindingList entries_;
   std::shared_ptr<const FindingList> published_;
   std::uint64_t sequence_ = 0;
-  TokenBucket lines_{0.2, 20};
-  std::uint64_t unlogged_ = 0;
+  std::array<LineLimit, 3> limits_;  // By severity.
 };
 
 }  // namespace rocesniff::pipeline
