@@ -43,10 +43,11 @@ void define(cli::Command command, CommandLine& line) {
   command.texts("expression", "WORD", line.filter_words, "A tcpdump filter on what is written");
   command.text("--config", "FILE", line.invocation.config_file,
                "The same settings from a file, as key = value; flags win");
-  command.flag("--check-config", line.check_only, "Check the settings and exit, touching no device or file");
+  command.flag("--check-config", line.check_only, "Check the settings and exit, opening no device and writing no file");
   for (const Setting& setting : setting_table()) add_flag(command, setting, line.invocation.flags);
   command.footer(
-      "Sizes and times take units: 256M, 1GiB, 90s, 5m. SIGHUP starts new files and reloads the configuration.");
+      "Sizes and times take units: 256M, 1GiB, 90s, 5m. SIGHUP starts new files and reloads the configuration and the "
+      "certificates.");
   command.on_run([&line] { return start(line); });
 }
 

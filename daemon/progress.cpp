@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "rocesniff/base/log_format.h"
 #include "rocesniff/base/system.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/units.h"
@@ -54,7 +55,7 @@ void show_on_terminal(const std::string& line) {
 
 }  // namespace
 
-Progress::Progress() : terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress() : terminal_(isatty(STDERR_FILENO) != 0 && log::current_format() == log::Format::kText) {}
 
 void Progress::ready() { sd_notify(0, "READY=1"); }
 void Progress::stopping() { sd_notify(0, "STOPPING=1"); }

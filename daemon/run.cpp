@@ -46,6 +46,7 @@ void announce(const Settings& settings, const serve::Server& server) {
   }
   if (store.incidents && store.output != store::Output::kRotating) log::info("incidents: {}/incidents", folder);
   if (!server.control_path().empty()) log::info("control: {}", server.control_path());
+  if (settings.server.tls && !server.url().empty()) log::info("{}", settings.server.tls->describe());
   if (server.serves_page() && !server.url().empty()) log::info("page: {}/", server.url());
   if (!server.url().empty()) log::info("metrics: {}/metrics", server.url());
 }
@@ -53,16 +54,17 @@ void announce(const Settings& settings, const serve::Server& server) {
 void reload(const Invocation& invocation, const Assignments& running, pipeline::Pipeline& pipeline,
             serve::Server& server) {
   pipeline.rotate();
-  if (invocation.config_file.empty()) return log::info("starting new files");
+  if (invocation.config_file.empty()) log::info("starting new files");
   try {
     const Assignments wanted = invocation.load();
     const Settings settings = resolve(wanted);
+    server.reconfigure(settings.server);
     pipeline.reconfigure(settings.pipeline.settings, settings.pipeline.store.settings);
-    server.set_page(settings.server.page);
+    if (settings.server.tls) log::info("{}", settings.server.tls->describe());
     if (const std::vector<std::string_view> names = needing_restart(running, wanted); !names.empty()) {
       log::warn("only a restart applies the change to: {}", fmt::join(names, ", "));
     }
-    log::info("reloaded {}", invocation.config_file);
+    if (!invocation.config_file.empty()) log::info("reloaded {}", invocation.config_file);
   } catch (const Error& error) {
     log::error("{}\nThe settings stay as they were", error.what());
   }
@@ -83,7 +85,9 @@ Assignments Invocation::load() const {
 }
 
 int run(const Invocation& invocation) {
+  log::set_format(log_format_in(invocation.flags));  // For mistakes in the file.
   const Assignments assignments = invocation.load();
+  log::set_format(log_format_in(assignments));
   const Settings settings = resolve(assignments);
   check_summary_path(settings.summary_file);
   pipeline::run_modestly(settings.nice, settings.cpus);

@@ -25,6 +25,12 @@ std::optional<bool> switch_or_auto(Value value) {
   return lowercase(value) == "auto" ? std::nullopt : std::optional(parse_switch(value));
 }
 
+log::Format parse_log_format(Value value) {
+  if (lowercase(value) == "text") return log::Format::kText;
+  if (lowercase(value) == "json") return log::Format::kJson;
+  throw UsageError(fmt::format("'{}' is not a log format. Write text or json", value));
+}
+
 bool means_none(Value value) { return lowercase(value) == "none" || lowercase(value) == "off"; }
 
 Nanos positive_duration(Value value) {
@@ -45,7 +51,7 @@ constexpr unsigned kSource = Setting::kSource, kOutput = Setting::kOutput;
 // clang-format off
 constexpr Setting kSettings[] = {
   {"Sources", "dev", 'd', "DEV[:PORT]", "", kSource | kList,
-   "Sniff this RDMA device with verbs; repeatable. Takes all, globs and netdev names. Default: the only one that can be sniffed",
+   "Sniff this RDMA device: a name, a glob, a netdev or all; repeatable. Default: the only one that can be sniffed",
    [](Settings& s, Value v) { s.pipeline.sources.devices.include.push_back(some_text(v)); }},
   {"Sources", "exclude", 0, "DEV[:PORT]", "", kList,
    "Leave these devices out; repeatable",
@@ -60,32 +66,32 @@ constexpr Setting kSettings[] = {
    "Keep serving after the end of the file",
    [](Settings& s, Value v) { s.stay = parse_switch(v); }},
   {"Sources", "wait", 0, "on|off|auto", "auto", 0,
-   "Keep trying a port that cannot be opened at the start, instead of exiting. auto: under systemd, and for an absent device while another works or no driver has loaded",
+   "Retry a port that fails at the start, instead of exiting. auto: under systemd, or if a device is absent while another works or no driver has loaded",
    [](Settings& s, Value v) { s.pipeline.sources.wait = switch_or_auto(v); }},
   {"Sources", "reopen-delay", 0, "TIME", "250ms", 0,
-   "The wait before a failed port is opened again; it doubles, up to 32 times this, or 1,024 times for a port that cannot be sniffed",
+   "The wait before reopening a failed port. It doubles, to at most 32 times this (1,024 if the port cannot be sniffed)",
    [](Settings& s, Value v) { s.pipeline.sources.reopen_delay = std::min(parse_duration(v), kHour); }},
   {"Sources", "udp-port", 0, "N", "", 0,
    "Take this UDP port as RoCEv2, besides 4791",
    [](Settings& s, Value v) { s.pipeline.store.udp_port = parse_count(v, 1, 65535); }},
   {"Sources", "local-net", 0, "CIDR", "", kList | kReloads,
-   "Addresses that are this host's too, such as its containers', so that their packets get a direction; repeatable",
+   "Count these addresses as local too, such as containers'; repeatable",
    [](Settings& s, Value v) { wire::add_networks(v, s.pipeline.settings.local_networks); }},
 
   {"The card", "mode", 0, "auto|full|headers", "auto", 0,
-   "Copy whole frames, only their heads, or whole frames while the copy budget lasts",
+   "Copy whole frames, or headers only. auto: whole frames within the copy budget",
    [](Settings& s, Value v) { s.pipeline.sources.verbs.mode = capture::parse_mode(lowercase(v)); }},
   {"The card", "copy-budget", 0, "RATE", "10Gb/s", 0,
    "The most that a port copies in whole frames, unless the mode is full",
    [](Settings& s, Value v) { s.pipeline.sources.verbs.copy_budget = capture::parse_copy_budget(v); }},
   {"The card", "slice", 0, "SIZE", "192", 0,
-   "Bytes that the card keeps of a sliced frame",
+   "Bytes copied of a frame that is not copied whole",
    [](Settings& s, Value v) { s.pipeline.sources.verbs.slice = size_within(v, capture::kLeastSlice, capture::kMostSlice); }},
   {"The card", "tx-icrc", 0, "on|off|auto", "auto", 0,
    "Check the ICRC of transmitted frames. auto: once one of the card's copies has passed",
    [](Settings& s, Value v) { s.pipeline.sources.check_tx_icrc = switch_or_auto(v); }},
   {"The card", "guard", 0, "on|off", "off", kReloads,
-   "Detach from a port whose stalls, pauses or discards rise while it is sniffed and fall when it is not",
+   "Detach from a port if sniffing raises its stalls, pauses or discards",
    [](Settings& s, Value v) { s.pipeline.settings.guard = parse_switch(v); }},
 
   {"Files", "dir", 'o', "DIR", "./captures", 0,
@@ -113,13 +119,13 @@ constexpr Setting kSettings[] = {
    "Bytes a second of ordinary packets to disk; beyond it only notable ones are written",
    [](Settings& s, Value v) { s.pipeline.store.settings.write_budget = means_none(v) ? 0 : parse_byte_rate(v); }},
   {"Files", "filter", 0, "EXPRESSION", "", kReloads,
-   "A tcpdump filter on what is written, as the trailing words are; the metrics still count everything",
+   "A tcpdump filter on what is written; metrics still count everything",
    [](Settings& s, Value v) { s.pipeline.store.settings.filter = v; store::check(s.pipeline.store); }},
   {"Files", "incidents", 0, "on|off", "", 0,
-   "The flight recorder. Default: on with rotating files",
+   "Save the packets around each failure. Default: on with rotating files",
    [](Settings& s, Value v) { s.incidents = parse_switch(v); }},
   {"Files", "journal-size", 0, "SIZE", "128M", 0,
-   "Memory for packets on their way to the disk, and for the flight recorder",
+   "Memory for packets on their way to files and incidents",
    [](Settings& s, Value v) { s.pipeline.store.journal_size = parse_size(v); store::check(s.pipeline.store); }},
 
   {"Diagnosis", "threshold", 0, "NAME=VALUE", "", kRepeats | kReloads,
@@ -141,6 +147,15 @@ constexpr Setting kSettings[] = {
   {"Serving", "listen", 0, "ADDR:PORT", "127.0.0.1:9791", 0,
    "HTTP, or off",
    [](Settings& s, Value v) { serve::check_listen_address(s.server.listen = v); }},
+  {"Serving", "tls-cert", 0, "FILE", "", kReloads,
+   "Serve HTTPS only, with this PEM certificate",
+   [](Settings& s, Value v) { s.tls.certificate = some_path(v); }},
+  {"Serving", "tls-key", 0, "FILE", "", kReloads,
+   "The certificate's private key",
+   [](Settings& s, Value v) { s.tls.key = some_path(v); }},
+  {"Serving", "tls-client-ca", 0, "FILE", "", kReloads,
+   "Admit only clients whose certificate one of these CAs signed",
+   [](Settings& s, Value v) { s.tls.client_ca = some_path(v); }},
   {"Serving", "page", 0, "on|off|auto", "auto", kReloads,
    "Serve the page and /api/, which name processes and peers. auto: on a loopback address",
    [](Settings& s, Value v) { s.server.page = switch_or_auto(v); }},
@@ -150,9 +165,12 @@ constexpr Setting kSettings[] = {
   {"Serving", "control", 0, "PATH", "", 0,
    "The Unix socket for rocesniff, or off. Default: under the runtime directory",
    [](Settings& s, Value v) { s.server.control = some_path(v); }},
+  {"Serving", "log-format", 0, "text|json", "text", 0,
+   "The form of messages on standard error",
+   [](Settings& s, Value v) { s.log_format = parse_log_format(v); }},
 
   {"CPU", "cpu-budget", 0, "CORES", "2", 0,
-   "The most CPU that the whole daemon uses; beyond it, it captures in windows",
+   "The most CPU to use; beyond it, capture is intermittent",
    [](Settings& s, Value v) { s.pipeline.cpu_budget = pipeline::parse_cpu_budget(v); }},
   {"CPU", "workers", 0, "N", "", 0,
    "Threads that only decode and check ICRCs. Default: what the budget has to spare",

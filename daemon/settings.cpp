@@ -83,6 +83,14 @@ Assignments merge(const Assignments& file, const Assignments& flags) {
   return merged;
 }
 
+log::Format log_format_in(const Assignments& assignments) {
+  Settings settings;
+  for (const Assignment& assignment : assignments) {
+    if (assignment.setting->name == "log-format") apply_assignment(assignment, settings);
+  }
+  return settings.log_format;
+}
+
 Settings resolve(const Assignments& assignments) {
   Settings settings;
   for (const Assignment& assignment : assignments) apply_assignment(assignment, settings);
@@ -96,6 +104,7 @@ Settings resolve(const Assignments& assignments) {
   sources.verbs.whole_frames_wanted = snaplen && (*snaplen == 0 || *snaplen > sources.verbs.slice);
   if (!sources.wait && std::getenv("NOTIFY_SOCKET") != nullptr) sources.wait = true;
   settings.pipeline.pause_file = pause_file(settings);
+  settings.server.tls = serve::TlsContext::load(settings.tls);
   return settings;
 }
 

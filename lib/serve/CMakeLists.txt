@@ -1,6 +1,6 @@
 rocesniff_library(serve
   PUBLIC rocesniff::cli rocesniff::pipeline nlohmann_json::nlohmann_json
-  PRIVATE rocesniff::report PkgConfig::PROMETHEUS)
+  PRIVATE rocesniff::report OpenSSL::SSL PkgConfig::PROMETHEUS)
 rocesniff_embed(rocesniff_serve kPageHtml page/index.html)
 rocesniff_embed(rocesniff_serve kPageStyle page/style.css)
 rocesniff_embed(rocesniff_serve kPageScript page/app.js)

@@ -1,5 +1,7 @@
 #include "rocesniff/serve/server.h"
 
+#include "rocesniff/base/error.h"
+#include "rocesniff/base/latest.h"
 #include "rocesniff/serve/control_protocol.h"
 #include "rocesniff/serve/http_routes.h"
 #include "rocesniff/serve/net/control_socket.h"
@@ -9,16 +11,22 @@ namespace rocesniff::serve {
 
 struct Server::Parts {
   Parts(const ServerOptions& options, pipeline::Controller& controller, TcpSocket tcp)
-      : url(tcp.url),
+      : url(tcp.fd ? (options.tls ? "https://" : "http://") + tcp.address : ""),
+        https(options.tls != nullptr),
         control_socket(options.control),
         history(controller),
         routes(controller, history, tcp.loopback),
         control_api(controller, history, Api::Access::kControl) {
     routes.set_page(options.page);
+    set_tls(options.tls);
     if (tcp.fd) {
-      http = SocketServer::http(std::move(tcp.fd), [this](const HttpRequest& request, const HttpReply& reply) {
-        routes.handle(request, reply);
-      });
+      http = SocketServer::http(
+          std::move(tcp.fd),
+          [this](const HttpRequest& request, const HttpReply& reply) { routes.handle(request, reply); },
+          [this] {
+            tls.refresh();
+            return tls.current();
+          });
     }
     if (!control_socket.path().empty()) {
       control = SocketServer::lines(
@@ -34,7 +42,14 @@ struct Server::Parts {
     if (control) control->stop();
   }
 
+  void set_tls(std::shared_ptr<const TlsContext> context) {
+    tls.draft() = std::move(context);
+    tls.publish();
+  }
+
   std::string url;
+  bool https;
+  Latest<std::shared_ptr<const TlsContext>> tls;  // From the owner's thread to the HTTP thread.
   ControlSocket control_socket;
   std::optional<SocketServer> http;
   std::optional<SocketServer> control;
@@ -55,6 +70,11 @@ Server::~Server() = default;
 const std::string& Server::url() const { return parts_->url; }
 const std::string& Server::control_path() const { return parts_->control_socket.path(); }
 bool Server::serves_page() const { return parts_->http && parts_->routes.page(); }
-void Server::set_page(std::optional<bool> page) { parts_->routes.set_page(page); }
+
+void Server::reconfigure(const ServerOptions& options) {
+  if ((options.tls != nullptr) != parts_->https) throw UsageError("only a restart turns HTTPS on or off");
+  parts_->set_tls(options.tls);
+  parts_->routes.set_page(options.page);
+}
 
 }  // namespace rocesniff::serve

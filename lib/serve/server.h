@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "rocesniff/serve/net/tls.h"
+
 namespace rocesniff::pipeline {
 class Controller;
 }
@@ -14,6 +16,7 @@ struct ServerOptions {
   std::string listen = "127.0.0.1:9791";  // ADDR:PORT, [ADDR]:PORT, :PORT for every address, or "off".
   std::optional<bool> page;               // The page and /api/. Unset: on for a loopback address only.
   std::string control;                    // The control socket's path, or "off". Empty: the default.
+  std::shared_ptr<const TlsContext> tls;  // Null for plain HTTP.
 };
 
 // Throws UsageError unless `listen` is well formed. Binds nothing.
@@ -23,7 +26,7 @@ void check_listen_address(const std::string& listen);
 // destroyed, so the controller must outlive it.
 class Server {
  public:
-  // Binds both and starts to serve. Throws Error, naming the process that holds an address.
+  // Binds both and starts to serve. Throws Error.
   Server(const ServerOptions& options, pipeline::Controller& controller);
   ~Server();
 
@@ -32,8 +35,8 @@ class Server {
   // Empty when there is no control socket.
   const std::string& control_path() const;
   bool serves_page() const;
-  // For a reloaded configuration. Any thread.
-  void set_page(std::optional<bool> page);
+  // Applies `page` and `tls`. Throws UsageError, and changes nothing, if that would turn HTTPS on or off.
+  void reconfigure(const ServerOptions& options);
 
  private:
   struct Parts;

@@ -167,9 +167,9 @@ def test_the_control_socket_is_private_and_answers_nonsense_with_an_error(daemon
 
 def test_a_second_daemon_is_refused_naming_the_first_until_that_is_killed(daemon, tmp_path):
     first = daemon("--no-files", sim=IDLE, folder=tmp_path / ("long" * 30))
-    for flags in (["--listen", urlsplit(first.url).netloc, "--control", "off"], ["--listen", "off", "--control", first.control]):
-        refusal = run(SIMNIC, *IDLE, "--", ROCESNIFFD, "--no-files", *flags, status=1, cwd=tmp_path).stderr
-        assert f"rocesniffd (PID {first.process.pid})" in refusal
+    for listen, control, holder in [(urlsplit(first.url).netloc, "off", "ss -ltnp"), ("off", first.control, f"(PID {first.process.pid})")]:
+        refusal = run(SIMNIC, *IDLE, "--", ROCESNIFFD, "--no-files", "--listen", listen, "--control", control, status=1, cwd=tmp_path).stderr
+        assert "already in use" in refusal and holder in refusal
     first.command("status")
     first.kill()
     assert first.control.exists()

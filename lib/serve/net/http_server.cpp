@@ -1,6 +1,7 @@
 #include "rocesniff/serve/net/listener.h"  // First, since it prepares for Asio.
 
 #include <array>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/read.hpp>
@@ -9,6 +10,7 @@
 #include <sstream>
 
 #include "rocesniff/serve/net/servers.h"
+#include "rocesniff/serve/net/tls.h"
 
 namespace rocesniff::serve {
 namespace {
@@ -24,19 +26,44 @@ constexpr const char* kContentPolicy =
 
 class HttpSession final : public Session {
  public:
-  HttpSession(StreamSocket socket, const HttpHandler& handler) : Session(std::move(socket)), handler_(handler) {}
+  HttpSession(StreamSocket socket, const HttpHandler& handler, const CurrentTls& current_tls)
+      : Session(std::move(socket)), handler_(handler), current_tls_(current_tls), tls_(current_tls()) {}
 
   void read_request() override {
-    parser_.emplace().header_limit(kLongestHeader);
     wait_for_client(kRequestTimeout);
-    http::async_read_header(socket_, input_, *parser_,
-                            [me = self<HttpSession>()](AsioError error, std::size_t) { me->handle(error); });
+    if (tls_ && !tls_stream_) return shake_hands();
+    parser_.emplace().header_limit(kLongestHeader);
+    const Completion done = [me = self<HttpSession>()](AsioError error, std::size_t) { me->handle(error); };
+    with_stream([&](auto& stream) { http::async_read_header(stream, input_, *parser_, done); });
   }
 
  private:
+  using Completion = std::function<void(AsioError, std::size_t)>;
+
+  template <typename Use>
+  void with_stream(Use use) {
+    tls_stream_ ? use(*tls_stream_) : use(socket_);
+  }
+
+  void shake_hands() {
+    SSL_CTX_up_ref(tls_->handle());  // Asio's context takes over one reference.
+    asio::ssl::context context(tls_->handle());
+    tls_stream_.emplace(socket_, context);
+    tls_stream_->async_handshake(asio::ssl::stream_base::server, [me = self<HttpSession>()](AsioError error) {
+      error ? me->finish() : me->read_request();
+    });
+  }
+
+  void hang_up() {
+    if (!tls_stream_) return finish();
+    wait_for_client(std::chrono::seconds{1});
+    tls_stream_->async_shutdown([me = self<HttpSession>()](AsioError) { me->finish(); });
+  }
+
   void handle(AsioError error) {
     const auto& request = parser_->get();
-    keep_alive_ = !error && parser_->is_done() && request.keep_alive();
+    // After a reload the client must connect again, since its certificate may no longer be trusted.
+    keep_alive_ = !error && parser_->is_done() && request.keep_alive() && tls_ == current_tls_();
     if (error == http::error::header_limit || error == http::error::buffer_overflow) {
       return refuse(431, "The request's headers are too long.\n");
     }
@@ -83,12 +110,16 @@ class HttpSession final : public Session {
     const std::size_t body_size = parser_->get().method() == http::verb::head ? 0 : response.body->size();
     const std::array<asio::const_buffer, 2> parts{asio::buffer(header_), asio::buffer(*response.body, body_size)};
     wait_for_client(kResponseTimeout);
-    asio::async_write(socket_, parts, [me = self<HttpSession>(), body = response.body](AsioError error, std::size_t) {
-      if (!error) me->keep_alive_ ? me->read_request() : me->finish();
-    });
+    const Completion done = [me = self<HttpSession>(), body = response.body](AsioError error, std::size_t) {
+      if (!error) me->keep_alive_ ? me->read_request() : me->hang_up();
+    };
+    with_stream([&](auto& stream) { asio::async_write(stream, parts, done); });
   }
 
   const HttpHandler& handler_;
+  const CurrentTls& current_tls_;
+  std::shared_ptr<const TlsContext> tls_;
+  std::optional<asio::ssl::stream<StreamSocket&>> tls_stream_;
   boost::beast::flat_buffer input_{std::size_t{2} * kLongestHeader};
   std::optional<http::request_parser<http::empty_body>> parser_;
   std::string header_;
@@ -97,9 +128,9 @@ class HttpSession final : public Session {
 
 }  // namespace
 
-SocketServer SocketServer::http(Fd listening, HttpHandler handler) {
-  auto make_session = [handle = std::move(handler)](StreamSocket socket) {
-    return std::make_shared<HttpSession>(std::move(socket), handle);
+SocketServer SocketServer::http(Fd listening, HttpHandler handler, CurrentTls tls) {
+  auto make_session = [handle = std::move(handler), current_tls = std::move(tls)](StreamSocket socket) {
+    return std::make_shared<HttpSession>(std::move(socket), handle, current_tls);
   };
   return SocketServer(std::make_shared<Listener>(std::move(listening), "http", kMostHttpClients, make_session));
 }

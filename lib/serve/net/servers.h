@@ -12,6 +12,7 @@
 namespace rocesniff::serve {
 
 class Listener;
+class TlsContext;
 
 struct HttpRequest {
   std::string target;  // Path and query.
@@ -26,13 +27,15 @@ struct HttpResponse {
 
 using HttpReply = std::function<void(HttpResponse)>;
 using HttpHandler = std::function<void(const HttpRequest&, HttpReply)>;
+// What new connections use; null for plain HTTP.
+using CurrentTls = std::function<std::shared_ptr<const TlsContext>()>;
 using LineReply = std::function<void(std::string)>;
 using LineHandler = std::function<void(std::string_view, LineReply)>;
 
 class SocketServer {
  public:
   // GET and HEAD; everything else is refused.
-  static SocketServer http(Fd listening, HttpHandler handler);
+  static SocketServer http(Fd listening, HttpHandler handler, CurrentTls tls);
   // A line in, a line out. A request that is too long gets `refusal`.
   static SocketServer lines(Fd listening, LineHandler handler, std::string refusal);
 

@@ -7,13 +7,9 @@
 
 #include <array>
 #include <cerrno>
-#include <filesystem>
-#include <fstream>
 #include <memory>
-#include <sstream>
 
 #include "rocesniff/base/error.h"
-#include "rocesniff/base/files.h"
 #include "rocesniff/base/text.h"
 
 namespace rocesniff::serve {
@@ -23,62 +19,9 @@ std::string host_and_port(const std::string& host, std::string_view port) {
   return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
 }
 
-// "rocesniffd (PID 42)". Only root can see other users' descriptors.
-std::optional<std::string> process_with_socket(const std::string& inode) {
-  namespace fs = std::filesystem;
-  const fs::path wanted = fmt::format("socket:[{}]", inode);
-  std::error_code ignored;
-  for (fs::directory_iterator process("/proc", ignored); process != fs::directory_iterator();
-       process.increment(ignored)) {
-    const std::string pid = process->path().filename();
-    if (!to_unsigned(pid)) continue;
-    for (fs::directory_iterator fd(process->path() / "fd", ignored); fd != fs::directory_iterator();
-         fd.increment(ignored)) {
-      if (fs::read_symlink(fd->path(), ignored) != wanted) continue;
-      const std::string name = read_file(process->path() / "comm").value_or("a process");
-      return fmt::format("{} (PID {})", printable(trim(name)), pid);
-    }
-  }
-  return std::nullopt;
-}
-
-// The address as /proc/net/tcp writes it: hexadecimal words in host order.
-std::string proc_net_address(const addrinfo& address) {
-  const auto word = [](std::uint32_t value) { return fmt::format("{:08X}", value); };
-  if (address.ai_family == AF_INET) return word(reinterpret_cast<const sockaddr_in*>(address.ai_addr)->sin_addr.s_addr);
-  std::string text;
-  for (const std::uint32_t value : reinterpret_cast<const sockaddr_in6*>(address.ai_addr)->sin6_addr.s6_addr32) {
-    text += word(value);
-  }
-  return text;
-}
-
-std::string holder_of(const addrinfo& address, std::uint16_t port) {
-  constexpr std::string_view kListening = "0A";
-  const auto is_any = [](std::string_view host) { return host.find_first_not_of('0') == std::string_view::npos; };
-  const std::string wanted = proc_net_address(address);
-  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    std::ifstream lines(table);
-    for (std::string line; std::getline(lines, line);) {
-      std::string local;
-      std::string state;
-      std::string user;
-      std::string inode;
-      std::string other;
-      std::istringstream(line) >> other >> local >> other >> state >> other >> other >> other >> user >> other >> inode;
-      const std::string host = local.substr(0, local.find(':'));
-      if (state != kListening || !local.ends_with(fmt::format(":{:04X}", port))) continue;
-      if (host != wanted && !is_any(host) && !is_any(wanted)) continue;
-      return process_with_socket(inode).value_or(
-          fmt::format("a process of user {}, perhaps another rocesniffd (`sudo ss -ltnp` names it)", user));
-    }
-  }
-  return "another process, perhaps another rocesniffd";
-}
-
-std::string bind_failure(int error, const addrinfo& address, std::uint16_t port) {
+std::string bind_failure(int error) {
   switch (error) {
-    case EADDRINUSE: return fmt::format("the address is already in use by {}. Stop it", holder_of(address, port));
+    case EADDRINUSE: return "it is already in use, perhaps by another rocesniffd (`sudo ss -ltnp` names it). Stop that";
     case EADDRNOTAVAIL: return "this host has no such address. Add it";
     case EACCES: return "ports below 1024 need CAP_NET_BIND_SERVICE. Grant it";
     default: return errno_text(error) + ". Fix that";
@@ -109,7 +52,7 @@ TcpSocket describe_bound(Fd socket) {
               NI_NUMERICHOST | NI_NUMERICSERV);
   const std::string name = host.data();
   return {.fd = std::move(socket),
-          .url = "http://" + host_and_port(name, port.data()),
+          .address = host_and_port(name, port.data()),
           .loopback = name.starts_with("127.") || name == "::1" || name.starts_with("::ffff:127.")};
 }
 
@@ -147,8 +90,8 @@ TcpSocket listen_tcp(const ListenAddress& address) {
 
   Fd socket;
   if (const int error = bind_and_listen(*found, socket); error != 0) {
-    throw Error(fmt::format("cannot listen on {}: {}, or give --listen another address or `off`.", shown,
-                            bind_failure(error, *found, address.port)));
+    throw Error(
+        fmt::format("cannot listen on {}: {}, or give --listen another address or `off`.", shown, bind_failure(error)));
   }
   return describe_bound(std::move(socket));
 }

@@ -19,11 +19,11 @@ std::optional<ListenAddress> parse_listen_address(std::string_view text);
 
 struct TcpSocket {
   Fd fd;
-  std::string url;  // "http://[::1]:9791"
+  std::string address;  // "[::1]:9791"
   bool loopback = false;
 };
 
-// Throws Error, naming the process that holds the port.
+// Throws Error.
 TcpSocket listen_tcp(const ListenAddress& address);
 
 // Whether a Host header is "localhost" or an IP address. Any other name may be one that a hostile web site has pointed
