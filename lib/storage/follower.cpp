@@ -13,6 +13,8 @@ namespace {
 // whole queue, though, so 1,024 that could be completions are allowed.
 constexpr std::uint16_t kMostDoubt = 1024;
 constexpr std::uint16_t kDoubtOfMisfit = kMostDoubt / 8;
+// With this much of a SEND, every decoder can tell whether it is its own.
+constexpr std::uint32_t kLongestHeader = 64;
 
 std::uint8_t number_of(const Protocol* protocol) {
   return static_cast<std::uint8_t>(std::ranges::find(kProtocols, protocol) - kProtocols.begin() + 1);
@@ -65,18 +67,20 @@ bool Follower::probe(Slot& slot, const Send& send) {
     if (recognised->followed) return true;
   }
   if (slot.protocol != 0) {
-    const Protocol* expected = kProtocols[slot.protocol - 1];
-    const auto message = expected->followed ? decode_alone(*expected, send) : std::nullopt;
-    if (message && message->type == Message::Type::kCommand) return true;
-    if (!message) ++not_judged_;
-    return false;
+    const Protocol& expected = *kProtocols[slot.protocol - 1];
+    const auto message = expected.followed ? decode_alone(expected, send) : std::nullopt;
+    if (message) return message->type == Message::Type::kCommand;
+    if (!expected.followed || send.bytes.size() < std::min(send.length, kLongestHeader)) {
+      ++not_judged_;
+      return false;
+    }
   }
   const bool may_complete = std::ranges::any_of(kProtocols, [&](const Protocol* protocol) {
     const auto message = decode_alone(*protocol, send);
     return message && message->type != Message::Type::kCommand;
   });
   slot.doubt += may_complete ? 1 : kDoubtOfMisfit;
-  if (slot.doubt >= kMostDoubt) slot.stage = Stage::kDismissed;
+  if (slot.doubt >= kMostDoubt) slot = {.stage = Stage::kDismissed};
   return false;
 }
 

@@ -93,7 +93,7 @@ TEST_F(Following, AStoragePortAloneMakesNothingStorage) {
   follower.expect(0, "nvme-of");
   EXPECT_EQ(ask(Payload(64, 'a')), nullptr);
   EXPECT_EQ(follower.summary(0), nullptr);
-  EXPECT_EQ(follower.not_judged(), 1U);
+  EXPECT_EQ(follower.not_judged(), 0U);
   // It does vouch for a vendor's command.
   EXPECT_NE(ask(nvme_command(1, 0xc1)), nullptr);
 }

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <random>
+#include <vector>
 
 #include "rocesniff/traffic/site.h"
 #include "rocesniff/traffic/stream.h"
@@ -20,6 +22,7 @@ struct Transit {
   int connection = -1;         // Its number; -1 for a MAD.
   std::uint64_t sequence = 0;  // The PSN, counted from the connection's first and never wrapping.
   bool repeated = false;       // This request was sent before.
+  std::shared_ptr<const std::vector<std::uint8_t>> content;  // Owns the payload, unless that is filler.
 
   const wire::OpcodeInfo& info() const { return wire::opcode_info(spec.headers.bth.opcode); }
   bool is_data() const { return connection >= 0 && !spec.payload.empty(); }

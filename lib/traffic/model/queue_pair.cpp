@@ -67,11 +67,17 @@ void QueuePair::receive(const Transit& transit, bool marked) {
   slowdown_ = std::min(slowdown_ * kRateCut, kWorstSlowdown);
 }
 
-void QueuePair::post(Verb verb, std::uint32_t length) {
+void QueuePair::post(Verb verb, std::uint32_t length, std::optional<wire::Reth> remote) {
   if (dead_) return;
   const std::uint64_t first = std::exchange(posted_, posted_ + wire::packets_in_message(length, settings.mtu));
-  messages_.push_back({verb, length, first, posted_});
+  messages_.push_back({verb, length, first, posted_, remote});
   wake();
+}
+
+void QueuePair::send(std::vector<std::uint8_t> content) {
+  if (dead_) return;
+  post(Verb::kSend, static_cast<std::uint32_t>(content.size()));
+  messages_.back().content = std::make_shared<std::vector<std::uint8_t>>(std::move(content));
 }
 
 void QueuePair::wake() {
@@ -107,6 +113,9 @@ Transit QueuePair::request_at(const Message& message, std::uint64_t sequence) co
       ends || message.verb == Verb::kRead || sequence % kAckInterval == kAckInterval - 1;
   request.spec.headers.reth = {0x7f2000000000 + (message.first % 4096) * settings.mtu + done, 0x4000 + settings.number,
                                left};
+  if (message.remote) request.spec.headers.reth = {message.remote->address + done, message.remote->rkey, left};
+  request.content = message.content;
+  if (message.content) request.spec.payload = wire::Bytes(*message.content).subspan(done, request.spec.payload.size());
   return request;
 }
 
@@ -193,6 +202,7 @@ void QueuePair::execute(const Transit& request) {
   }
   ++expected_;
   if (request.spec.headers.bth.ack_request) acknowledge(request.sequence, wire::kAckNoCredits);
+  if (request.content && info.ends_message() && on_receive) on_receive(*this, *request.content);
 }
 
 void QueuePair::answer_read(const Transit& request) {

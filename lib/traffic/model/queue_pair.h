@@ -35,12 +35,16 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   QueuePair(Network& network, int connection) : network_(network), connection_(connection) {}
 
   void join(const std::shared_ptr<QueuePair>& peer) { peer_ = peer; }
-  void post(Verb verb, std::uint32_t length);
+  // With no `remote` memory, a READ or WRITE makes some up.
+  void post(Verb verb, std::uint32_t length, std::optional<wire::Reth> remote = {});
+  void send(std::vector<std::uint8_t> content);
   // As when its process is killed: it neither sends nor answers any more.
   void destroy() { dead_ = true; }
   std::uint64_t timeouts() const { return timeouts_; }
 
   Settings settings;
+  // Told of each SEND with content, once it has arrived whole.
+  std::function<void(QueuePair& receiver, wire::Bytes content)> on_receive;
 
  private:
   struct Message {
@@ -48,6 +52,8 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
     std::uint32_t length;
     std::uint64_t first;  // Sequence numbers.
     std::uint64_t end;
+    std::optional<wire::Reth> remote;
+    std::shared_ptr<const std::vector<std::uint8_t>> content;
   };
 
   // Requester.

@@ -20,8 +20,9 @@ void describe_extent(const Frame& frame, const Envelope& envelope, const Packet&
 }  // namespace
 
 void PacketPrinter::print(const FrameOrigin& origin, const Frame& frame, const Packet& packet,
-                          const DecodeOptions& options) {
+                          const DecodeOptions& options, const UpperLayer* upper) {
   if (style_ != PrintStyle::kJson) print_line(origin, frame, packet);
+  if (style_ != PrintStyle::kJson && upper != nullptr) upper->summarise(out_);
   if (style_ != PrintStyle::kTerse) {
     const Envelope envelope = open_envelope(frame, options.link, options.udp_port);
     FieldWriter fields(out_, style_ == PrintStyle::kJson);
@@ -40,6 +41,7 @@ void PacketPrinter::print(const FrameOrigin& origin, const Frame& frame, const P
       });
     }
     describe_headers(frame, envelope, packet, fields);
+    if (upper != nullptr) upper->describe(fields);
     if (style_ == PrintStyle::kJson) out_ << '}';
   }
   out_ << '\n';

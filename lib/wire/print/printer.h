@@ -21,6 +21,14 @@ struct FrameOrigin {
   std::string_view file;     // Left out if empty.
 };
 
+// What a caller knows of the protocol in a packet's payload.
+class UpperLayer {
+ public:
+  virtual ~UpperLayer() = default;
+  virtual void summarise(TextBuffer& out) const = 0;
+  virtual void describe(FieldWriter& out) const = 0;
+};
+
 // Turns packets into lines of text. They collect in text() until clear().
 class PacketPrinter {
  public:
@@ -28,7 +36,8 @@ class PacketPrinter {
   PacketPrinter(PrintStyle style, const AddressBook& names) : style_(style), names_(names) {}
 
   // `packet` is what decode() made of `frame` with these options, and its kind is kPacket.
-  void print(const FrameOrigin& origin, const Frame& frame, const Packet& packet, const DecodeOptions& options);
+  void print(const FrameOrigin& origin, const Frame& frame, const Packet& packet, const DecodeOptions& options,
+             const UpperLayer* upper = nullptr);
   // A line for each address in the book.
   void print_addresses();
 
