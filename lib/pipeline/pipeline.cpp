@@ -234,6 +234,10 @@ class Engine final : public Pipeline {
       port->collect_findings(findings_);
       if (store_closed_) status->ports.back().writes = port->journal().counts();
     }
+    meters_.resize(status->ports.size());
+    for (std::size_t i = 0; i < meters_.size(); ++i) {
+      status->ports[i].carried = meters_[i].update(status->ports[i], steady_now());
+    }
     findings_.catch_up(steady_now());
     status->generation = ++generation_;
     status->time = system_now();
@@ -299,6 +303,7 @@ class Engine final : public Pipeline {
   std::atomic<bool> stopping_{false};
 
   FindingLog findings_;
+  std::vector<TrafficMeter> meters_;  // By port.
   std::uint64_t generation_ = 0;
   bool store_closed_ = false;
   bool responsive_ = true;

@@ -12,6 +12,7 @@
 #include "rocesniff/host/mad_trace.h"
 #include "rocesniff/host/port_counters.h"
 #include "rocesniff/host/qp_owners.h"
+#include "rocesniff/pipeline/port_traffic.h"
 #include "rocesniff/store/store.h"
 #include "rocesniff/wire/address_book.h"
 
@@ -73,7 +74,8 @@ struct PortStatus {
   std::shared_ptr<const wire::AddressBook> addresses;    // Who is behind each LID; null until something is learned.
   Coverage coverage;
   Coverage overall_coverage;  // Since the start.
-  bool partial = false;       // Rates from this port are too low: coverage is poor, or frames were lately dropped.
+  bool partial = false;       // Counts of packets are too low: coverage is poor, or frames were lately dropped.
+  PortTraffic carried;        // Right whatever the coverage.
   store::PortCounts writes;   // With files on, they add up to the packets of `traffic`.
   std::uint64_t guard_trips = 0;
   bool tx_icrc_unchecked = false;  // This card's copies of transmitted frames cannot be checked.
@@ -117,7 +119,7 @@ struct Status {
   std::shared_ptr<const host::MadCounts> traced_mads;  // Null unless they are being counted.
 
   bool all_ended() const;
-  // Some port's rates are too low.
+  // Some port misses frames.
   bool partial() const;
 };
 

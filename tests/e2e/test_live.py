@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -139,13 +140,44 @@ def test_events_follows_through_refusals_and_tells_of_a_change_of_kind(tmp_path)
     assert "waiting for the daemon: too many requests" in told and told.count("the daemon is back") == 1
 
 
-def test_every_view_says_when_rates_are_partial(daemon):
+def test_every_view_says_when_the_capture_is_partial(daemon):
     running = daemon("--no-files", sim=["--load", "--rate", "2000", "--bond", "rx"])
     running.scrape_when("rocesniff_capture_partial", 1)
     for view in ("top", "flows", "status", "events"):
         result = running.command(view)
         assert "partial" in result.stdout + result.stderr, view
     assert all(running.api(view)["partial"] for view in ("status", "connections", "findings"))
+    assert all(" ~" in row and " ok " not in row for row in running.command("flows").stdout.splitlines()[1:])
+
+
+def test_a_ports_rates_are_right_under_overload_and_while_paused(daemon):
+    load = ["--load", "--payload", "4096", "--rate", "10M", "--ce", "0.02", "--cnp", "0.005"]
+    running = daemon("--no-files", "--cpu-budget", "0.1", sim=load)
+    # An ACK follows every eighth data packet, and half of the data is received. The headers take 58 bytes.
+    data = 10e6 / (1 + 1 / 8 + 0.005)
+    injected = {"packets": 10e6, "bytes": data * (4154 + 62 / 8), "ce": data / 2 * 0.02, "cnp": data * 0.005}
+
+    def right_with_coverage_under(most):
+        status = running.api("status")
+        right = {key: status["per_second"][key] for key in injected} == pytest.approx(injected, rel=0.02)
+        return right and (status["ports"][0]["coverage"]["rx"] or 0) <= most and status["estimated"] == ["resent"]
+
+    wait_for(lambda: right_with_coverage_under(0.5), "the rates under overload")
+    running.command("pause")
+    wait_for(lambda: right_with_coverage_under(0), "the rates while paused")
+    for view in ("top", "status"):
+        wait_for(lambda v=view: re.search(r"[ ]29\d Gb/s, (9\.9\d|10|10\.1)M packets/s", running.command(v).stdout), view)
+
+
+def test_groups_add_up_to_the_throughput(daemon):
+    running = daemon("--no-files", sim=["--load", "--qps", "100000", "--rate", "20000"])
+
+    def adds_up():
+        total = running.api("status")["per_second"]["bytes"]
+        groups = running.api("connections?group=peer&limit=1000")["groups"]
+        return total > 0 and sum(each["bytes_per_second"] for each in groups) == pytest.approx(total, rel=0.02)
+
+    wait_for(adds_up, "the groups to add up")
 
 
 def test_top_fits_80_columns_follows_a_resize_and_leads_to_the_lossy_connection(lossy, top):
@@ -193,13 +225,13 @@ def test_top_scrolls_past_its_first_rows_without_waiting_for_an_update(daemon, t
     terminal.shows(f"{last[last['local']]['qp']:#08x}")
 
 
-def test_top_closes_a_detail_when_the_daemon_restarts(daemon, top, tmp_path):
+def test_a_detail_in_top_stays_with_its_connection_when_the_daemon_restarts(daemon, top, tmp_path):
     first = daemon("--no-files", sim=three_connections(tmp_path))
     first.scrape_when("rocesniff_packets_total", 1206)
     terminal = top(first)
     terminal.shows("3 connections")
     terminal.do("send-keys", "Enter")
-    terminal.shows("Up/Down scroll", "Peer ")
+    terminal.shows("Up/Down scroll", "192.0.2.12 qp 0x000202")
     first.stop()
     daemon("--no-files", sim=["--load", "--qps", "5", "--rate", "2k"], folder=first.folder)
-    terminal.shows("5 connections, by trouble")
+    terminal.shows("not tracked now", "192.0.2.12 qp 0x000202")

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("monitoring")
 MONITORING = ROOT / "tools" / "monitoring"
 RULE_TESTS = ROOT / "tests" / "monitoring" / "rules_test.yml"
 WINDOW = 10  # Seconds: what the fleet makes of the rules' two minutes.
-TROUBLED = "gpu02"
+QUIET, OVERLOADED, TROUBLED = "gpu01", "gpu02", "gpu03"
 
 
 def panels(name):
@@ -43,7 +43,7 @@ class Fleet:
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
-    with subprocess.Popen([MONITORING / "fleet", "--hosts", "2", "--port", "0", "--dir", folder, "--bin", BUILD / "bin"]) as process:
+    with subprocess.Popen([MONITORING / "fleet", "--hosts", "3", "--port", "0", "--dir", folder, "--bin", BUILD / "bin"]) as process:
         try:
             wait_for(lambda: (folder / "fleet.json").exists() or process.poll() is not None, "the fleet", 2 * PATIENCE)
             yield Fleet(**json.loads((folder / "fleet.json").read_text()))
@@ -97,26 +97,46 @@ def test_every_query_of_every_panel_has_data(fleet):
     assert {rule["health"] for group in fleet.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
 
 
-def test_cnp_and_ecn_rates_are_within_2_percent_of_what_was_injected(fleet):
-    first_scrape = wait_for(lambda: fleet.query('min_over_time(timestamp(up{instance="gpu01"})[10m:1s])'))[0]["value"][1]
-    start = float(first_scrape) + WINDOW + 1
+@pytest.mark.parametrize("host", [QUIET, OVERLOADED])
+def test_each_rate_is_within_2_percent_of_what_was_injected(fleet, host):
+    first_scrape = wait_for(lambda: fleet.query(f'min_over_time(timestamp(up{{instance="{host}"}})[10m:1s])'))[0]["value"][1]
+    start = float(first_scrape) + WINDOW + 3
     wait_for(lambda: time.time() > start + 7)
-    load = fleet.hosts["gpu01"]["load"]
+    load = fleet.hosts[host]["load"]
     # An ACK follows every eighth data packet, and half of the data is received.
     data = load["rate"] / (1 + 1 / 8 + load["cnp"])
     cnps, marks = data * load["cnp"], data / 2 * load["ce"]
+    # Ethernet, IPv4, UDP, BTH and ICRC take 58 bytes; an AETH 4 more, and a CNP 16.
+    bits = 8 * (data * (58 + load["payload"]) + data / 8 * 62 + cnps * 74)
 
     def median_so_far(expr):
-        series = fleet.query(expr.replace("$instance", "gpu01"), start=start, end=time.time() - 1, step=1)
-        values = [float(value) for each in series if each["metric"].get("instance", "gpu01") == "gpu01" for _, value in each["values"]]
+        series = fleet.query(expr.replace("$instance", host), start=start, end=time.time() - 1, step=1)
+        values = [float(value) for each in series if each["metric"].get("instance", host) == host for _, value in each["values"]]
         return statistics.median(values) if len(values) >= 6 else None
 
     for expr, injected in [
+        ("8 * instance:rocesniff_bytes:rate2m", bits),
+        ("instance:rocesniff_packets:rate2m", load["rate"]),
         (query_of("fleet", "CNPs by host"), cnps),
         (query_of("fleet", "CE marks by host"), marks),
         (query_of("fleet", "Share of packets marked"), marks / load["rate"]),
+        (query_of("host", "Throughput"), bits),
         (f'{query_of("host", "CNPs", 0)} + {query_of("host", "CNPs", 1)}', cnps),
         (query_of("host", "CE marks"), marks),
+        (f'sum({query_of("host", "Opcodes")})', load["rate"]),
+        (f'sum({query_of("host", "Top QPs by throughput")})', bits),
+        (f'sum({query_of("host", "Top QPs by CNPs")})', cnps),
     ]:
         # A late scrape skews the windows around it. More samples wear that down, but not a wrong rate.
         wait_for(lambda e=expr, rate=injected: median_so_far(e) == pytest.approx(rate, rel=0.02), f"{expr} to be {injected}")
+
+
+def test_the_overloaded_host_ranks_first_and_raises_no_alert(fleet):
+    def ranking(title):
+        return [each["metric"]["instance"] for each in sorted(fleet.query(query_of("fleet", title)), key=lambda each: -float(each["value"][1]))]
+
+    for title in ("CNPs by host", "CE marks by host"):
+        wait_for(lambda t=title: [host for host in ranking(t) if host != TROUBLED] == [OVERLOADED, QUIET], title)
+    (coverage,) = fleet.query(f'instance:rocesniff_capture_coverage_ratio:min{{instance="{OVERLOADED}"}}')
+    assert float(coverage["value"][1]) < 0.5
+    assert not [each for each in fleet.api("alerts")["alerts"] if each["labels"]["instance"] != TROUBLED]

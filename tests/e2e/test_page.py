@@ -1,13 +1,16 @@
 """The live page, in Chromium."""
 
+import os
 import shutil
 from urllib.parse import urlsplit
 
 import pytest
 from harness import CHROMIUM, CHROMIUM_FLAGS, wait_for
 from live import MARKUP_NAME, process_named, three_connections
+from made_captures import SECOND, conversation, timed, write_pcap
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
@@ -44,6 +47,8 @@ def driver(tmp_path_factory):
 def page(driver):
     """Fails the test on a script error or on anything that the content policy had to block."""
     yield Page(driver)
+    driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    ActionChains(driver).move_to_element(driver.find_element(By.TAG_NAME, "h1")).perform()
     driver.get("about:blank")
     assert [entry for entry in driver.get_log("browser") if entry["source"] != "network"] == []
 
@@ -62,7 +67,8 @@ def test_a_finding_leads_to_its_connection_and_a_process_name_stays_text(daemon,
     page.shows("#detail", "Resent\t0\t4")
     page.driver.refresh()
     page.shows("#detail .finding", "Packet loss")
-    page.find("#detail button").click()
+    page.driver.back()
+    wait_for(lambda: not page.find("#detail").is_displayed(), "Back to close the detail")
 
     page.shows("#connections", "Peer")
     page.find("[data-value=peer]").click()
@@ -72,6 +78,11 @@ def test_a_finding_leads_to_its_connection_and_a_process_name_stays_text(daemon,
     Select(page.find("#group")).select_by_value("job")
     page.shows("#shown", "3 groups")
     page.find("#connections tbody tr").click()
+    page.shows("#member", name)
+    page.find("#connections tbody tr").click()
+    page.shows("#detail-title", "192.0.2.12")
+    page.find("#detail button").click()
+    wait_for(lambda: "connection=" not in page.driver.current_url, "Close to leave the detail")
     page.shows("#member", name)
     page.find("#search").send_keys(MARKUP_NAME)
     page.shows("#table-note", "No connection matches")
@@ -90,13 +101,73 @@ def test_no_traffic_then_no_daemon_then_a_partial_capture(daemon, page):
     assert len(backgrounds) == 2
 
     running.stop()
-    page.shows("#banners", "The daemon is not answering")
+    page.shows("#banners", "The daemon cannot be reached")
     daemon("--no-files", "--listen", urlsplit(running.url).netloc, sim=["--load", "--rate", "2000", "--ce", "0.1", "--bond", "rx"])
-    page.shows("#banners", "Rates are partial")
-    page.shows("#now-bytes", "≥")
+    page.shows("#banners", "The capture is partial")
+    page.shows("#connections tbody tr", "≈")
+    assert "≈" not in page.texts("#now-bytes")[0], "the card's own figure"
     has_data = "return Chart.getChart(arguments[0]).data.datasets[0].data.some(p => p.y > 0)"
     for chart in ("chart-bytes", "chart-ce"):
         wait_for(lambda c=chart: page.driver.execute_script(has_data, c), f"data in {chart}")
+
+
+def test_a_detail_stays_with_its_connection_when_the_daemon_restarts(daemon, page, tmp_path):
+    first = daemon("--no-files", sim=three_connections(tmp_path))
+    page.driver.get(first.url)
+    page.shows("#connections tbody tr", "errors")
+    page.find("#connections tbody tr").click()
+    page.shows("#detail", "Resent\t0\t4")
+    first.stop()
+    page.shows("#detail", "cannot be reached")
+    # The ids now go to other connections.
+    frames = timed(conversation(3, 50), conversation(1, 50), conversation(4, 50), conversation(2, 50, lose=[20]))
+    card = ["--replay", write_pcap(tmp_path / "later.pcap", frames), "--local", "192.0.2.1"]
+    daemon("--no-files", "--listen", urlsplit(first.url).netloc, sim=card)
+    for _ in ("while it is open", "as a link"):
+        page.shows("#detail", "Resent\t0\t2")
+        page.shows("#detail-title", "192.0.2.1 0x000102 ↔ 192.0.2.12 0x000202")
+        page.driver.refresh()
+
+
+def test_a_link_that_is_down_and_a_daemon_that_is_stuck_are_called_that(daemon, page):
+    running = daemon("--no-files", sim=["--load", "--rate", "2000", "--qps", "2"])
+    page.driver.get(running.url)
+    page.shows("#verdict", "No problems")
+    running.card("port-down")
+    page.shows("#connections tbody tr", "link down")
+    page.shows("#banners", "mlx5_0:1: link down")
+    assert "good" not in page.find("#verdict").get_attribute("class")
+    assert "sniffer" not in page.texts("#banners")[0] and "link up" not in page.texts("#ports")[0]
+    running.card("port-up", "stuck-poll")
+    page.shows("#verdict", "Stuck")
+    assert "stuck" in running.command("top").stdout
+
+
+def test_rows_keep_their_places_under_the_pointer(daemon, page, tmp_path):
+    frames = timed(conversation(1, 10), conversation(2, 10, lose=[4]))
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    whole = write_pcap(tmp_path / "whole.pcap", [*frames, *((time + SECOND, frame) for time, frame in timed(conversation(3, 90, lose=[9, 30, 60])))])
+    start = write_pcap(tmp_path / "start.pcap", frames).stat().st_size
+    with pipe.open("r+b", buffering=0) as writer:
+        writer.write(whole.read_bytes()[:start])
+        page.driver.get(daemon("-r", pipe, "--no-files").url)
+        page.shows("#shown", "2 connections")
+        ActionChains(page.driver).move_to_element(page.find("#connections tbody tr")).perform()
+        page.shows("#shown", "order held")
+        writer.write(whole.read_bytes()[start:])
+        page.shows("#shown", "3 connections")
+        page.shows("#connections tbody tr", "192.0.2.12")
+        ActionChains(page.driver).move_to_element(page.find("#search")).perform()
+        page.shows("#connections tbody tr", "192.0.2.10")
+
+
+def test_on_a_phone_the_fault_is_on_the_screen(daemon, page, tmp_path):
+    page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": False})
+    page.driver.get(daemon("--no-files", sim=three_connections(tmp_path)).url)
+    page.shows("#connections tbody tr [data-label=Resent]", "4")
+    right_edges = "return [...document.querySelectorAll('td, th')].map(e => e.getBoundingClientRect().right)"
+    assert max(page.driver.execute_script(right_edges)) <= 390
 
 
 def test_100000_qps_are_counted_and_searched(daemon, page):

@@ -142,16 +142,20 @@ tests:
           - exp_labels: {severity: warning, instance: a, device: mlx5_0, port: "1"}
             exp_annotations: {summary: a captures nothing on mlx5_0, runbook: runbook.md#rocesniffcapturedown}
 
-  - name: a blind or dropping sniffer fires; partial coverage and a few drops do not
+  - name: a blind or dropping sniffer fires; overload does not
     interval: 1m
     input_series:
       - {series: 'rocesniff_capture_up{instance="a", device="mlx5_0", port="1"}', values: 1x15}
       - {series: 'rocesniff_capture_coverage_ratio{instance="a", device="mlx5_0", port="1", direction="rx"}', values: 0x15}
       - {series: 'rocesniff_capture_up{instance="b", device="mlx5_0", port="1"}', values: 1x15}
       - {series: 'rocesniff_capture_coverage_ratio{instance="b", device="mlx5_0", port="1", direction="rx"}', values: 0.1x15}
-      - {series: 'rocesniff_ecn_packets_total{instance="b", codepoint="ect0"}', values: 0+60000x15}
+      - {series: 'rocesniff_frames_total{instance="b"}', values: 0+60000x15}
       - {series: 'rocesniff_dropped_frames_total{instance="b", stage="writer"}', values: 0+6000x15}
       - {series: 'rocesniff_dropped_frames_total{instance="b", stage="source"}', values: 0+60x15}
+      - {series: 'rocesniff_frames_total{instance="overloaded"}', values: 0+60000x15}
+      - {series: 'rocesniff_capture_partial{instance="overloaded"}', values: 1x15}
+      - {series: 'rocesniff_dropped_frames_total{instance="overloaded", stage="writer"}', values: 0+6000x15}
+      - {series: 'rocesniff_dropped_frames_total{instance="overloaded", stage="source"}', values: 0+600000x15}
     alert_rule_test:
       - {eval_time: 9m, alertname: RocesniffBlind}
       - eval_time: 12m

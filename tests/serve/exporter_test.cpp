@@ -86,6 +86,22 @@ TEST_F(ExporterTest, ActiveFindingsAreBoundedAndAllCounted) {
   EXPECT_THAT(scrape("rocesniff_active_warnings"), ElementsAre(R"({kind="peer_silent",peer="10.9.9.9"} 1)"));
 }
 
+TEST_F(ExporterTest, AnActiveProblemGivesItsStartItsJobAndItsFile) {
+  using analysis::Severity;
+  fake_.raise({.id = 1, .severity = Severity::kInfo});
+  fake_.raise({.id = 2, .severity = Severity::kError, .active = false});
+  for (const Nanos start : {7500 * kMillisecond, 9 * kSecond}) {
+    pipeline::LoggedFinding& logged =
+        fake_.raise({.severity = Severity::kWarning, .peer = ip("10.0.0.2"), .first_time = start});
+    logged.incident = "/i/a.pcap";
+    logged.owner = std::make_shared<host::Owner>(host::Owner{.pid = 4, .command = "python3", .slurm_job = "77"});
+  }
+  EXPECT_THAT(
+      scrape("rocesniff_finding_start_time_seconds"),
+      ElementsAre(
+          R"({kind="packet_loss",severity="warning",peer="10.0.0.2",workload="job 77",incident="/i/a.pcap"} 7.5)"));
+}
+
 TEST_F(ExporterTest, NoOpcodeOrMadSharesASeries) {
   analysis::Totals& totals = fake_.traffic.totals;
   totals.packets_by_opcode.fill({1, 1, 1});
@@ -113,12 +129,16 @@ TEST_F(ExporterTest, TheWorstPortStaysWithinTheDocumentedBound) {
     for (const analysis::KindInfo& kind : analysis::kKinds) {
       fake_.traffic.active_findings.push_back(
           {i, kind.kind, analysis::Severity::kError, ip("10.0.2." + std::to_string(i))});
+      fake_.raise({.id = i,
+                   .kind = kind.kind,
+                   .severity = analysis::Severity::kError,
+                   .peer = ip("10.0.2." + std::to_string(i))});
     }
   }
   std::size_t from_the_card = 3;  // Its drop count and the two coverages.
   for (const host::CounterInfo& info : host::counter_table())
     from_the_card += info.by_priority() ? host::kPriorities : 1;
-  EXPECT_LE(scrape("rocesniff_").size() + from_the_card, 2000 + 8 * 250);
+  EXPECT_LE(scrape("rocesniff_").size() + from_the_card, 2100 + 8 * 250);
 }
 
 TEST_F(ExporterTest, AnUnknownDropCountIsAbsent) {

@@ -12,14 +12,20 @@ inline wire::Address ip(const std::string& text) { return wire::Address::parse(t
 // One port, whose traffic and connections a test fills in.
 class FakePipeline : public pipeline::Controller {
  public:
+  static constexpr Nanos kNow = 1000 * kHour;
+
   std::shared_ptr<const pipeline::Status> status() const override {
     auto made = std::make_shared<pipeline::Status>();
     made->generation = ++generation_;
     made->responsive = responsive;
+    made->time = kNow;
     made->ports.push_back({.device = "mlx5_0",
+                           .capture = {.state = state},
                            .traffic = std::make_shared<analysis::Snapshot>(traffic),
-                           .counters = std::make_shared<host::CounterReading>()});
-    made->findings = std::make_shared<pipeline::FindingList>();
+                           .counters = std::make_shared<host::CounterReading>(),
+                           .partial = partial,
+                           .carried = carried});
+    made->findings = std::make_shared<pipeline::FindingList>(findings.begin(), findings.end());
     made->owners = std::make_shared<host::OwnerTable>(host::OwnerTable(), qps, 0);
     return made;
   }
@@ -38,6 +44,15 @@ class FakePipeline : public pipeline::Controller {
     return connections.emplace_back(made);
   }
 
+  pipeline::LoggedFinding& raise(analysis::Finding finding) {
+    return *findings.emplace_back(std::make_shared<pipeline::LoggedFinding>(
+        pipeline::LoggedFinding{.sequence = findings.size() + 1, .device = "mlx5_0", .finding = std::move(finding)}));
+  }
+
+  pipeline::PortState state = pipeline::PortState::kCapturing;
+  bool partial = false;
+  pipeline::PortTraffic carried;
+  std::vector<std::shared_ptr<pipeline::LoggedFinding>> findings;
   analysis::Snapshot traffic;
   std::vector<analysis::Connection> connections;
   std::vector<host::OwnedQp> qps;

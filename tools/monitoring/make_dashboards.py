@@ -12,7 +12,15 @@ SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_COLUMNS = 24
 PORT = 'instance="$instance", device=~"$device"'
 FLOW = "instance, device, port, src, dst, qp"
-PARTIAL = "Below 100%, the sniffer sees only part of the traffic, and every rate from packets is too low by that much."
+PARTIAL = "The share of packets that the sniffer sees. Totals come from the card, and are right at any coverage."
+ESTIMATE = "Scaled up from the packets that were seen, so that it adds up to the port's total. Exact at full coverage."
+# For each of a port's totals, the counter of the packets that were seen.
+SEEN = {
+    "bytes": "bytes_total",
+    "packets": "ecn_packets_total",
+    "cnp_packets": "cnp_packets_total",
+    "resent_packets": "resent_packets_total",
+}
 
 
 def panel(kind: str, title: str, unit: str, size: tuple[int, int], queries: dict[str, str], about: str) -> Json:
@@ -118,9 +126,9 @@ def fleet() -> Json:
         chart("Share of packets marked", "percentunit", {"{{instance}}": "topk(10, instance:rocesniff_ce_packets:ratio_rate2m)"}),
     ]
     worst = [
-        table("Worst hosts by resends", "pps", "Resent", "topk(10, instance:rocesniff_resent_packets:rate2m > 0)"),
-        table("Worst pairs by resends", "pps", "Resent", "topk(10, instance_pair:rocesniff_qp_resent_packets:top5_rate2m)"),
-        table("Worst pairs by CNPs", "pps", "CNPs", "topk(10, instance_pair:rocesniff_qp_cnp_packets:top5_rate2m)"),
+        table("Worst hosts by resends", "pps", "Resent (estimate)", "topk(10, instance:rocesniff_resent_packets:rate2m > 0)", ESTIMATE),
+        table("Worst pairs by resends", "pps", "Resent (estimate)", "topk(10, instance_pair:rocesniff_qp_resent_packets:top5_rate2m)", ESTIMATE),
+        table("Worst pairs by CNPs", "pps", "CNPs (estimate)", "topk(10, instance_pair:rocesniff_qp_cnp_packets:top5_rate2m)", ESTIMATE),
         table("Findings now", "none", "Findings", f"topk(100, {warnings})", "Of severity warning or worse.", 12),
         chart("Hosts with findings", "none", {"{{kind}}": f"count by (kind) ({warnings})"}, width=12),
     ]
@@ -139,11 +147,19 @@ def rate(metric: str, by: str = "", match: str = "") -> str:
     return f"sum by ({by}) (rate(rocesniff_{metric}{{{selector}}}[$__rate_interval]))"
 
 
-def top_flows(title: str, unit: str, column: str, metric: str, factor: int = 1) -> Json:
-    flows = f"topk(10, {factor} * {rate(metric, FLOW)} > 0)"
+def estimate(metric: str, by: str, total: str = "packets", match: str = "") -> str:
+    """A rate of the packets that were seen, scaled up by what each port's `total` shows to have been missed."""
+    port = "instance, device, port"
+    scale = f"{rate(f'port_{total}_total', port)} / ({rate(SEEN[total], port)} > 0)"
+    labels = ", ".join(dict.fromkeys(f"{port}, {by}".rstrip(", ").split(", ")))
+    return f"sum by ({by}) ({rate(metric, labels, match)} * on ({port}) group_left () ({scale}))"
+
+
+def top_flows(title: str, unit: str, column: str, total: str, factor: int = 1) -> Json:
+    flows = f"topk(10, {factor} * {estimate(f'qp_{total}_total', FLOW, total)} > 0)"
     named = f"{flows} * on ({FLOW}) group_left (process) rocesniff_qp_owner_info{{{PORT}}} or on ({FLOW}) {flows}"
-    about = "`qp` is the destination's. `rocesniff top --filter QP` on the host shows that connection."
-    return table(title, unit, column, f"sum without (instance) ({named})", about, 12)
+    about = f"{ESTIMATE} `qp` is the destination's. `rocesniff top --filter QP` on the host shows that connection."
+    return table(title, unit, f"{column} (estimate)", f"sum without (instance) ({named})", about, 12)
 
 
 def quantiles(metric: str) -> dict[str, str]:
@@ -155,35 +171,33 @@ def peak(what: str) -> str:
 
 
 def host() -> Json:
-    marks = rate("ecn_packets_total", match='codepoint="ce"')
+    marks = rate("port_ce_packets_total")
     overview = [
-        stat("Throughput", "bps", f"8 * {rate('bytes_total')}"),
-        stat("Packets marked", "percentunit", f"{marks} / {rate('ecn_packets_total')}"),
-        stat("Resent", "pps", rate("resent_packets_total"), colours=("green", 0.001, "orange")),
+        stat("Throughput", "bps", f"8 * {rate('port_bytes_total')}"),
+        stat("Packets marked", "percentunit", f"{marks} / {rate('port_packets_total')}"),
+        stat("Resent", "pps", rate("port_resent_packets_total"), ESTIMATE, colours=("green", 0.001, "orange")),
         stat("Findings", "none", f"sum(rocesniff_active_warnings{{{PORT}}}) or vector(0)", colours=("green", 1, "red")),
         stat("Ports not captured", "none", f"sum(1 - rocesniff_capture_up{{{PORT}}})", colours=("green", 1, "orange")),
         stat("Coverage", "percentunit", f"min(rocesniff_capture_coverage_ratio{{{PORT}}})", PARTIAL, ("orange", 0.95, "green")),
     ]
     connections = [
         table("Findings now", "none", "Findings", f"sum by (device, kind, peer) (rocesniff_active_findings{{{PORT}}})", width=12),
-        top_flows("Top QPs by resends", "pps", "Resent", "qp_resent_packets_total"),
-        top_flows("Top QPs by throughput", "bps", "Throughput", "qp_bytes_total", 8),
-        top_flows("Top QPs by CNPs", "pps", "CNPs", "qp_cnp_packets_total"),
+        top_flows("Top QPs by resends", "pps", "Resent", "resent_packets"),
+        top_flows("Top QPs by throughput", "bps", "Throughput", "bytes", 8),
+        top_flows("Top QPs by CNPs", "pps", "CNPs", "cnp_packets"),
     ]
     traffic = [
-        chart("Throughput", "bps", {"{{device}} {{direction}}": f"8 * {rate('bytes_total', 'device, direction')}"}),
-        chart("Opcodes", "pps", {"{{opcode}}": rate("packets_total", "opcode")}),
-        chart("Busiest millisecond", "bps", {"peak": f"8000 * {peak('bytes')}"}, "Of any one port, in the last minute."),
+        chart("Throughput", "bps", {"{{device}} {{direction}}": f"8 * {rate('port_bytes_total', 'device, direction')} > 0"}),
+        chart("Opcodes", "pps", {"≈ {{opcode}}": estimate("packets_total", "opcode")}, ESTIMATE),
+        chart("Busiest millisecond", "bps", {"peak": f"8000 * {peak('bytes')}"}, "Of any one port, in the last minute, among the packets that were seen."),
     ]
     congestion = [
         chart("CNPs", "pps", {
-            "sent": rate("cnp_packets_total", match='direction="tx"'),
-            "received": rate("cnp_packets_total", match='direction="rx"'),
-            "direction unknown": rate("cnp_packets_total", match='direction="unknown"'),
-            "sent, by the card's count": rate("card_np_cnp_sent_total"),
-            "handled, by the card's count": rate("card_rp_cnp_handled_total"),
+            "sent": rate("port_cnp_packets_total", match='direction="tx"'),
+            "received": rate("port_cnp_packets_total", match='direction="rx"'),
+            "direction unknown": rate("port_cnp_packets_total", match='direction="unknown"'),
         }),
-        chart("CE marks", "pps", {"seen": marks, "by the card's count": rate("card_np_ecn_marked_roce_packets_total")}),
+        chart("CE marks", "pps", {"marked": marks}),
         chart("Most in one millisecond", "none", {"CE marks": peak("ce_packets"), "CNPs": peak("cnp_packets")}),
         chart("PFC: time paused", "percentunit", {
             f"{{{{device}}}} priority {{{{priority}}}}, {who}": rate(f"card_{way}_prio_pause_duration_seconds_total", "device, priority")
@@ -195,10 +209,10 @@ def host() -> Json:
         }, width=12),
     ]
     transport = [
-        chart("Resends and timeouts", "pps", {"resent": rate("resent_packets_total"), "timeouts": rate("timeouts_total")}, width=6),
-        chart("NAKs", "pps", {"{{type}}": rate("naks_total", "type")}, width=6),
+        chart("Resends and timeouts", "pps", {"≈ resent": rate("port_resent_packets_total"), "≈ timeouts": estimate("timeouts_total", "")}, ESTIMATE, 6),
+        chart("NAKs", "pps", {"≈ {{type}}": estimate("naks_total", "type")}, ESTIMATE, 6),
         chart("Request to ACK", "s", quantiles("ack_latency_seconds"), width=6),
-        chart("ICRC errors", "pps", {"{{direction}}": rate("icrc_checks_total", "direction", 'result="bad"')}, width=6),
+        chart("ICRC errors", "pps", {"{{direction}}": rate("icrc_checks_total", "direction", 'result="bad"')}, "Among the packets that were checked.", 6),
     ]
     sniffer = [
         chart("Coverage", "percentunit", {"{{device}} {{direction}}": f"rocesniff_capture_coverage_ratio{{{PORT}}}"}, PARTIAL),

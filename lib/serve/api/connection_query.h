@@ -7,44 +7,27 @@
 
 #include "rocesniff/pipeline/status.h"
 #include "rocesniff/serve/api/arguments.h"
+#include "rocesniff/serve/api/ends.h"
+#include "rocesniff/serve/api/figures.h"
 #include "rocesniff/serve/api/filter.h"
 
 namespace rocesniff::serve {
 
-// What a table shows of a connection, or of a group of them.
-struct Figures {
-  std::uint64_t connections = 0;
-  double bytes_per_second = 0;
-  std::uint64_t bytes = 0;
-  std::uint64_t packets = 0;
-  std::uint64_t ce = 0;
-  std::uint64_t cnp = 0;
-  std::uint64_t resent = 0;
-  std::uint64_t naks = 0;
-  analysis::Latency latency;
-  double trouble = 0;
-  bool partial = false;
+// The UDP source port that picks a connection's path: this host's if it has sent anything, or else the peer's.
+std::optional<std::uint16_t> path_of(const analysis::Connection& connection);
 
-  void add(const analysis::Connection& connection, const pipeline::PortStatus& port);
-};
-
-// Picks the first rows of a sorted, filtered and perhaps grouped table in one pass, keeping no more than it will show.
+// Picks the first rows of a sorted, filtered and perhaps grouped table in one pass, keeping no more than it may show.
 class ConnectionQuery {
  public:
   static constexpr std::size_t kMostRows = 1000;
 
   using Place = std::pair<std::size_t, std::uint64_t>;  // The index of a port, and an id on it.
-  struct Rank {
-    double figure = 0;  // The highest comes first...
-    std::string text;   // ...then the lowest of this...
-    double rate = 0;    // ...then the heaviest...
-    Place place;        // ...then by port and id.
-  };
   struct Row {
-    Rank rank;
     Figures figures;
+    std::string sort_text;  // For the orders that go by a name or an address.
+    Place place;
     std::string group;                // Either this...
-    analysis::Connection connection;  // ...or this, on the port `rank.place.first`.
+    analysis::Connection connection;  // ...or this, on the port `place.first`.
   };
   struct Order;
   struct Grouping;
@@ -57,19 +40,26 @@ class ConnectionQuery {
 
   bool grouped() const { return grouping_ != nullptr && !member_; }
   std::uint64_t offered() const { return offered_; }
+  // Connections, or after finish() groups.
   std::uint64_t matched() const { return matched_; }
-  std::size_t groups() const { return groups_.size(); }
 
  private:
+  // Ports are kept apart until the end, when it is known by how much each one's rates must be scaled.
+  struct PortRows {
+    std::string name;
+    RateShares shares;
+    std::vector<Row> rows;  // A heap, with the row that would be shown last on top.
+    std::map<std::string, std::pair<std::string, Figures>> groups;  // With the text that each sorts by.
+  };
+
   Place parse_key(const std::string& key) const;
   bool wanted(std::size_t port_index, const analysis::Connection& connection) const;
-  bool before(const Rank& a, const Rank& b) const;
-  Rank rank_of(const Figures& figures, Place place) const;
-  bool has_room_for(const Rank& rank) const;
-  void keep(Row row);
+  bool before(const Row& a, const Row& b) const;
+  void keep_if_among_first(std::vector<Row>& heap, const analysis::Connection& connection);
+  std::vector<Row> first_groups();
+  std::vector<Row> first_connections();
 
   const pipeline::Status& status_;
-  std::vector<std::string> port_names_;
   Filter filter_;
   const Order* order_;
   bool reverse_;
@@ -77,10 +67,11 @@ class ConnectionQuery {
   std::optional<std::string> member_;
   std::optional<Place> only_;
   std::optional<Place> after_;
+  std::optional<Ends> ends_;
   std::size_t limit_;
 
-  std::vector<Row> rows_;  // A heap, with the row that would be shown last on top.
-  std::map<std::string, Figures> groups_;
+  std::vector<PortRows> ports_;
+  Row candidate_;  // Gets its connection only if it is kept.
   std::uint64_t offered_ = 0;
   std::uint64_t matched_ = 0;
 };

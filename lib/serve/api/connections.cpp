@@ -20,6 +20,7 @@ void put_figures(const Figures& figures, json& out) {
   out["naks"] = figures.naks;
   out["latency_seconds"] = figures.latency.samples == 0 ? json() : json(to_seconds(figures.latency.mean()));
   out["troubled"] = figures.trouble > 0;
+  out["health"] = name(figures.health);
   out["partial"] = figures.partial;
 }
 
@@ -32,11 +33,13 @@ json group_json(const ConnectionQuery::Row& row) {
 }
 
 json connection_json(const pipeline::Status& status, const ConnectionQuery::Row& row, bool brief) {
-  const pipeline::PortStatus& port = status.ports[row.rank.place.first];
+  const pipeline::PortStatus& port = status.ports[row.place.first];
   const host::OwnedQp* qp = pipeline::find_owner(*status.owners, port, row.connection);
   const pipeline::Sides sides(row.connection);
   json out = brief ? report::outline_json(row.connection) : report::to_json(row.connection);
   out["key"] = connection_key(port.device, port.port, row.connection.id);
+  out["ends"] = Ends::of(port_name(port.device, port.port), row.connection).to_string();
+  out["path"] = report::or_null(std::optional<std::uint64_t>(path_of(row.connection)));
   out["device"] = port.device;
   out["port"] = port.port;
   out["local"] = sides.known ? json(sides.near == &row.connection.a ? "a" : "b") : json();
@@ -60,11 +63,14 @@ json connections_view(pipeline::Controller& controller, const Arguments& argumen
   out["time"] = format_time(status->time);
   out["partial"] = status->partial();
   out["total"] = query.offered();
-  out["matched"] = query.grouped() ? query.groups() : query.matched();
   json& rows = out[query.grouped() ? "groups" : "connections"] = json::array();
   for (const ConnectionQuery::Row& row : query.finish()) {
     rows.push_back(query.grouped() ? group_json(row) : connection_json(*status, row, brief));
+    if (arguments.has("ends") && !query.grouped()) {
+      rows.back()["findings"] = findings_of(*status, status->ports[row.place.first], row.connection);
+    }
   }
+  out["matched"] = query.matched();
   return out;
 }
 

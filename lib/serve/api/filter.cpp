@@ -9,19 +9,35 @@
 #include "rocesniff/base/text.h"
 
 namespace rocesniff::serve {
+namespace {
+
+constexpr std::string_view kFillerWords[] = {"",   "qp", "pid", "udp", "source", "port", "path", "from",
+                                             "to", "on", "?",   "->",  "<->",    "→",    "↔",    "·"};
+constexpr std::string_view kPathPrefix = "path:";
+
+// Without the punctuation of a sentence that it was copied from.
+std::string bare_word(std::string_view word) { return lowercase(word.substr(0, word.find_last_not_of(",;") + 1)); }
+
+}  // namespace
 
 Filter::Filter(std::string_view text) {
-  for (const std::string_view word : split(text, ' ')) {
-    if (word.empty()) continue;
+  std::string spaced(text);
+  std::replace(spaced.begin(), spaced.end(), '\t', ' ');  // A table's row is copied with tabs.
+  for (const std::string_view typed : split(spaced, ' ')) {
+    const std::string word = bare_word(typed);
+    if (std::find(std::begin(kFillerWords), std::end(kFillerWords), word) != std::end(kFillerWords)) continue;
     if (words_.size() == kMostWords) throw UsageError(fmt::format("a filter takes {} words at most.", kMostWords));
-    words_.push_back({lowercase(word), wire::Network::parse(word), to_unsigned(word)});
+    Word& added = words_.emplace_back(Word{word, wire::Network::parse(word), to_unsigned(word)});
+    if (!word.starts_with("0x")) added.source_port = added.number;
+    if (word.starts_with(kPathPrefix)) added.source_port = to_unsigned(word.substr(kPathPrefix.size()));
   }
 }
 
 bool Filter::matches(std::span<const analysis::Endpoint> ends, const host::Owner* owner,
-                     std::initializer_list<std::string_view> names) const {
+                     std::initializer_list<std::string_view> names, std::span<const std::uint16_t> source_ports) const {
   return std::all_of(words_.begin(), words_.end(), [&](const Word& word) {
-    return std::any_of(names.begin(), names.end(), [&word](std::string_view name) { return word.is_in(name); }) ||
+    return std::find(source_ports.begin(), source_ports.end(), word.source_port) != source_ports.end() ||
+           std::any_of(names.begin(), names.end(), [&word](std::string_view name) { return word.is_in(name); }) ||
            std::any_of(ends.begin(), ends.end(), [&word](const auto& end) { return word.matches(end); }) ||
            (owner != nullptr && word.matches(*owner));
   });

@@ -1,44 +1,42 @@
 #include "rocesniff/serve/api/history.h"
 
-#include <pthread.h>
-
 namespace rocesniff::serve {
 namespace {
 
 constexpr int kStaleSeconds = 10;
 
-// In the order of kRateNames.
-std::array<std::uint64_t, kRateNames.size()> rated_counts(const pipeline::PortStatus& port) {
-  const analysis::Totals& totals = port.traffic->totals;
-  std::uint64_t rx_bytes = 0;
-  std::uint64_t tx_bytes = 0;
-  for (const analysis::ByDirection& bytes : totals.bytes_by_opcode) {
-    rx_bytes += bytes[static_cast<std::size_t>(wire::Direction::kRx)];
-    tx_bytes += bytes[static_cast<std::size_t>(wire::Direction::kTx)];
-  }
-  return {totals.bytes, rx_bytes, tx_bytes, totals.packets, totals.count(wire::Ecn::kCe), analysis::sum(totals.cnp),
-          totals.resent};
-}
-
-RateSample rates_between(const pipeline::Status& before, const pipeline::Status& now, Nanos waited) {
-  // The times of the two are more exact than the wait, unless the clock was stepped.
-  const Nanos apart = now.time - before.time;
-  const double seconds = to_seconds(apart > waited / 2 && apart < waited * 2 ? apart : waited);
-  RateSample sample{
-      .time = now.time, .cpu_cores = to_seconds(now.cpu_time - before.cpu_time) / seconds, .partial = now.partial()};
-  for (std::size_t port = 0; port < now.ports.size(); ++port) {
-    const auto counts = rated_counts(now.ports[port]);
-    const auto earlier = port < before.ports.size() ? rated_counts(before.ports[port]) : decltype(counts){};
-    Rates& rates = sample.ports.emplace_back();
-    for (std::size_t i = 0; i < rates.size(); ++i) {
-      rates[i] = static_cast<double>(counts[i] - earlier[i]) / seconds;
-      sample.total[i] += rates[i];
-    }
-  }
-  return sample;
-}
-
 }  // namespace
+
+void Rates::add(const pipeline::PortStatus& port) {
+  std::size_t next = 0;
+  const auto put = [&](const pipeline::Measure& measure, std::optional<wire::Direction> way = std::nullopt) {
+    per_second.at(next) += way ? measure.per_second[static_cast<std::size_t>(*way)] : measure.rate();
+    if (measure.estimated) estimated.set(next);
+    ++next;
+  };
+  const pipeline::PortTraffic& carried = port.carried;
+  put(carried.bytes);
+  put(carried.bytes, wire::Direction::kRx);
+  put(carried.bytes, wire::Direction::kTx);
+  put(carried.packets);
+  put(carried.ce);
+  put(carried.cnp);
+  put(carried.cnp, wire::Direction::kRx);
+  put(carried.cnp, wire::Direction::kTx);
+  put(carried.resent);
+}
+
+Rates rates_of(const pipeline::PortStatus& port) {
+  Rates rates;
+  rates.add(port);
+  return rates;
+}
+
+Rates rates_of(const pipeline::Status& status) {
+  Rates rates;
+  for (const pipeline::PortStatus& port : status.ports) rates.add(port);
+  return rates;
+}
 
 History::History(const pipeline::Controller& controller)
     : controller_(controller), thread_("history", kSecond, [this] { take_sample(); }) {}
@@ -65,7 +63,10 @@ void History::take_sample() {
     unchanged_seconds_ = now->generation == before_->generation ? unchanged_seconds_ + 1 : 0;
     if (unchanged_seconds_ > 0) return;
     if (samples_.size() == kSamples) samples_.pop_front();
-    samples_.push_back(rates_between(*before_, *now, steady_now() - taken_));
+    samples_.push_back({.time = now->time,
+                        .total = rates_of(*now),
+                        .cpu_cores = to_seconds(now->cpu_time - before_->cpu_time) / to_seconds(steady_now() - taken_),
+                        .partial = now->partial()});
   }
   before_ = std::move(now);
   taken_ = steady_now();

@@ -16,13 +16,15 @@ namespace {
 using nlohmann::json;
 using report::or_null;
 
-json rates_json(const Rates& rates) {
-  json out = json::object();
-  for (std::size_t i = 0; i < rates.size(); ++i) out[kRateNames[i]] = std::round(rates[i] * 10) / 10;
-  return out;
+void put_rates(const Rates& rates, json& per_second, json& estimated) {
+  estimated = json::array();
+  for (std::size_t i = 0; i < kRateNames.size(); ++i) {
+    per_second[kRateNames[i]] = std::round(rates.per_second[i] * 10) / 10;
+    if (rates.estimated[i]) estimated.push_back(kRateNames[i]);
+  }
 }
 
-json port_json(const pipeline::PortStatus& port, const Rates& rates) {
+json port_json(const pipeline::PortStatus& port) {
   const pipeline::CaptureStatus& capture = port.capture;
   json out = json::object();
   out["name"] = port_name(port.device, port.port);
@@ -51,7 +53,7 @@ json port_json(const pipeline::PortStatus& port, const Rates& rates) {
   out["queued"] = port.writes.queued;
   out["flows"] = port.traffic->totals.flows;
   out["totals"] = report::to_json(port.traffic->totals);
-  out["per_second"] = rates_json(rates);
+  put_rates(rates_of(port), out["per_second"], out["estimated"]);
   return out;
 }
 
@@ -85,13 +87,10 @@ json process_json(const host::Owner* owner) {
 }
 
 json status_view(const pipeline::Status& status, const History& history) {
-  RateSample sample = history.latest();
-  sample.ports.resize(status.ports.size());
   json ports = json::array();
   std::array<int, 3> active{};
-  for (std::size_t i = 0; i < status.ports.size(); ++i) {
-    const pipeline::PortStatus& port = status.ports[i];
-    ports.push_back(port_json(port, sample.ports[i]));
+  for (const pipeline::PortStatus& port : status.ports) {
+    ports.push_back(port_json(port));
     for (const auto& finding : port.traffic->active_findings) ++active.at(static_cast<std::size_t>(finding.severity));
   }
 
@@ -104,10 +103,10 @@ json status_view(const pipeline::Status& status, const History& history) {
   out["uptime_seconds"] = to_seconds(status.time - status.started);
   out["responsive"] = status.responsive && !history.stale();
   out["cpu"]["seconds"] = to_seconds(status.cpu_time);
-  out["cpu"]["cores"] = sample.cpu_cores;
+  out["cpu"]["cores"] = history.latest().cpu_cores;
   out["cpu"]["budget_cores"] = status.cpu_budget;
   out["partial"] = status.partial();
-  out["per_second"] = rates_json(sample.total);
+  put_rates(rates_of(status), out["per_second"], out["estimated"]);
   for (std::size_t severity = 0; severity < active.size(); ++severity) {
     out["active_findings"][std::string(name(static_cast<analysis::Severity>(severity)))] = active[severity];
   }
@@ -120,7 +119,8 @@ json history_view(const History& history) {
   json out = json::object();
   json& samples = out["samples"] = json::array();
   for (const RateSample& sample : history.samples()) {
-    json entry = rates_json(sample.total);
+    json entry = json::object();
+    put_rates(sample.total, entry, entry["estimated"]);
     entry["time"] = format_time(sample.time, 3);
     entry["partial"] = sample.partial;
     samples.push_back(std::move(entry));

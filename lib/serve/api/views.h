@@ -12,9 +12,13 @@ namespace rocesniff::serve {
 
 nlohmann::json status_view(const pipeline::Status& status, const History& history);
 nlohmann::json history_view(const History& history);
+// These two walk the trackers' tables, so they block.
 nlohmann::json findings_view(pipeline::Controller& controller, const Arguments& arguments);
-// Walks the trackers' tables, so it blocks.
 nlohmann::json connections_view(pipeline::Controller& controller, const Arguments& arguments);
+
+// The findings that touch this connection or its whole port, the most pressing first.
+nlohmann::json findings_of(const pipeline::Status& status, const pipeline::PortStatus& port,
+                           const analysis::Connection& connection);
 
 // "mlx5_0:1"
 std::string port_name(const std::string& device, int port);

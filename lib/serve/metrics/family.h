@@ -37,6 +37,7 @@ struct PortView {
   const analysis::Totals& totals;
   std::string device;
   std::string port;
+  bool names_processes = true;
   std::vector<Flow> flows;  // In order, and `other` last.
 };
 

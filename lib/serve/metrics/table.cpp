@@ -3,12 +3,14 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/version.h"
 #include "rocesniff/serve/metrics/family.h"
+#include "rocesniff/serve/workload.h"
 #include "rocesniff/wire/mad.h"
 #include "rocesniff/wire/opcode.h"
 
@@ -111,6 +113,59 @@ Collector active_findings(analysis::Severity least) {
   };
 }
 
+Collector carried(pipeline::Measure pipeline::PortTraffic::*measure) {
+  return [measure](const PortView& p, Series& out) {
+    for (const wire::Direction way : kEveryDirection) {
+      out.add({direction_name(way)}, std::floor((p.status.carried.*measure).total[static_cast<std::size_t>(way)]));
+    }
+  };
+}
+
+// One series for each of the worst active problems. Those that agree in every label share the earliest start.
+void finding_start_times(const PortView& p, Series& out) {
+  std::vector<const pipeline::LoggedFinding*> problems;
+  for (const auto& logged : *p.daemon.findings) {
+    if (logged->device != p.status.device || logged->port != p.status.port) continue;
+    if (logged->finding.active && logged->finding.severity > analysis::Severity::kInfo)
+      problems.push_back(logged.get());
+  }
+  std::sort(problems.begin(), problems.end(), [](const auto* a, const auto* b) {
+    return std::tie(b->finding.severity, a->finding.kind, a->finding.id) <
+           std::tie(a->finding.severity, b->finding.kind, b->finding.id);
+  });
+  problems.resize(std::min(problems.size(), kMostActiveSeries));
+  std::map<std::array<std::string, 5>, Nanos> starts;
+  for (const pipeline::LoggedFinding* logged : problems) {
+    const analysis::Finding& finding = logged->finding;
+    const std::array<std::string, 5> labels{std::string(name(finding.kind)), std::string(name(finding.severity)),
+                                            finding.peer ? finding.peer->to_string() : "",
+                                            logged->owner && p.names_processes ? workload_of(*logged->owner) : "",
+                                            printable(logged->incident)};
+    Nanos& start = starts.try_emplace(labels, finding.first_time).first->second;
+    start = std::min(start, finding.first_time);
+  }
+  for (const auto& [labels, start] : starts) {
+    out.add({labels[0], labels[1], labels[2], labels[3], labels[4]}, to_seconds(start));
+  }
+}
+
+void add_port_metrics(Table& table) {
+  using pipeline::PortTraffic;
+  table.port("port_bytes_total", kCounter, {"direction"}, "RDMA bytes that the port carried.",
+             carried(&PortTraffic::bytes));
+  table.port("port_packets_total", kCounter, {"direction"}, "RDMA packets that the port carried.",
+             carried(&PortTraffic::packets));
+  table.port("port_cnp_packets_total", kCounter, {"direction"}, "CNPs that the port carried.",
+             carried(&PortTraffic::cnp));
+  table.port("port_ce_packets_total", kCounter, {"direction"}, "Packets with a CE mark that the port carried.",
+             carried(&PortTraffic::ce));
+  table.port("port_resent_packets_total", kCounter, {}, "Resent packets, with an estimate of those that were missed.",
+             [](const PortView& p, Series& out) {
+               out.add({},
+                       std::floor(p.status.carried.resent.total[static_cast<std::size_t>(wire::Direction::kUnknown)]));
+             });
+}
+
 void add_packet_metrics(Table& table) {
   table.total("frames_total", kCounter, &Totals::frames, "Frames that the source delivered.");
   table.port("packets_total", kCounter, {"opcode", "direction"}, "RDMA packets.",
@@ -183,7 +238,7 @@ void add_flow_metrics(Table& table) {
              {"src", "dst", "qp", "process", "pid", "command", "slurm_job", "pod_uid", "module"},
              "Who holds the local end of a flow. Always 1.", [](const PortView& p, Series& out) {
                for (const PortView::Flow& flow : p.flows) {
-                 if (flow.owner == nullptr) continue;
+                 if (flow.owner == nullptr || !p.names_processes) continue;
                  const host::Owner& who = *flow.owner->owner;
                  out.add({flow.src, flow.dst, flow.qp, who.to_string(), who.pid == 0 ? "" : std::to_string(who.pid),
                           who.command, who.slurm_job, who.pod, who.module},
@@ -211,6 +266,8 @@ void add_finding_metrics(Table& table) {
              active_findings(analysis::Severity::kInfo));
   table.port("active_warnings", kGauge, {"kind", "peer"}, "Active findings of severity warning or error.",
              active_findings(analysis::Severity::kWarning));
+  table.port("finding_start_time_seconds", kGauge, {"kind", "severity", "peer", "workload", "incident"},
+             "When an active warning or error began, in seconds since 1970.", finding_start_times);
   table.total("findings_left_out_total", kCounter, &Totals::findings_left_out, "Findings for which there was no room.");
   table.daemon("incidents_total", kCounter, {"result"}, "Findings by what the flight recorder did about them.",
                [](const Status& s, Series& out) {
@@ -238,7 +295,7 @@ void add_capture_metrics(Table& table) {
                out.add({"rx"}, p.status.coverage.rx);
                out.add({"tx"}, p.status.coverage.tx);
              });
-  table.port("capture_partial", kGauge, {}, "1 while rates are too low because frames are being missed.",
+  table.port("capture_partial", kGauge, {}, "1 while frames are being missed.",
              [](const PortView& p, Series& out) { out.add({}, p.status.partial); });
   table.port("capture_reopens_total", kCounter, {}, "Times that the source was opened again.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.reopens); });
@@ -318,6 +375,7 @@ void add_host_metrics(Table& table) {
 
 std::vector<Family> metric_families() {
   Table table;
+  add_port_metrics(table);
   add_packet_metrics(table);
   add_congestion_metrics(table);
   add_transport_metrics(table);

@@ -4,7 +4,7 @@ const SHORTEST_SPAN_MS = 30_000;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-// Lines over time. Stretches in which the capture was partial are dashed.
+// Lines over time. Estimates are dashed.
 export class RateChart {
   constructor(id, format) {
     this.chart = new Chart(document.getElementById(id), {
@@ -21,7 +21,7 @@ export class RateChart {
           tooltip: {
             callbacks: {
               title: ([item]) => `${clock(item.raw.x)} UTC`,
-              label: (item) => ` ${item.dataset.label}: ${format(item.raw.y)}${item.raw.partial ? ' or more' : ''}`,
+              label: (item) => ` ${item.dataset.label}: ${item.raw.estimated ? '≈ ' : ''}${format(item.raw.y)}`,
             },
           },
         },
@@ -42,7 +42,7 @@ export class RateChart {
     });
   }
 
-  // `samples` have `time` and `partial`; each line is {label, colour, value(sample)}.
+  // `samples` have `time`; each line is {label, colour, value(sample), estimated(sample)}.
   draw(samples, lines) {
     const times = samples.map((sample) => Date.parse(sample.time));
     const end = times.at(-1) ?? Date.now();
@@ -54,8 +54,8 @@ export class RateChart {
         label: line.label,
         borderColor: colour(line.colour),
         backgroundColor: `${colour(line.colour)}1f`,
-        segment: {borderDash: ({p1DataIndex}) => (samples[p1DataIndex]?.partial ? [4, 3] : undefined)},
-        data: samples.map((sample, n) => ({x: times[n], y: line.value(sample), partial: sample.partial})),
+        segment: {borderDash: ({p1DataIndex}) => (samples[p1DataIndex] && line.estimated(samples[p1DataIndex]) ? [4, 3] : undefined)},
+        data: samples.map((sample, n) => ({x: times[n], y: line.value(sample), estimated: line.estimated(sample)})),
       });
     });
     this.chart.update();

@@ -11,26 +11,29 @@ export const banner = (tone, title, text) => e('p', {class: `banner ${tone}`}, e
 export const empty = (text) => e('p', {class: 'empty'}, text);
 
 const coverage = ({coverage: {rx, tx}}) => `${known(rx, percent)} in, ${known(tx, percent)} out`;
-const rate = (row) => (row.partial ? '≥ ' : '') + bitRate(row.bytes_per_second);
+const rate = (bytes, estimated) => (estimated ? '≈ ' : '') + bitRate(bytes);
+const missesFrames = (port) => port.partial && port.state === 'capturing';
+const PORT_TONES = {capturing: 'good', link_down: 'error', ended: 'over'};
+const portTone = (port) => PORT_TONES[port.state] ?? 'warning';
 
 export function verdict(status) {
   const {error, warning} = status.active_findings;
-  if (!status.responsive) return ['error', 'Stuck'];
   if (error + warning > 0) return [error > 0 ? 'error' : 'warning', plural(error + warning, 'active problem')];
+  if (status.ports.some((port) => port.state === 'link_down')) return ['error', 'Link down'];
   if (!status.ports.some((port) => port.state === 'capturing')) return ['over', 'Not capturing'];
   return status.per_second.packets > 0 ? ['good', 'No problems'] : ['over', 'No RDMA traffic'];
 }
 
 export function banners(status) {
-  const partial = status.ports.filter((port) => port.partial);
+  const partial = status.ports.filter(missesFrames);
   const shares = partial.map((port) => (port.coverage.rx === null ? port.name : `${port.name} (sees ${coverage(port)})`));
   const idle = status.ports.filter((port) => port.state !== 'capturing');
   return [
-    !status.responsive && banner('error', 'The daemon is stuck.', 'These figures are not moving. See its log.'),
     status.ports.length === 0 && banner('warning', 'No port.', 'The daemon is waiting for an RDMA device.'),
-    partial.length > 0 && banner('warning', 'Rates are partial.',
-      `The sniffer misses frames on ${shares.join(', ')}, so rates and counts are too low. That is not loss in the network.`),
-    ...idle.map((port) => banner(port.state === 'ended' ? 'info' : 'warning', `${port.name}: ${words(port.state).toLowerCase()}.`,
+    partial.length > 0 && banner('info', 'The capture is partial.',
+      `The sniffer misses frames on ${shares.join(', ')}. That is not loss in the network. Rates with ≈ are estimates, ` +
+      'and the counts of connections are too low.'),
+    ...idle.map((port) => banner(portTone(port), `${port.name}: ${words(port.state).toLowerCase()}.`,
       [port.reason, port.paused_until && `Until ${dateTime(port.paused_until)}.`].filter(Boolean).join(' '))),
     status.disk.error && banner('error', 'Packets are not being written.', status.disk.error),
   ];
@@ -39,8 +42,9 @@ export function banners(status) {
 export function finding(found, withLinks) {
   const links = withLinks ? found.affected.filter((each) => each.key).slice(0, MOST_LINKS) : [];
   const unlisted = links.length > 0 ? found.connection_count - links.length : 0;
-  const facts = [found.process?.name, `${found.device}:${found.port}`, found.first_time && `since ${dateTime(found.first_time)}`];
-  return e('article', {class: `finding ${found.active ? found.severity : 'over'}`},
+  const facts = [found.processes.join(', '), `${found.device}:${found.port}`, found.first_time && `from ${dateTime(found.first_time)}`,
+    !found.active && found.last_time && `to ${dateTime(found.last_time)}`];
+  return e('article', {class: `finding ${found.active || found.recent_problem ? found.severity : 'over'}`},
     e('p', {class: 'heading'},
       e('strong', {}, FINDING_TITLES[found.kind] ?? words(found.kind)),
       pill('', found.active ? found.severity : `${found.severity}, over`),
@@ -49,27 +53,23 @@ export function finding(found, withLinks) {
     e('p', {class: 'quiet'}, found.advice),
     found.incident && e('p', {class: 'quiet'}, 'Packets: ', e('code', {}, found.incident)),
     e('p', {class: 'links'},
-      links.map((each) => e('button', {'class': 'link mono', 'data-action': 'open', 'data-value': each.key},
+      links.map((each) => e('button', {'class': 'link mono', 'data-action': 'open', 'data-value': each.ends, 'data-key': each.key},
         `${endpoint(each.a)} ↔ ${endpoint(each.b)}`)),
       unlisted > 0 && e('span', {class: 'legend'}, `and ${count(unlisted)} more`)));
 }
 
 const ends = (connection) => (connection.local === 'b' ? [connection.b, connection.a] : [connection.a, connection.b]);
 const endCell = (end) => e('td', {class: 'mono'}, end.address, ' ', e('span', {class: 'quiet'}, qp(end.qp)));
-const nameCell = (text) => e('td', {class: text ? 'name' : 'quiet', title: text}, text ?? NONE);
+const nameCell = (text) => e('td', {class: text ? 'name' : 'quiet nothing', title: text}, text ?? NONE);
 const numberCell = (text, tone = '') => e('td', {class: `number ${tone}`}, text);
-const countCell = (n, tone) => numberCell(count(n), n === 0 ? 'quiet' : tone);
+const countCell = (n, tone) => numberCell(count(n), n === 0 ? 'quiet nothing' : tone);
 
-function health(row) {
-  if (row.state === 'stalled' || row.state === 'failed') return pill('error', row.state);
-  if (row.state === 'closed') return pill('over', row.state);
-  if (row.resent + row.naks > 0) return pill('warning', 'errors');
-  return row.ce + row.cnp > 0 ? pill('info', 'marked') : pill(row.troubled ? 'warning' : 'good', row.troubled ? 'troubled' : 'ok');
-}
+const HEALTH_TONES = {'ok': 'good', 'marked': 'info', 'errors': 'warning', 'link down': 'error', 'stalled': 'error', 'failed': 'error'};
+const health = (row) => pill(HEALTH_TONES[row.health] ?? 'over', row.health);
 
 const HEALTH = {title: 'Health', sort: 'trouble', cell: (row) => e('td', {}, health(row))};
 const FIGURES = [
-  {title: 'Rate', sort: 'rate', cell: (row) => numberCell(rate(row))},
+  {title: 'Rate', sort: 'rate', cell: (row) => numberCell(row.health === 'not seen' ? NONE : rate(row.bytes_per_second, row.partial))},
   {title: 'CE marks', sort: 'ce', cell: (row) => countCell(row.ce)},
   {title: 'CNPs', sort: 'cnp', cell: (row) => countCell(row.cnp)},
   {title: 'Resent', sort: 'resent', cell: (row) => countCell(row.resent, 'warning')},
@@ -81,6 +81,7 @@ const CONNECTION_COLUMNS = [
   {title: 'Process', sort: 'process', rising: true, cell: (row) => nameCell(row.process?.name ?? row.service?.name)},
   {title: 'Local', sort: 'local', rising: true, cell: (row) => endCell(ends(row)[0])},
   {title: 'Peer', sort: 'peer', rising: true, cell: (row) => endCell(ends(row)[1])},
+  {title: 'Path', sort: 'path', rising: true, cell: (row) => e('td', {class: 'quiet', title: 'UDP source port'}, known(row.path))},
   {title: 'Port', sort: 'id', rising: true, cell: (row) => e('td', {class: 'quiet'}, `${row.device}:${row.port}`)},
   ...FIGURES,
 ];
@@ -91,35 +92,43 @@ const GROUP_COLUMNS = [
   ...FIGURES,
 ];
 
-export function connectionTable(answer, query) {
-  const columns = answer.groups ? GROUP_COLUMNS : CONNECTION_COLUMNS;
+// On a narrow screen there are no columns, and each cell shows its own label.
+function labelled(cell, label) {
+  cell.dataset.label = label;
+  return cell;
+}
+
+export function connectionTable(rows, grouped, query) {
+  const columns = grouped ? GROUP_COLUMNS : CONNECTION_COLUMNS;
   const heading = (column) => e('th', {
     'class': column.number && 'number',
     'aria-sort': column.sort === query.sort && (Boolean(column.rising) === query.reverse ? 'descending' : 'ascending'),
   }, e('button', {'data-action': 'sort', 'data-value': column.sort}, column.title));
-  const line = (row) => e('tr', {'tabindex': 0, 'data-action': answer.groups ? 'member' : 'open', 'data-value': row.key ?? row.name},
-    columns.map((column) => column.cell(row)));
-  return [e('thead', {}, e('tr', {}, columns.map(heading))), e('tbody', {}, (answer.groups ?? answer.connections).map(line))];
+  const line = (row) => e('tr', {
+    'tabindex': 0, 'class': row.stale && 'stale', 'data-action': grouped ? 'member' : 'open', 'data-value': row.ends ?? row.name, 'data-key': row.key,
+  }, columns.map((column) => labelled(column.cell(row), column.title)));
+  return [e('thead', {}, e('tr', {}, columns.map(heading))), e('tbody', {}, rows.map(line))];
 }
 
 const headings = (texts, numbers) => e('thead', {}, e('tr', {},
   texts.map((text) => e('th', {}, text)), numbers.map((text) => e('th', {class: 'number'}, text))));
 
 export function portTable(status) {
+  const [texts, numbers] = [['Port', 'State', 'Source'], ['Rate', 'Packets seen', 'Coverage', 'Dropped', 'Bad ICRCs', 'Written']];
   const dropped = ({source, source_is_upper_bound: atMost}) => (atMost && source > 0 ? '≤ ' : '') + known(source, count);
-  return [
-    headings(['Port', 'State', 'Source'], ['Rate', 'Packets', 'Coverage', 'Dropped', 'Bad ICRCs', 'Written']),
-    e('tbody', {}, status.ports.map((port) => e('tr', {},
-      nameCell(port.name),
-      e('td', {}, pill(port.state === 'capturing' ? 'good' : 'over', words(port.state).toLowerCase())),
-      e('td', {class: 'wrap'}, port.description),
-      numberCell(rate({partial: port.partial, bytes_per_second: port.per_second.bytes})),
-      countCell(port.totals.packets),
-      numberCell(port.coverage.rx === null && port.coverage.tx === null ? NONE : coverage(port), port.partial ? 'warning' : ''),
-      numberCell(dropped(port.dropped), port.dropped.source ? '' : 'quiet'),
-      countCell(port.totals.icrc_bad, 'warning'),
-      countCell(port.written)))),
-  ];
+  const hasCoverage = (port) => port.state !== 'link_down' && (port.coverage.rx !== null || port.coverage.tx !== null);
+  const cells = (port) => [
+    nameCell(port.name),
+    e('td', {}, pill(portTone(port), words(port.state).toLowerCase())),
+    e('td', {class: 'wrap'}, port.description),
+    numberCell(rate(port.per_second.bytes, port.estimated.includes('bytes'))),
+    countCell(port.totals.packets),
+    numberCell(hasCoverage(port) ? coverage(port) : NONE, missesFrames(port) ? 'warning' : ''),
+    numberCell(dropped(port.dropped), port.dropped.source ? '' : 'quiet nothing'),
+    countCell(port.totals.icrc_bad, 'warning'),
+    countCell(port.written),
+  ].map((cell, i) => labelled(cell, [...texts, ...numbers][i]));
+  return [headings(texts, numbers), e('tbody', {}, status.ports.map((port) => e('tr', {}, cells(port))))];
 }
 
 export const connectionTitle = (connection) => ends(connection).map(endpoint).join(' ↔ ');
@@ -129,7 +138,8 @@ export function connectionFacts(connection) {
   const facts = {
     'Health': health(connection),
     'Process': process && process.name + (process.holds_qp ? '' : ', which no longer holds the QP'),
-    'Pod': process?.pod,
+    'Pod': process?.pod_name ? `${process.pod_namespace}/${process.pod_name}` : process?.pod,
+    'Cgroup': process?.cgroup,
     'Port': `${connection.device}:${connection.port}`,
     'Transport': [connection.transport, connection.mtu && `MTU ${connection.mtu}`].filter(Boolean).join(', '),
     'Service': service && [service.name, service.port && `port ${service.port}`].filter(Boolean).join(', '),
@@ -161,7 +171,9 @@ export function directions(connection) {
 
 export function directionTable(connection) {
   const {ways, labels} = directions(connection);
+  const mark = (key) => (connection.partial && key === 'bytes_per_second' ? '≈ ' : '');
   const rows = DIRECTION_ROWS.filter(([, key]) => ways.some((way) => way[key] !== null));
   return e('table', {}, headings([''], labels), e('tbody', {}, rows.map(([title, key, format]) =>
-    e('tr', {}, e('td', {}, title), ways.map((way) => numberCell(known(way[key], format), way[key] ? '' : 'quiet'))))));
+    e('tr', {}, e('td', {}, title), ways.map((way) =>
+      numberCell(mark(key) + known(way[key], format), way[key] ? '' : 'quiet'))))));
 }

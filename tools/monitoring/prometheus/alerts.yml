@@ -133,10 +133,12 @@ groups:
           summary: "{{ $labels.device }} of {{ $labels.instance }} carries RDMA traffic, and the sniffer sees none of it"
           runbook: runbook.md#rocesniffblind
 
+      # Overload is normal on a busy host, and writing is the first thing to go. So there only a failing disk counts.
       - alert: RocesniffDropping
         expr: |
-          instance_stage:rocesniff_dropped_frames:rate2m
-            > on (instance) group_left () (0.01 * instance:rocesniff_packets:rate2m > 0)
+          instance_stage:rocesniff_dropped_frames:rate2m{stage="writer"}
+            > on (instance) group_left () (0.01 * sum by (instance) (rate(rocesniff_frames_total[2m])) > 0)
+            unless on (instance) (max_over_time(rocesniff_capture_partial[2m]) == 1 unless on (instance) rocesniff_disk_failing == 1)
         for: 10m
         labels: {severity: info}
         annotations:

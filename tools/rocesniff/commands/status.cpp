@@ -35,8 +35,8 @@ void add_port_status(live::Lines& lines, const nlohmann::json& port, bool files)
   }
   if (!port.at("mode").is_null()) lines.push_back(status_line("Mode", live::text_of(port["mode"])));
   lines.push_back(status_line("Now", live::rates_text(port)));
-  lines.push_back(
-      status_line("Coverage", live::coverage_text(port) + (port.at("partial") == true ? ": rates are partial" : "")));
+  lines.push_back(status_line(
+      "Coverage", live::coverage_text(port) + (live::misses_frames(port) ? ": the capture is partial" : "")));
   lines.push_back(
       status_line("Seen", fmt::format("{}, {}; {}", count_of(port.at("totals").at("packets"), "packet"),
                                       count_of(port.at("flows"), "flow"), source_drops_text(port.at("dropped")))));

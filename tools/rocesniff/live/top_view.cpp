@@ -18,7 +18,7 @@ constexpr Nanos kTopPatience = 5 * kSecond;
 constexpr std::size_t kMostTopRows = 1000;
 constexpr std::size_t kMostTopFindings = 100;
 constexpr std::array kSortCycle{"trouble", "rate", "ce", "cnp", "resent", "latency", "process", "peer"};
-constexpr std::array kGroupCycle{"", "job", "peer", "port"};
+constexpr std::array kGroupCycle{"", "job", "peer", "path", "port"};
 
 template <typename Names>
 std::string next_after(const Names& names, const std::string& current) {
@@ -43,10 +43,12 @@ const json& identity_of(const json& row) { return row.at(row.contains("key") ? "
 json TopView::ask(const json& request) const { return serve::ask_daemon(choice_.control, request, kTopPatience); }
 
 void TopView::fetch(std::size_t height) {
-  const json before = std::exchange(status_, ask({{"command", "status"}}));
-  // Another run gives the same keys to other connections.
-  if (page_ == Page::kDetail && before.at("started") != status_.at("started")) page_ = Page::kTable;
-  worst_ = ask({{"command", "findings"}, {"active", true}, {"severity", "warning"}, {"limit", 1}});
+  status_ = ask({{"command", "status"}});
+  if (status_.at("responsive") == false) {  // It could not list its connections.
+    failure_ = "the daemon is stuck. See its log, and restart it.";
+    return;
+  }
+  worst_ = ask({{"command", "findings"}, {"severity", "warning"}, {"limit", 1}});
   switch (page_) {
     case Page::kTable: fetch_table(height); break;
     case Page::kDetail: fetch_detail(); break;
@@ -71,21 +73,14 @@ void TopView::fetch_table(std::size_t height) {
 }
 
 void TopView::fetch_detail() {
-  const json found = ask({{"command", "connections"}, {"key", key_}}).at("connections");
+  const json found = ask({{"command", "connections"}, {"ends", ends_}}).at("connections");
   tracked_ = !found.empty();
-  if (tracked_) connection_ = found.front();
-  if (connection_.is_null()) return;
-
-  const json& end = connection_.at("b");
-  const std::string about = text_of(end.at("address")) + ' ' + (end.at("qp").is_null() ? "" : end["qp"].dump());
-  const json near = ask({{"command", "findings"}, {"filter", about}, {"limit", kMostTopFindings}});
-  findings_.clear();
-  for (const json& finding : near.at("findings")) {
-    const json& affected = finding.at("affected");
-    if (std::any_of(affected.begin(), affected.end(), [this](const json& each) { return each.at("key") == key_; })) {
-      findings_.push_back(finding);
-    }
-  }
+  if (!tracked_) return;
+  // Several have the same ends if a QP number was used again.
+  const auto same =
+      std::find_if(found.begin(), found.end(), [this](const json& each) { return each.at("key") == key_; });
+  connection_ = same == found.end() ? found.front() : *same;
+  findings_ = connection_.at("findings");
 }
 
 const json& TopView::rows() const {
@@ -150,6 +145,7 @@ TopView::After TopView::open_row() {
     return start_over();
   }
   key_ = rows()[cursor_].at("key");
+  ends_ = rows()[cursor_].at("ends");
   connection_ = nullptr;
   findings_.clear();
   tracked_ = true;
@@ -202,22 +198,27 @@ Lines TopView::header(std::size_t width) const {
   }
   const std::string host = text_of(status_.at("host"));
   lines.push_back({fmt::format("{:.16}  {}", host.substr(0, host.find('.')), rates_text(status_))});
-  if (status_.at("responsive") == false) lines.push_back({"The daemon is stuck: see its log.", Tone::kError});
-  if (const auto notice = partial_notice(status_)) add_notice(lines, {"PARTIAL: " + *notice, Tone::kWarning}, width);
+  if (const auto notice = partial_notice(status_)) add_notice(lines, {"Note: " + *notice, Tone::kWarning}, width);
   std::string idle;
   for (const json& port : status_.at("ports")) {
     if (port.at("state") != "capturing") idle += (idle.empty() ? "" : "; ") + state_text(port);
   }
   if (!idle.empty()) add_notice(lines, {idle, Tone::kWarning}, width);
-  if (const json& worst = worst_.at("findings"); !worst.empty() && page_ == Page::kTable) {
-    const std::string text = fmt::format("{} (e): {}: {}", count_of(worst_.at("matched"), "problem"),
-                                         text_of(worst[0].at("kind")), text_of(worst[0].at("summary")));
+  if (const json& worst = worst_.at("findings");
+      page_ == Page::kTable && !worst.empty() && worst[0].at("recent_problem") == true) {
+    const json& active = status_.at("active_findings");
+    const auto problems = active.at("error").get<std::uint64_t>() + active.at("warning").get<std::uint64_t>();
+    const std::string text = fmt::format(
+        "{} (e): {}: {}",
+        worst[0].at("active") == true ? count_of(std::max<std::uint64_t>(problems, 1), "problem") : "Over now",
+        text_of(worst[0].at("kind")), text_of(worst[0].at("summary")));
     add_notice(lines, {text, tone_of_finding(worst[0])}, width);
   }
   return lines;
 }
 
 Lines TopView::table_page(std::size_t width, std::size_t height) {
+  if (table_.is_null()) return {};
   const bool grouped = table_.contains("groups");
   std::string title = count_of(table_.at("matched"), grouped ? choice_.group : "connection");
   if (member_) title += " of " + printable(*member_);
@@ -243,7 +244,7 @@ Lines TopView::table_page(std::size_t width, std::size_t height) {
 Lines TopView::text_page(std::size_t width, std::size_t height) {
   Lines lines(1);
   const auto add = [&lines](const Lines& more) { lines.insert(lines.end(), more.begin(), more.end()); };
-  if (page_ == Page::kDetail && !tracked_) add({{"This connection is no longer tracked.", Tone::kWarning}});
+  if (page_ == Page::kDetail && !tracked_) add({{"This connection is not tracked now.", Tone::kWarning}});
   if (page_ == Page::kFindings && findings_.empty()) add({{"No findings."}});
   for (const json& finding : findings_) {
     add(finding_lines(finding, width));

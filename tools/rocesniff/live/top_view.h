@@ -57,10 +57,11 @@ class TopView {
 
   nlohmann::json status_;
   nlohmann::json table_;
-  nlohmann::json worst_;                               // Active findings.
+  nlohmann::json worst_;                               // The most pressing problem.
   nlohmann::json findings_ = nlohmann::json::array();  // Of this page.
   nlohmann::json connection_;                          // Null until the daemon has described it.
   std::string key_;
+  std::string ends_;
   bool tracked_ = true;
 };
 

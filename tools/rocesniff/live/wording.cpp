@@ -53,10 +53,23 @@ std::string user_of(const json& connection) {
 }
 
 Tone tone_of_row(const json& row) {
-  const std::string state = row.value("state", "");
-  if (state == "stalled" || state == "failed") return Tone::kError;
-  if (state == "closed") return Tone::kQuiet;
-  return row.at("resent") > 0 || row.at("naks") > 0 ? Tone::kWarning : Tone::kPlain;
+  const json& health = row.at("health");
+  if (health == "stalled" || health == "failed" || health == "link down") return Tone::kError;
+  if (health == "closed" || health == "not seen") return Tone::kQuiet;
+  return health == "errors" ? Tone::kWarning : Tone::kPlain;
+}
+
+std::string rate_of_row(const json& row) {
+  if (row.at("health") == "not seen") return "-";
+  return (row.at("partial") == true ? "~" : "") + as_rate(row.at("bytes_per_second"));
+}
+
+std::string processes_text(const json& finding) {
+  constexpr std::size_t kMostNamed = 4;
+  const json& names = finding.at("processes");
+  std::string text;
+  for (std::size_t i = 0; i < std::min(names.size(), kMostNamed); ++i) text += ", " + text_of(names[i]);
+  return names.size() > kMostNamed ? text + " and others" : text;
 }
 
 class TableBuilder {
@@ -90,7 +103,7 @@ void add_identity_columns(TableBuilder& table, const json& rows) {
   table.add({.heading = "QP"}, [](const json& row) { return if_known(near_end(row).at("qp"), as_qp); });
   table.add({.heading = "PEER", .least = 15}, [](const json& row) { return text_of(far_end(row).at("address")); });
   table.add({.heading = "PEER QP", .spare = 2}, [](const json& row) { return if_known(far_end(row).at("qp"), as_qp); });
-  table.add({.heading = "STATE", .spare = 7}, [](const json& row) { return text_of(row.at("state")); });
+  table.add({.heading = "PATH", .spare = 8}, [](const json& row) { return text_of(row.at("path")); });
 }
 
 struct DirectionRow {
@@ -134,8 +147,9 @@ std::vector<std::string> direction_table(const json& connection, std::size_t wid
   for (const DirectionRow& row : kDirectionRows) {
     if (out.at(row.key).is_null() && in.at(row.key).is_null()) continue;
     columns[0].cells.emplace_back(row.title);
-    columns[1].cells.push_back(if_known(out[row.key], row.format));
-    columns[2].cells.push_back(if_known(in[row.key], row.format));
+    const char* mark = &row == kDirectionRows && connection.at("partial") == true ? "~" : "";
+    columns[1].cells.push_back(mark + if_known(out[row.key], row.format));
+    columns[2].cells.push_back(mark + if_known(in[row.key], row.format));
   }
   return report::lay_out(columns, width);
 }
@@ -158,9 +172,8 @@ Lines connection_table(const json& answer, std::size_t width) {
   } else {
     add_identity_columns(table, rows);
   }
-  table.add({.heading = "RATE", .numeric = true}, [](const json& row) {
-    return (row.at("partial") == true ? ">" : "") + as_rate(row.at("bytes_per_second"));
-  });
+  table.add({.heading = "HEALTH", .spare = 7}, [](const json& row) { return text_of(row.at("health")); });
+  table.add({.heading = "RATE", .numeric = true}, rate_of_row);
   table.add_number("CE", "ce", as_short_count);
   table.add_number("CNP", "cnp", as_short_count);
   table.add_number("RESENT", "resent", as_short_count);
@@ -191,9 +204,9 @@ Lines connection_detail(const json& connection, std::size_t width) {
   if (const json& service = connection.at("service"); !service.is_null()) {
     fact("Service", fmt::format("{}, port {}", text_of(service.at("name")), text_of(service.at("port"))));
   }
-  fact("State",
-       fmt::format("{}; {}, MTU {}, paired by {}", text_of(connection.at("state")), text_of(connection.at("transport")),
-                   text_of(connection.at("mtu")), text_of(connection.at("paired_by"))));
+  fact("Health", fmt::format("{}; {}, MTU {}, paired by {}", text_of(connection.at("health")),
+                             text_of(connection.at("transport")), text_of(connection.at("mtu")),
+                             text_of(connection.at("paired_by"))));
   fact("Seen", if_known(connection.at("first_time"), as_time) + " to " + if_known(connection.at("last_time"), as_time));
   lines.emplace_back();
   const std::size_t heading = lines.size();
@@ -209,15 +222,14 @@ Tone tone_of_finding(const json& finding) {
 }
 
 Lines finding_lines(const json& finding, std::size_t width) {
-  const json& process = finding.at("process");
   Lines lines;
-  add_wrapped(lines,
-              {fmt::format("{} {} {} on {}:{}{}{}", if_known(finding.at("first_time"), as_time),
-                           text_of(finding.at("severity")), text_of(finding.at("kind")), text_of(finding.at("device")),
-                           text_of(finding.at("port")), process.is_null() ? "" : ", " + text_of(process.at("name")),
-                           finding.at("active") == true ? "" : " (over)"),
-               tone_of_finding(finding)},
-              width);
+  add_wrapped(
+      lines,
+      {fmt::format("{} {} {} on {}:{}{}{}", if_known(finding.at("first_time"), as_time),
+                   text_of(finding.at("severity")), text_of(finding.at("kind")), text_of(finding.at("device")),
+                   text_of(finding.at("port")), processes_text(finding), finding.at("active") == true ? "" : " (over)"),
+       tone_of_finding(finding)},
+      width);
   add_wrapped(lines, {"  " + text_of(finding.at("summary"))}, width);
   add_wrapped(lines, {"  " + text_of(finding.at("advice"))}, width);
   if (!finding.at("incident").is_null()) add_wrapped(lines, {"  Packets: " + text_of(finding["incident"])}, width);
@@ -225,12 +237,17 @@ Lines finding_lines(const json& finding, std::size_t width) {
 }
 
 std::string rates_text(const json& status_or_port) {
-  const json& rates = status_or_port.at("per_second");
-  return fmt::format("{}{}, {} packets/s, {} CE/s, {} CNP/s, {} resent/s",
-                     status_or_port.at("partial") == true ? ">" : "", as_rate(rates.at("bytes")),
-                     as_short_count(rates.at("packets")), as_short_count(rates.at("ce")),
-                     as_short_count(rates.at("cnp")), as_short_count(rates.at("resent")));
+  const json& estimated = status_or_port.at("estimated");
+  const auto rate = [&](const char* key, Format format) {
+    const bool is_estimate = std::find(estimated.begin(), estimated.end(), key) != estimated.end();
+    return (is_estimate ? "~" : "") + format(status_or_port.at("per_second").at(key));
+  };
+  return fmt::format("{}, {} packets/s, {} CE/s, {} CNP/s, {} resent/s", rate("bytes", as_rate),
+                     rate("packets", as_short_count), rate("ce", as_short_count), rate("cnp", as_short_count),
+                     rate("resent", as_short_count));
 }
+
+bool misses_frames(const json& port) { return port.at("partial") == true && port.at("state") == "capturing"; }
 
 std::string state_text(const json& port) {
   std::string text = text_of(port.at("state"));
@@ -242,6 +259,7 @@ std::string state_text(const json& port) {
 
 std::string coverage_text(const json& port) {
   const json& coverage = port.at("coverage");
+  if (port.at("state") == "link_down") return "none needed: the link is down";
   if (coverage.at("rx").is_null() && coverage.at("tx").is_null()) return "not known";
   return fmt::format("{} in, {} out", if_known(coverage["rx"], as_percent), if_known(coverage["tx"], as_percent));
 }
@@ -249,11 +267,10 @@ std::string coverage_text(const json& port) {
 std::optional<std::string> partial_notice(const json& status) {
   std::vector<std::string> ports;
   for (const json& port : status.at("ports")) {
-    if (port.at("partial") == true)
-      ports.push_back(fmt::format("{} ({})", text_of(port.at("name")), coverage_text(port)));
+    if (misses_frames(port)) ports.push_back(fmt::format("{} ({})", text_of(port.at("name")), coverage_text(port)));
   }
   if (ports.empty()) return std::nullopt;
-  return fmt::format("rates are partial; coverage of {}", fmt::join(ports, ", "));
+  return fmt::format("the capture is partial, so ~ marks an estimate. Coverage of {}", fmt::join(ports, ", "));
 }
 
 }  // namespace rocesniff::tool::live

@@ -24,6 +24,8 @@ Tone tone_of_finding(const nlohmann::json& finding);
 std::string rates_text(const nlohmann::json& status_or_port);
 std::string state_text(const nlohmann::json& port);
 std::string coverage_text(const nlohmann::json& port);
+// It is being captured, and not whole.
+bool misses_frames(const nlohmann::json& port);
 std::optional<std::string> partial_notice(const nlohmann::json& status);
 
 }  // namespace rocesniff::tool::live
