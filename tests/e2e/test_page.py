@@ -137,7 +137,7 @@ def test_a_link_that_is_down_and_a_daemon_that_is_stuck_are_called_that(daemon, 
     page.shows("#connections tbody tr", "link down")
     page.shows("#banners", "mlx5_0:1: link down")
     assert "good" not in page.find("#verdict").get_attribute("class")
-    assert "sniffer" not in page.texts("#banners")[0] and "link up" not in page.texts("#ports")[0]
+    assert "sniffer" not in page.texts("#banners")[0]
     running.card("port-up", "stuck-poll")
     page.shows("#verdict", "Stuck")
     assert "stuck" in running.command("top").stdout

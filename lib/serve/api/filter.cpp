@@ -56,7 +56,7 @@ bool Filter::Word::matches(const analysis::Endpoint& end) const {
 
 bool Filter::Word::matches(const host::Owner& owner) const {
   if (number) return (owner.pid != 0 && owner.pid == *number) || owner.slurm_job == text;
-  return is_in(owner.to_string()) || is_in(owner.pod);
+  return is_in(owner.to_string()) || is_in(owner.pod) || is_in(owner.cgroup);
 }
 
 }  // namespace rocesniff::serve

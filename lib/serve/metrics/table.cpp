@@ -235,13 +235,14 @@ void add_flow_metrics(Table& table) {
   table.flow("qp_resent_packets_total", &SeriesCounts::resent, "Resent packets of a flow.");
   table.flow("qp_naks_total", &SeriesCounts::naks, "NAKs of a flow.");
   table.port("qp_owner_info", kGauge,
-             {"src", "dst", "qp", "process", "pid", "command", "slurm_job", "pod_uid", "module"},
+             {"src", "dst", "qp", "process", "pid", "command", "slurm_job", "pod_uid", "pod_namespace", "pod_name",
+              "cgroup", "module"},
              "Who holds the local end of a flow. Always 1.", [](const PortView& p, Series& out) {
                for (const PortView::Flow& flow : p.flows) {
                  if (flow.owner == nullptr || !p.names_processes) continue;
                  const host::Owner& who = *flow.owner->owner;
                  out.add({flow.src, flow.dst, flow.qp, who.to_string(), who.pid == 0 ? "" : std::to_string(who.pid),
-                          who.command, who.slurm_job, who.pod, who.module},
+                          who.command, who.slurm_job, who.pod, who.pod_namespace, who.pod_name, who.cgroup, who.module},
                          1);
                }
              });

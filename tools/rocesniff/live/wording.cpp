@@ -199,7 +199,8 @@ Lines connection_detail(const json& connection, std::size_t width) {
   if (const json& process = connection.at("process"); !process.is_null()) {
     fact("Process",
          text_of(process.at("name")) + (process.at("holds_qp") == true ? "" : ", which no longer holds the QP"));
-    if (!process.at("pod").is_null()) fact("Pod", text_of(process["pod"]));
+    if (!process.at("pod").is_null()) fact("Pod UID", text_of(process["pod"]));
+    if (!process.at("cgroup").is_null()) fact("Cgroup", text_of(process["cgroup"]));
   }
   if (const json& service = connection.at("service"); !service.is_null()) {
     fact("Service", fmt::format("{}, port {}", text_of(service.at("name")), text_of(service.at("port"))));
