@@ -39,12 +39,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_walkthrough_prints_what_it_shows(tmp_path):
-    sessions = "".join(re.findall(r"```console\n(.*?)```", (ROOT / "docs/walkthrough.md").read_text(), re.DOTALL))
+@pytest.mark.parametrize("page, least", [("docs/walkthrough.md", 7), ("README.md", 1)])
+def test_commands_print_what_is_shown(tmp_path, page, least):
+    sessions = "".join(re.findall(r"```console\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     steps = [step.partition("\n") for step in re.split(r"^\$ ", sessions, flags=re.MULTILINE)[1:]]
-    assert len(steps) > 6
+    assert len(steps) >= least
     for command, _, shown in steps:
         environment = os.environ | {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
         printed = run("bash", "-o", "pipefail", "-c", command, cwd=tmp_path, env=environment).stdout
-        pattern = ".*".join(re.escape(part.strip()) for part in shown.split("…"))
-        assert re.fullmatch(pattern, printed.strip(), re.DOTALL), f"{command}\n{printed}"
+        pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("…"))
+        assert re.fullmatch(pattern, " ".join(printed.split())), f"{command}\n{printed}"
