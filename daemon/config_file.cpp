@@ -1,9 +1,8 @@
 #include "config_file.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <cerrno>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <utility>
 
@@ -15,28 +14,19 @@
 namespace rocesniff::service {
 namespace {
 
-// What Notepad calls Unicode, and what PowerShell writes.
-std::string from_utf16(std::string utf16, const std::string& file_name) {
-  std::string utf8(2 * utf16.size(), '\0');
-  char *from = utf16.data(), *to = utf8.data();
-  std::size_t from_left = utf16.size(), to_left = utf8.size();
-  if (iconv_t converter = iconv_open("UTF-8", "UTF-16"); converter != reinterpret_cast<iconv_t>(-1)) {
-    iconv(converter, &from, &from_left, &to, &to_left);
-    iconv_close(converter);
+void require_utf8(std::string_view line) {
+  try {
+    std::ignore = nlohmann::json(line).dump();
+    if (line.find_first_of(std::string_view("\0\r", 2)) == std::string_view::npos) return;
+  } catch (const nlohmann::json::type_error&) {  // It refuses all that is not UTF-8.
   }
-  if (from_left > 0) throw UsageError(file_name + ": cannot read it as UTF-16. Save it as UTF-8");
-  utf8.resize(utf8.size() - to_left);
-  return utf8;
+  throw UsageError("this is not UTF-8 text with LF or CRLF line ends. Save the file as UTF-8");
 }
 
-// Undoes what editors and pasting from a web page do to text.
-std::string plain_text(std::string_view content, const std::string& file_name) {
-  std::string text(content);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = from_utf16(text, file_name);
-  if (text.find('\0') != std::string::npos) throw UsageError(file_name + " is not text. Save it as UTF-8");
+// Undoes what pasting from a web page does, and drops a byte order mark.
+std::string as_typed(std::string_view text) {
   static constexpr std::pair<std::string_view, std::string_view> kReplacements[] = {
-      {"\r\n", "\n"}, {"\r", "\n"},    {"\ufeff", ""},   {"\u200b", ""},
-      {"\x1a", ""},   {"\u00a0", " "}, {"\u201c", "\""}, {"\u201d", "\""}};
+      {"\ufeff", ""}, {"\u200b", ""}, {"\u00a0", " "}, {"\u201c", "\""}, {"\u201d", "\""}};
   std::string plain;
   for (std::string_view rest = text; !rest.empty();) {
     const auto* found = std::find_if(std::begin(kReplacements), std::end(kReplacements),
@@ -115,14 +105,15 @@ Assignment parse_line(std::string_view line) {
 }  // namespace
 
 Assignments parse_config(std::string_view content, const std::string& file_name) {
-  const std::string text = plain_text(content, file_name);
+  const std::string text = as_typed(content);
   Assignments assignments;
   std::size_t number = 0;
   for (std::string_view line : split(text, '\n')) {
     ++number;
     line = trim(line);
-    if (line.empty() || starts_comment(line)) continue;
     try {
+      require_utf8(line);
+      if (line.empty() || starts_comment(line)) continue;
       assignments.push_back(parse_line(line));
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}:{}: {}", file_name, number, error.what()));

@@ -19,12 +19,11 @@ def check(tmp_path, content, *flags, status=0):
     [
         SAMPLE.encode(),
         b"\xef\xbb\xbf" + SAMPLE.replace("\n", "\r\n").encode(),
-        SAMPLE.encode("utf-16"),
         SAMPLE.replace(" ", "\u00a0").replace("\n", " \t\n  ").encode(),
         b'DEV=["mlx5_0", "mlx5_1"]\nno_files = true\n--max-qp-series = "3"',
         b"dev = all ; every port\nexclude = mlx5_2 mlx5_9\nno-files ; quiet\nmax-qp-series = 3 ; few",
     ],
-    ids=["plain", "bom-crlf", "utf-16", "stray-spaces", "toml-like", "ini-like"],
+    ids=["plain", "bom-crlf", "stray-spaces", "toml-like", "ini-like"],
 )
 def test_a_file_means_the_same_however_it_was_saved(daemon, tmp_path, content):
     (tmp_path / "test.conf").write_bytes(content)
@@ -33,6 +32,17 @@ def test_a_file_means_the_same_however_it_was_saved(daemon, tmp_path, content):
     assert [labels["device"] for labels, _ in metrics.series("rocesniff_capture_up")] == ["mlx5_0", "mlx5_1"]
     assert sum(labels["qp"] != "other" for labels, _ in metrics.series("rocesniff_qp_packets_total")) <= 3
     assert not sniffer.dir.exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [SAMPLE.encode("utf-16"), SAMPLE.encode("utf-16-le"), "dir = /srv/données".encode("latin-1"), b"# all\rno-files\r"],
+    ids=["utf-16", "utf-16-no-bom", "latin-1", "cr"],
+)
+def test_a_file_in_another_encoding_is_refused_as_such(tmp_path, content):
+    (tmp_path / "test.conf").write_bytes(content)
+    message = run(ROCESNIFFD, "--check-config", "--config", tmp_path / "test.conf", status=2).stderr
+    assert "test.conf:1:" in message and "Save the file as UTF-8" in message
 
 
 @pytest.mark.parametrize(
