@@ -1,0 +1,1 @@
+install(DIRECTORY rocesniff DESTINATION ${CMAKE_INSTALL_DATADIR}/rocesniff/wireshark)
