@@ -89,6 +89,9 @@ int run(const Invocation& invocation) {
   const Assignments assignments = invocation.load();
   log::set_format(log_format_in(assignments));
   const Settings settings = resolve(assignments);
+  check_outputs(
+      {{"-w", settings.pipeline.store.file, Content::kCapture}, {"--summary", settings.summary_file, Content::kText}},
+      {settings.pipeline.sources.file, invocation.config_file});
   check_summary_path(settings.summary_file);
   pipeline::run_modestly(settings.nice, settings.cpus);
 

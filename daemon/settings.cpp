@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/text.h"
@@ -47,12 +46,7 @@ void choose_output(Settings& settings) {
   if (store.file == "-" && settings.summary_file == "-") {
     throw UsageError("-w and --summary cannot both go to standard output. Give one of them a file");
   }
-  std::error_code unrelated;
-  for (const std::string& output : {store.file, settings.summary_file}) {
-    if (output != "-" && std::filesystem::equivalent(output, settings.pipeline.sources.file, unrelated)) {
-      throw UsageError(output + " is the file being read, and would be overwritten. Write to another");
-    }
-  }
+  store.live = settings.pipeline.sources.file.empty();
   store.output = settings.no_files    ? store::Output::kNone
                  : store.file.empty() ? store::Output::kRotating
                                       : store::Output::kSingleFile;

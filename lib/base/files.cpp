@@ -39,9 +39,9 @@ int write_all(int fd, const void* data, std::size_t size) {
   return 0;
 }
 
-void write_file(const std::string& path, std::string_view content, unsigned mode) {
-  WholeFile file(path, mode);
-  file.write(content.data(), content.size());
+void write_file(const std::string& path, std::string_view text, unsigned mode, Content content) {
+  WholeFile file(path, mode, content);
+  file.write(text.data(), text.size());
   file.finish();
 }
 

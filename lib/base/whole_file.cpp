@@ -2,10 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <cerrno>
-#include <cstdio>
+#include <filesystem>
 #include <utility>
 
 #include "rocesniff/base/error.h"
@@ -13,33 +12,41 @@
 
 namespace rocesniff {
 
-WholeFile::WholeFile(std::string path, unsigned mode) : path_(std::move(path)) {
-  struct stat existing {};
+WholeFile::WholeFile(std::string path, unsigned mode, Content content) : path_(std::move(path)), content_(content) {
+  namespace fs = std::filesystem;
+  check_replaceable({"this", path_, content_});
+  std::error_code absent;
+  // /dev/stdout and its like may lead to a file that the shell holds open.
+  const bool descriptor = path_.starts_with("/dev/std") || path_.starts_with("/dev/fd/");
   if (path_ == "-") {
-    file_.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-  } else if (lstat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
-    // Renaming over a device, a pipe or a link would replace it.
-    file_.reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode));
+    in_place_.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  } else if (fs::is_regular_file(path_, absent) && !descriptor) {
+    target_ = fs::is_symlink(path_) ? fs::canonical(path_).string() : path_;
+  } else if (fs::exists(fs::symlink_status(path_, absent))) {
+    in_place_.reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, mode));
   } else {
-    part_path_ = part_path_of(path_);
-    unlink(part_path_.c_str());  // A leftover would keep its owner and mode.
-    file_.reset(open(part_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    target_ = path_;
   }
-  if (!file_) fail(errno);
+  if ((target_.empty() ? in_place_.get() : temporary_.emplace(target_, mode).fd()) < 0) fail(errno);
 }
 
-WholeFile::~WholeFile() {
-  if (!part_path_.empty()) unlink(part_path_.c_str());
+int WholeFile::try_write(const void* data, std::size_t size) {
+  size_ += size;
+  return write_all(temporary_ ? temporary_->fd() : in_place_.get(), data, size);
 }
 
 void WholeFile::write(const void* data, std::size_t size) {
-  if (const int error = write_all(file_.get(), data, size)) fail(error);
+  if (const int error = try_write(data, size)) fail(error);
 }
 
 void WholeFile::finish() {
-  if (close(file_.release()) != 0) fail(errno);
-  if (!part_path_.empty() && std::rename(part_path_.c_str(), path_.c_str()) != 0) fail(errno);
-  part_path_.clear();
+  if (!temporary_) {
+    if (close(in_place_.release()) != 0) fail(errno);
+    return;
+  }
+  check_replaceable({"this", path_, content_});  // Something may have been put there since.
+  if (content_ == Content::kCapture) check_not_emptied(path_, size_);
+  if (const int error = temporary_->keep_as(target_)) fail(error);
 }
 
 void WholeFile::fail(int error) const {

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <limits>
+#include <optional>
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/units.h"
@@ -34,11 +35,16 @@ void announce_holder(int fd) {
   fcntl(fd, F_OFD_SETLK, &mark);
 }
 
-std::string holder_of(int fd) {
+std::optional<off_t> holders_pid(int fd) {
   struct flock probe {};
   probe.l_type = F_WRLCK;
-  if (fcntl(fd, F_OFD_GETLK, &probe) != 0 || probe.l_type == F_UNLCK) return "another rocesniffd";
-  return fmt::format("another rocesniffd (PID {})", probe.l_start);
+  if (fcntl(fd, F_OFD_GETLK, &probe) != 0 || probe.l_type == F_UNLCK) return std::nullopt;
+  return probe.l_start;
+}
+
+std::string holder_of(int fd) {
+  const std::optional<off_t> pid = holders_pid(fd);
+  return pid ? fmt::format("another rocesniffd (PID {})", *pid) : "another rocesniffd";
 }
 
 }  // namespace
@@ -58,6 +64,10 @@ bool Folder::lost() const {
   struct stat named {};
   if (fstat(fd(), &ours) != 0 || stat(path_.c_str(), &named) != 0) return true;
   return ours.st_dev != named.st_dev || ours.st_ino != named.st_ino;
+}
+
+bool folder_in_use(const std::string& path) {
+  return holders_pid(Fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get()).has_value();
 }
 
 void make_folder(const std::string& path) {

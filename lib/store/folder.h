@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 
@@ -23,6 +24,16 @@ class Folder {
   Fd fd_;
 };
 
+// What the recorder may take of the disk, and what it has taken. The writer leaves the difference free.
+struct IncidentSpace {
+  static constexpr int kPartsOfDisk = 8;
+
+  std::atomic<std::uint64_t> share{0};
+  std::atomic<std::uint64_t> used{0};
+};
+
+// Whether a daemon is running with this --dir.
+bool folder_in_use(const std::string& path);
 // With its parents; only its owner may enter it. Throws Error.
 void make_folder(const std::string& path);
 // The free space beyond the reserve that is left for others; negative if the reserve itself has been eaten into.

@@ -7,33 +7,14 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
-#include "rocesniff/report/json.h"
+#include "rocesniff/base/json.h"
+#include "rocesniff/store/folder.h"
 
 namespace rocesniff::store {
 namespace {
 
-using report::member;
-
 constexpr std::string_view kPcapSuffix = ".pcap";
 constexpr std::string_view kJsonSuffix = ".json";
-
-// Anyone may have edited these files, so a missing key or one of the wrong type is simply not known.
-std::string text_in(const nlohmann::json& value) {
-  if (value.is_number_unsigned()) return std::to_string(value.get<std::uint64_t>());
-  return value.is_string() ? value.get<std::string>() : std::string();
-}
-
-std::optional<std::uint64_t> number_in(const nlohmann::json& value) {
-  return value.is_number_unsigned() ? std::optional(value.get<std::uint64_t>()) : std::nullopt;
-}
-
-Nanos time_in(const nlohmann::json& value, Nanos otherwise = 0) {
-  try {
-    return value.is_string() ? parse_time(text_in(value), 0) : otherwise;
-  } catch (const UsageError&) {
-    return otherwise;
-  }
-}
 
 void read_document(const nlohmann::json& document, Incident& incident) {
   const nlohmann::json& finding = member(document, "finding");
@@ -56,7 +37,10 @@ void read_document(const nlohmann::json& document, Incident& incident) {
   incident.peer = wire::Address::parse(text_in(member(finding, "peer")));
   incident.process = text_in(member(process, "command"));
   incident.job = text_in(member(process, "job"));
-  if (incident.job.empty()) incident.job = text_in(member(process, "pod"));
+  incident.pod_uid = text_in(member(process, "pod"));
+  const std::string pod = text_in(member(process, "pod_name"));
+  if (incident.job.empty())
+    incident.job = pod.empty() ? incident.pod_uid : text_in(member(process, "pod_namespace")) + "/" + pod;
   incident.first_of_storm = member(document, "first_of_storm") == true;
   incident.packets = number_in(member(document, "packets")).value_or(0);
   incident.time = time_in(member(document, "time"), incident.time);
@@ -67,7 +51,10 @@ void read_document(const nlohmann::json& document, Incident& incident) {
 Incident load_incident(const std::string& pcap_path, const FileName& name, std::uint64_t pcap_size) {
   Incident incident{.pcap_path = pcap_path, .json_path = json_path_of(pcap_path), .name = name, .kind = name.label};
   incident.time = name.time;
-  std::string text = read_file(incident.json_path).value_or("");
+  std::optional<std::string> saved = read_file(incident.json_path);
+  if (!saved) incident.draft = (saved = read_file(draft_path_of(pcap_path))).has_value();
+  if (!saved) saved = read_file(incident.json_path);  // It may have been finished just now.
+  std::string text = saved.value_or("");
   incident.size = pcap_size + text.size();
   const auto document = nlohmann::json::parse(text, nullptr, false);
   if (!document.is_object()) return incident;
@@ -86,13 +73,17 @@ std::string incident_folder(const std::string& dir) { return (std::filesystem::p
 
 std::string json_path_of(const std::string& pcap_path) { return with_suffix(pcap_path, kPcapSuffix, kJsonSuffix); }
 
+std::string draft_path_of(const std::string& pcap_path) { return json_path_of(pcap_path) + ".draft"; }
+
 std::vector<Incident> list_incidents(const std::string& dir) {
   std::error_code error;
-  const bool has_folder = std::filesystem::exists(incident_folder(dir), error);
+  const std::string folder = std::filesystem::exists(incident_folder(dir), error) ? incident_folder(dir) : dir;
+  const bool daemon_runs = folder_in_use(folder + "/..");
   std::vector<Incident> incidents;
-  for (const ListedFile& file : list_files(has_folder ? incident_folder(dir) : dir)) {
-    if (!file.name.label.empty() && !file.name.open)
-      incidents.push_back(load_incident(file.path, file.name, file.size));
+  for (const ListedFile& file : list_files(folder)) {
+    if (file.name.label.empty() || file.name.open) continue;
+    Incident incident = load_incident(file.path, file.name, file.size);
+    if (!incident.draft || !daemon_runs) incidents.push_back(std::move(incident));
   }
   return incidents;
 }

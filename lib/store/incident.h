@@ -33,7 +33,9 @@ struct Incident {
   std::optional<wire::Address> peer;
   std::vector<Connection> connections;
   std::string process;  // The command.
-  std::string job;      // The Slurm job or the pod.
+  std::string job;      // The Slurm job, or the pod as NAMESPACE/NAME or else by its UID.
+  std::string pod_uid;
+  bool draft = false;
   bool first_of_storm = false;
   std::uint64_t packets = 0;
   Nanos time = 0;        // The first sign of trouble, or when the snapshot was taken.
@@ -43,7 +45,11 @@ struct Incident {
 
 std::string incident_folder(const std::string& dir);
 std::string json_path_of(const std::string& pcap_path);
-// Those in DIR/incidents, oldest first. `dir` may also be that folder itself. Throws Error if it cannot be listed.
+// An open incident is saved at once with what it has, in case the daemon is killed. Until it is saved in full, its JSON
+// has this name.
+std::string draft_path_of(const std::string& pcap_path);
+// Those in DIR/incidents, oldest first, but for those that a running daemon still has open. `dir` may also be that
+// folder itself. Throws Error if it cannot be listed.
 std::vector<Incident> list_incidents(const std::string& dir);
 // By the path of either of its files. Throws Error.
 Incident read_incident(const std::string& path);

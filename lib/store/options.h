@@ -19,10 +19,10 @@ enum class Output {
 // What can change while the store runs.
 struct WriteSettings {
   std::uint64_t rotate_size = 256 * kMiB;
-  Nanos rotate_time = 5 * kMinute;       // 0: never.
-  std::uint64_t disk_budget = 4 * kGiB;  // Incidents included.
-  std::uint64_t write_budget = 0;        // Bytes a second to rotating files; 0: no limit.
-  std::string filter;                    // In tcpdump's language.
+  Nanos rotate_time = 5 * kMinute;            // 0: never.
+  std::uint64_t disk_budget = 4 * kGiB;       // Incidents included.
+  std::optional<std::uint64_t> write_budget;  // Bytes a second to rotating files; 0: no limit. None: the default.
+  std::string filter;                         // In tcpdump's language.
 };
 
 struct StoreOptions {
@@ -32,6 +32,7 @@ struct StoreOptions {
   std::optional<std::uint32_t> snaplen;  // None keeps headers only; 0 keeps everything.
   std::uint64_t journal_size = 128 * kMiB;
   bool incidents = true;
+  bool live = true;  // A run that reads a file leaves alone all that was in `dir`, and has no default write budget.
   std::uint16_t udp_port = wire::kRoceV2Port;
   WriteSettings settings;
 };

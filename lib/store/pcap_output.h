@@ -1,37 +1,44 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
 #include "rocesniff/base/whole_file.h"
-#include "rocesniff/store/record.h"
+#include "rocesniff/store/pcap_dumper.h"
 
 namespace rocesniff::store {
 
-// Writes one pcap as a WholeFile of mode 0600, through a large buffer. Every call throws Error if a write fails.
+// Writes one pcap as a WholeFile of mode 0600. Every call throws Error if a write fails.
 class PcapOutput {
  public:
-  PcapOutput(std::string path, wire::Link link);
+  PcapOutput(std::string path, wire::Link link, Content content = Content::kCapture)
+      : file_(std::move(path), 0600, content),
+        dumper_(link, [this](Bytes bytes) { return file_.try_write(bytes.data(), bytes.size()); }) {}
 
   // The frame's time is system time.
-  void add(const wire::Frame& frame);
-  // Finished records of this file's link type.
-  void add_records(Bytes records);
-  void finish();
+  void add(const wire::Frame& frame) {
+    dumper_.add(frame);
+    check();
+  }
+  // Records of this file's link type, as the journal holds them.
+  void add_records(Bytes records) {
+    dumper_.add(records);
+    check();
+  }
+  void finish() {
+    dumper_.flush();
+    check();
+    file_.finish();
+  }
 
-  wire::Link link() const { return link_; }
-  std::uint64_t size() const { return flushed_ + used_; }
+  wire::Link link() const { return dumper_.link(); }
 
  private:
-  void flush();
-  void write_out(Bytes bytes);
+  void check() const {
+    if (dumper_.error() != 0) file_.fail(dumper_.error());
+  }
 
-  wire::Link link_;
   WholeFile file_;
-  std::vector<std::uint8_t> buffer_;
-  std::size_t used_ = 0;
-  std::uint64_t flushed_ = 0;
+  PcapDumper dumper_;
 };
 
 }  // namespace rocesniff::store

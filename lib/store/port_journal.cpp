@@ -15,8 +15,18 @@ bool PortJournal::has_room() const { return !appender_ || appender_->has_room();
 void PortJournal::append(wire::Link link, std::span<const wire::Frame> frames, std::span<const wire::Packet> packets,
                          std::span<const analysis::Tag> tags, Nanos system_offset) {
   const Batch batch{link, frames, packets, tags.first(std::min(tags.size(), frames.size())), system_offset};
+  if (!appender_ || frames.empty()) return;
+  const Nanos before = std::exchange(last_time_, frames.back().time + system_offset);
+  if (const auto cause = std::exchange(gap_, std::nullopt)) {
+    const Nanos from = before != 0 ? before : frames.front().time + system_offset;
+    appender_->port_state().gaps->add_from_capture({*cause, std::min(from, last_time_), last_time_});
+  }
   if (collector_) collector_->observe(batch);
-  if (appender_) appender_->append(batch);
+  appender_->append(batch);
+}
+
+void PortJournal::set_local(const wire::LocalIdentity& local) {
+  if (appender_) appender_->port_state().gaps->set_local(local);
 }
 
 void PortJournal::tick(Nanos system_time) {

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "rocesniff/analysis/tracker.h"
+#include "rocesniff/capture/file/capture_notes.h"
 #include "rocesniff/wire/frame.h"
 #include "rocesniff/wire/packet.h"
 
@@ -51,6 +53,11 @@ class PortJournal {
   // Call it after Tracker::consume(), with the same batch. Frames that are not RDMA packets are left out.
   void append(wire::Link link, std::span<const wire::Frame> frames, std::span<const wire::Packet> packets,
               std::span<const analysis::Tag> tags, Nanos system_offset);
+  // Frames may be missing before the next batch or within it, because the port was detached or the capture fell behind.
+  void note_gap(bool detached) {
+    gap_ = detached ? capture::Gap::Cause::kDetached : gap_.value_or(capture::Gap::Cause::kCapture);
+  }
+  void set_local(const wire::LocalIdentity& local);
   // Ten times a second or more, also while the port is closed, or other ports run short of blocks. `system_time` is the
   // source's clock plus its offset.
   void tick(Nanos system_time);
@@ -69,6 +76,8 @@ class PortJournal {
  private:
   std::unique_ptr<Appender> appender_;
   std::unique_ptr<IncidentCollector> collector_;
+  std::optional<capture::Gap::Cause> gap_;
+  Nanos last_time_ = 0;  // Of the last frame, in system time.
 };
 
 }  // namespace rocesniff::store

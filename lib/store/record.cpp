@@ -1,12 +1,8 @@
 #include "rocesniff/store/record.h"
 
 #include <endian.h>
-#include <pcap/pcap.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
-#include <new>
 
 namespace rocesniff::store {
 namespace {
@@ -21,14 +17,6 @@ struct ErfHeader {
 };
 static_assert(sizeof(ErfHeader) == kErfHeaderSize, "this struct is written to disk as it is");
 
-int data_link_type(wire::Link link) {
-  switch (link) {
-    case wire::Link::kInfiniBand: return DLT_ERF;
-    case wire::Link::kRawIp: return DLT_RAW;
-    default: return static_cast<int>(link);
-  }
-}
-
 }  // namespace
 
 Records Records::first(std::uint64_t limit) const {
@@ -39,18 +27,6 @@ Records Records::first(std::uint64_t limit) const {
     if (end > limit) return {bytes.first(size), taken};
     size = end;
   }
-}
-
-std::string file_header(wire::Link link) {
-  constexpr int kSnapLength = 262'144;
-  std::array<char, 2 * kFileHeaderSize> header{};
-  pcap_t* format = pcap_open_dead_with_tstamp_precision(data_link_type(link), kSnapLength, PCAP_TSTAMP_PRECISION_NANO);
-  std::FILE* memory = fmemopen(header.data(), header.size(), "w");
-  pcap_dumper_t* dumper = format != nullptr && memory != nullptr ? pcap_dump_fopen(format, memory) : nullptr;
-  if (dumper == nullptr) throw std::bad_alloc();
-  pcap_dump_close(dumper);
-  pcap_close(format);
-  return {header.data(), kFileHeaderSize};
 }
 
 void encode_record(wire::Link link, const wire::Frame& frame, std::uint8_t* out) {

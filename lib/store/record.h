@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <string>
 
 #include "rocesniff/base/time.h"
 #include "rocesniff/wire/frame.h"
@@ -50,7 +49,6 @@ struct Records {
   Records after(const Records& head) const { return {bytes.subspan(head.bytes.size()), count - head.count}; }
 };
 
-std::string file_header(wire::Link link);
 // Writes record_overhead() + frame.captured bytes. The frame's time is system time.
 void encode_record(wire::Link link, const wire::Frame& frame, std::uint8_t* out);
 wire::Frame decode_record(wire::Link link, const std::uint8_t* record);

@@ -18,12 +18,13 @@ namespace {
 
 std::uint64_t incident_share(const StoreOptions& options, const WriteSettings& settings) {
   if (!options.incidents) return 0;
-  return options.output == Output::kRotating ? settings.disk_budget / 8 : settings.disk_budget;
+  return options.output == Output::kRotating ? settings.disk_budget / IncidentSpace::kPartsOfDisk
+                                             : settings.disk_budget;
 }
 
 WriteSettings writer_settings(const StoreOptions& options, WriteSettings settings) {
   settings.disk_budget -= incident_share(options, settings);
-  if (options.output != Output::kRotating) settings.write_budget = 0;
+  if (options.output != Output::kRotating || (!options.live && !settings.write_budget)) settings.write_budget = 0;
   return settings;
 }
 
@@ -44,6 +45,7 @@ struct Store::Parts {
   StoreOptions options;
   std::atomic<bool> hurry{false};
   std::optional<Folder> folder;  // Only with no rotating files, which hold their own.
+  IncidentSpace incident_space;
   std::optional<BlockPool> pool;
   Wakeup writer_wakeup;
   std::mutex ports_mutex;
@@ -63,7 +65,7 @@ Store::Store(StoreOptions wanted) : parts_(std::make_unique<Parts>()) {
 
   std::unique_ptr<Sink> sink;
   if (options.output == Output::kRotating) {
-    sink = std::make_unique<RotatingFiles>(options.dir);
+    sink = std::make_unique<RotatingFiles>(options, parts.incident_space);
   } else if (options.incidents) {
     parts.folder.emplace(options.dir);
   }
@@ -72,7 +74,7 @@ Store::Store(StoreOptions wanted) : parts_(std::make_unique<Parts>()) {
     parts.writer.emplace(*parts.pool, parts.writer_wakeup, std::move(sink), writer_settings(options, options.settings));
   }
   if (options.incidents) {
-    parts.recorder.emplace(*parts.pool, options, incident_share(options, options.settings));
+    parts.recorder.emplace(*parts.pool, options, parts.incident_space, incident_share(options, options.settings));
   }
 }
 
@@ -113,9 +115,24 @@ void Store::describe(const std::string& path, std::string json_object) {
   if (parts_->recorder) parts_->recorder->describe(path, std::move(json_object));
 }
 
-std::vector<SnapshotFile> Store::snapshot(const std::string& note, const std::string& job) {
+std::vector<SnapshotFile> Store::snapshot(const std::string& note, const std::string& job, Nanos asked) {
   if (!parts_->recorder) throw Error("the flight recorder is off. Start rocesniffd with --incidents on");
-  return parts_->recorder->snapshot(note, job);
+  return parts_->recorder->snapshot({note, job, asked});
+}
+
+SaveState Store::save_state(const std::string& path) const {
+  return parts_->recorder ? parts_->recorder->save_state(path) : SaveState::kFailed;
+}
+
+void Store::count_missed(const std::string& device, int port, std::uint64_t packets, bool detached) {
+  const std::lock_guard lock(parts_->ports_mutex);
+  for (const PortJournalState& each : parts_->port_states) {
+    if (each.device != device || each.port != port) continue;
+    const Nanos now = system_now();
+    // Each reaches back to the call before, so that a pause is one gap.
+    if (detached) each.gaps->add({Gap::Cause::kDetached, now - kSecond / 4, now, packets});
+    if (!detached) each.gaps->count_missed(packets, now);
+  }
 }
 
 StoreStatus Store::status() const {

@@ -41,6 +41,14 @@ struct StoreStatus {
   RecorderStatus recorder;
 };
 
+struct SnapshotRequest {
+  std::string note;  // This and `job` go into the JSON.
+  std::string job;
+  Nanos asked = steady_now();  // One that came while its job's last snapshot was being saved shares that one.
+};
+
+enum class SaveState { kPending, kSaved, kFailed };
+
 // One port's part of a snapshot.
 struct SnapshotFile {
   std::string path;
@@ -69,11 +77,16 @@ class Store {
   // "process": {"pid", "command", "job", "pod"} or null, and "counters": {NAME: VALUE}.
   void describe(const std::string& path, std::string json_object);
   // Saves the journal and the history, and returns once the files are closed: one for each port that has packets.
-  // The trackers must be ticking. `note` and `job` go into the JSON. Throws Error.
-  std::vector<SnapshotFile> snapshot(const std::string& note = {}, const std::string& job = {});
+  // The trackers must be ticking. Throws Error.
+  std::vector<SnapshotFile> snapshot(const std::string& note = {}, const std::string& job = {},
+                                     Nanos asked = steady_now());
 
   // None of these waits for the disk.
   StoreStatus status() const;
+  // Of a recent incident. Once it is kSaved, the file outlasts kill -9.
+  SaveState save_state(const std::string& path) const;
+  // Ten times a second, for the notes beside the files: the packets that a port's capture missed since the last call.
+  void count_missed(const std::string& device, int port, std::uint64_t packets, bool detached);
   void rotate();
   void reconfigure(const WriteSettings& settings);  // Throws UsageError, and then changes nothing.
 

@@ -26,14 +26,11 @@ class PartCopier {
     if (from >= to) return;
     const std::size_t offset = part.data() - mad_.data();
     std::copy_n(&part[from], to - from, &out_[offset + from]);
-    end_ = std::max(end_, offset + to);
   }
-  std::size_t end() const { return end_; }
 
  private:
   Bytes mad_;
   MadBytes& out_;
-  std::size_t end_ = 0;
 };
 
 void keep_cm(const CmMessage& message, Bytes mad, PartCopier& copier) {
@@ -58,20 +55,19 @@ void keep_attributes(const MadHeader& header, Bytes mad, PartCopier& copier) {
 
 }  // namespace
 
-std::size_t copy_decoded_parts(Bytes mad, MadBytes& out) {
+bool copy_decoded_parts(Bytes mad, MadBytes& out) {
   mad = mad.first(std::min(mad.size(), kMadSize));
   out = {};
-  if (!is_known_mad(mad)) return 0;
+  const std::optional<MadHeader> header = parse_mad_header(mad);
+  if (!header || header->base_version != 1 || mad_method_name(header->mgmt_class, header->method).empty()) return false;
   PartCopier copier(mad, out);
   copier.keep(mad, 0, kMadHeaderSize);
-  const MadHeader header = *parse_mad_header(mad);
   if (const std::optional<CmMessage> message = parse_cm(mad)) {
     keep_cm(*message, mad, copier);
-    return mad.size();  // Wireshark shows no field of a CM message that is cut.
+  } else {
+    keep_attributes(*header, mad, copier);
   }
-  keep_attributes(header, mad, copier);
-  // A directed route is shown only for a whole datagram.
-  return header.mgmt_class == mad_class::kSubnetDirected ? mad.size() : copier.end();
+  return true;
 }
 
 }  // namespace rocesniff::wire

@@ -30,7 +30,7 @@ TEST_F(Files, APrivateFileStaysPrivateWhateverWasLeftBehind) {
   write_file(path, "new", 0600);
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_EQ(read_file(path), "new");
-  EXPECT_FALSE(fs::exists(leftover));
+  EXPECT_EQ(read_file(leftover), "old");  // It may be a copy of the daemon's open file.
 }
 
 TEST_F(Files, ALinkIsWrittenThroughAndNotReplaced) {

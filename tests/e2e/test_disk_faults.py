@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ROCESNIFFD, needs_root, run, tshark, wait_for
+from harness import ROCESNIFFD, alarms, needs_root, report, run, tshark, wait_for
 from made_captures import SECOND, START, conversation, read_pcap, timed, write_pcap
 
 LOAD = ["--load", "--rate", "20k"]
@@ -73,11 +73,19 @@ def test_on_a_disk_smaller_than_the_budget_old_files_make_way(daemon, small_disk
 
 
 @needs_root
-def test_a_large_file_on_tmpfs_is_whole_and_takes_no_more_than_its_size(daemon, small_disk):
-    daemon("--dir", small_disk, sim=["--load", "--count", "100k", "--then", "TERM"]).wait()
-    (file,) = small_disk.glob("*.pcap")
-    assert packets_in(small_disk) == 100_000
-    assert file.stat().st_blocks * 512 < file.stat().st_size + (64 << 10)
+@pytest.mark.parametrize("others_fill_it", [False, True])
+def test_an_incident_is_saved_on_a_disk_that_packets_have_filled(daemon, small_disk, others_fill_it):
+    flags = ("--dir", small_disk / "captures", "--rotate-size", "1M", "-s", "0")
+    filling = daemon(*flags, sim=LOAD)
+    filling.scrape_when("rocesniff_disk_failing", 1)
+    filling.stop()
+    if others_fill_it:
+        (small_disk / "ballast").write_bytes(bytes(shutil.disk_usage(small_disk).free - (700 << 10)))
+    before = set(small_disk.glob("captures/*.pcap"))
+    daemon(*flags, sim=["--scenario", "peer_silent", "--then", "TERM"]).wait()
+    (incident,) = small_disk.glob("captures/incidents/*.pcap")
+    assert alarms(report(incident)["findings"]) == ["peer_silent"]
+    assert len(before - set(small_disk.glob("captures/*.pcap"))) in ((1, 2) if others_fill_it else (0,))
 
 
 @pytest.mark.parametrize("state", ["slow", "failing"])

@@ -118,7 +118,7 @@ def test_a_bundle_has_the_incident_its_report_versions_and_counters(troubled, tm
 def test_the_archive_is_plain_ustar_whatever_the_capture_is_called(tmp_path, size):
     frame = roce(LOCAL, SILENT, 7, 1)
     source = write_pcap(tmp_path / ("long-name-" * 24 + ".thinned.pcap"), [(START, frame), (START, bytes(size - 56 - len(frame)))])
-    rocesniff("bundle", source, "-w", tmp_path / "out.tar.gz")
+    rocesniff("bundle", source, "--payload", "-w", tmp_path / "out.tar.gz")
     with tarfile.open(tmp_path / "out.tar.gz") as tar:
         (capture,) = (member for member in tar if member.name.endswith("/incident.thinned.pcap"))
         assert capture.size == size and tar.extractfile(capture).read() == source.read_bytes()
@@ -136,10 +136,7 @@ def test_a_bundle_replaces_no_capture_and_names_what_it_cannot_take(tmp_path):
     assert "write over" in rocesniff("bundle", "--anonymize", "--key", packed, source, status=2, cwd=tmp_path).stderr
     assert gzip.decompress(packed.read_bytes()) == source.read_bytes()
     assert f"{notes}: it is text" in rocesniff("bundle", notes, status=1, cwd=tmp_path).stderr
-    os.truncate(source, 8 << 30)
-    assert "8 GiB" in rocesniff("bundle", source, status=1, cwd=tmp_path).stderr
     assert set(tmp_path.iterdir()) == {source, packed, notes}
-    source.unlink()
 
 
 def test_planted_secrets_do_not_survive_anonymizing(tmp_path):

@@ -37,7 +37,7 @@ def test_time_closes_a_quiet_links_file_and_opens_no_other(daemon):
     wait_for(lambda: len(records_in(*sniffer.files())) == 9, "the file to be closed")
     closed = sniffer.files()
     sniffer.stop()
-    assert sorted(sniffer.dir.iterdir()) == closed
+    assert sorted(sniffer.dir.glob("[!.]*")) == closed
 
 
 def test_sighup_starts_a_new_file_and_loses_nothing(daemon):
@@ -79,6 +79,17 @@ def test_a_thinned_file_keeps_the_naks_and_blames_nobody_for_its_gaps(daemon, tm
     assert tshark(file, "infiniband.bth.psn", display_filter="infiniband.aeth.syndrome == 96") == [["2000"], ["2500"]]
     assert "capture_gap" not in [finding["kind"] for finding in report(file)["findings"]]
     assert report(*sniffer.dir.glob("incidents/*.pcap"))["totals"]["resent"] == 4  # The recorder saw them all.
+
+
+@pytest.mark.parametrize("flags", [(), ("--write-budget", "none")], ids=["default", "none"])
+def test_by_default_a_gibibyte_is_written_at_full_speed_and_then_files_are_thinned(daemon, flags):
+    sniffer = daemon("-s", "0", "--disk-budget", "64M", *flags, sim=["--load", "--payload", "4096"])
+    written, skipped = "rocesniff_written_bytes_total", "rocesniff_skipped_packets_total"
+    metrics = sniffer.scrape_until(lambda m: m.sum(skipped) or m.sum(written) > 1.2 * (1 << 30), "thinning, or well over 1 GiB")
+    sniffer.stop()
+    assert metrics.sum(written) >= 1 << 30
+    assert (metrics.sum(skipped) > 0) == (not flags) == sniffer.files()[-1].name.endswith(".thinned.pcap")
+    assert sniffer.log.count("--write-budget none") == (not flags)
 
 
 @pytest.mark.parametrize("capture", captures("public/ib_*.pcap"))

@@ -3,6 +3,7 @@
 import json
 import re
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -123,6 +124,33 @@ def test_a_snapshot_is_whole_when_the_command_returns(daemon, tmp_path):
     assert len(frames) == int(count.replace(",", "")) > 20_000
     assert next(conversation(0, 5))[:54] in frames  # Long gone from the journal.
     assert [each["path"] for each in listed(sniffer.dir, "--job", "42", "--kind", "snapshot", "--last", "1h")] == [path]
+
+
+def test_every_snapshot_path_that_was_printed_stays(daemon):
+    sniffer = daemon("--no-files", "--incidents", "on", "--journal-size", "8M", "--disk-budget", "16M", sim=["--load", "--count", "100k"])
+    sniffer.scrape_when("rocesniff_packets_total", 100_000)
+
+    def hook(job, rank):
+        return json.loads(sniffer.command("snapshot", "--json", "--job", job, "--note", f"rank {rank}").stdout)["files"][0]
+
+    with ThreadPoolExecutor(8) as ranks:
+        printed = list(ranks.map(hook, ["4711"] * 8, range(8)))
+    printed += [hook(job, 0) for job in range(12)]
+    for file in printed:
+        assert len(read_pcap(Path(file["path"]).read_bytes())) == file["packets"] > 100
+    notes = "; ".join(each["note"] for each in listed(sniffer.dir, "--job", "4711"))
+    assert sorted(notes.split("; ")) == [f"rank {rank}" for rank in range(8)]
+    assert sum(file.stat().st_size for file in sniffer.dir.rglob("*.*")) <= 8 << 20
+
+
+def test_qps_that_stall_one_after_another_in_real_time_are_in_one_incident(daemon, tmp_path):
+    healthy = timed(*(conversation(3 * n, 20) for n in range(16)))
+    stuck = [list(conversation(3 * n, 21))[-2] for n in range(16)]
+    retries = sorted((START + 10**7 * (n + 1) + 7 * 10**7 * retry, stuck[n]) for n in range(16) for retry in range(8))
+    source = write_pcap(tmp_path / "in.pcap", healthy + retries)
+    sniffer = daemon(sim=["--local", "192.0.2.1", "--replay", source, "--realtime"])
+    incident = wait_for(lambda: [each for each in listed(sniffer.dir) if len(each["connections"]) == 16], "all sixteen")[0]
+    assert len({qp for (qp,) in tshark(incident["path"], "infiniband.bth.destqp")}) == 32
 
 
 def test_a_snapshot_needs_the_recorder(daemon):

@@ -141,6 +141,33 @@ TEST_F(RecorderTest, ALastingFindingIsSavedAgainOnlyWhenItGetsWorse) {
   EXPECT_EQ(feed->journal.record(loss).outcome, Outcome::kOpened);
 }
 
+TEST_F(RecorderTest, AFindingThatSpreadsAfterItsIncidentWasSavedIsSavedAgain) {
+  start();
+  for (const std::uint32_t number : {1, 2, 3}) feed->requests(number, 0, 3);
+  feed->journal.record(finding(1, {connection(1), connection(2)}));
+  feed->journal.flush();
+  const auto records = saved(feed->journal.record(finding(1, {connection(1), connection(2), connection(3)})));
+  EXPECT_EQ(records.size(), 9);
+}
+
+TEST_F(RecorderTest, AnOpenIncidentIsOnDiskButNotListed) {
+  start();
+  feed->requests(1, 0, 3);
+  const Recording recording = feed->journal.record(finding(1, {connection(1)}));
+  ASSERT_TRUE(eventually([&] {
+    feed->journal.tick(feed->now);
+    return store->save_state(recording.path) == SaveState::kSaved;
+  }));
+  EXPECT_EQ(read_pcap(recording.path).size(), 3);
+  const Incident early = read_incident(recording.path);
+  EXPECT_EQ(early.kind, "peer_silent");
+  if (list_incidents(options.dir).empty()) EXPECT_TRUE(early.draft);
+  store->close();
+  EXPECT_FALSE(list_incidents(options.dir).at(0).draft);
+  EXPECT_EQ(store->status().recorder.saved, 1);
+  EXPECT_EQ(store->status().recorder.disk_bytes, bytes_in_dir());
+}
+
 TEST_F(RecorderTest, AFullShareKeepsTheFirstAndTheWorst) {
   options.settings.disk_budget = 64 * kKiB;
   start();

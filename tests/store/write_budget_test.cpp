@@ -43,5 +43,18 @@ TEST(WriteBudget, APortThatCorruptsEverythingDoesNotCostAnotherItsNaks) {
   EXPECT_EQ(admitted_rates({9'000'000, 800'000}, Priority::kNotable)[1], 800'000);
 }
 
+TEST(WriteBudget, TheAllowanceGoesAtFullSpeedAndOnlyOnce) {
+  constexpr std::size_t kBlock = 64 * kKiB;
+  WriteBudget budget(kMiB, 1, kGiB);
+  const auto flood = [&budget](Nanos now) {
+    budget.refill(now);
+    std::uint64_t bytes = 0;
+    while (budget.admit(0, Priority::kOrdinary, kBlock)) bytes += kBlock;
+    return bytes;
+  };
+  EXPECT_EQ(flood(kSecond), kGiB + kMiB);
+  EXPECT_EQ(flood(kHour), kMiB);
+}
+
 }  // namespace
 }  // namespace rocesniff::store::test

@@ -5,6 +5,7 @@
 
 #include "rig.h"
 #include "rocesniff/base/error.h"
+#include "rocesniff/capture/file/merge.h"
 #include "rocesniff/wire/cm.h"
 
 namespace rocesniff::store::test {
@@ -177,6 +178,56 @@ TEST_F(WriterTest, BeyondTheWriteBudgetOnlyNotablePacketsAndSomeCnpsPass) {
   EXPECT_GT(feed.journal.counts().skipped, 50'000);
   ASSERT_EQ(list_files(options.dir).size(), 1);
   EXPECT_TRUE(list_files(options.dir)[0].name.thinned);
+}
+
+TEST_F(WriterTest, ProbesToQp1DoNotCrowdOutNaksAndCmMessages) {
+  options.settings.write_budget = 7000;
+  options.incidents = false;
+  const wire::Route route = request_spec(0).route;
+  const wire::MadBytes probe = wire::build_mad({.mgmt_class = 0x0a, .method = wire::mad_method::kSend});
+  const wire::MadBytes request = wire::build_cm({});
+  Store store(options);
+  Feed feed(store.add_port("mlx5_0", 1, false));
+  for (std::uint32_t round = 0; round < 20; ++round) {
+    feed.send(wire::mad_packet(route, probe), {.flags = analysis::Tag::kNotable}, 100, 20'000);
+    feed.send(ack_spec(0), {0, analysis::Tag::kNotable}, round);
+    feed.send(wire::mad_packet(route, request), {.flags = analysis::Tag::kNotable}, round);
+  }
+  store.close();
+
+  const auto records = written();
+  EXPECT_EQ(psns_to(0x1000, records), run_of(0, 20));
+  auto to_qp1 = psns_to(1, records);
+  EXPECT_LT(std::erase_if(to_qp1, [](std::uint32_t psn) { return psn >= 100; }), 20'000);
+  EXPECT_EQ(to_qp1, run_of(0, 20));
+}
+
+TEST_F(WriterTest, NotesPlaceEachGapAndGoWithTheirFile) {
+  options.settings = {.rotate_size = 10 * kKiB, .disk_budget = 64 * kKiB};
+  options.incidents = false;
+  Store store(options);
+  Feed feed(store.add_port("mlx5_0", 1, false));
+  for (std::uint32_t window = 0; window < 40; ++window) {
+    feed.now += kMillisecond;
+    feed.journal.note_gap(false);
+    feed.requests(0, window * 1000, 1);
+    feed.requests(0, window * 1000 + 1, 99);
+  }
+  store.close();
+
+  const std::vector<ListedFile> files = list_files(options.dir);
+  const std::filesystem::directory_iterator all(options.dir);
+  const auto has_notes = [](const ListedFile& file) {
+    return std::filesystem::exists(capture::notes_path_of(file.path));
+  };
+  EXPECT_EQ(std::distance(begin(all), end(all)), files.size() + std::count_if(files.begin(), files.end(), has_notes));
+  EXPECT_EQ(store.status().writer.disk_bytes, bytes_in_dir());
+  EXPECT_LE(bytes_in_dir(), 64 * kKiB);
+  capture::Merge merge({options.dir}, {.decode = wire::DecodeOptions{}});
+  for (bool first = true; const auto batch = merge.next(); first = false) {
+    if (!first) EXPECT_EQ(batch->blind_before, batch->packets[0].psn % 1000 == 0) << batch->packets[0].psn;
+    EXPECT_EQ(batch->packets.back().psn / 1000, batch->packets[0].psn / 1000);
+  }
 }
 
 TEST_F(WriterTest, ABusyPortDoesNotThinAQuietOnesFile) {

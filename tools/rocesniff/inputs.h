@@ -26,8 +26,5 @@ struct Inputs {
 
 // The daemon's folder: `chosen`, or the usual one if that is empty. Throws Error if there is none.
 std::string daemon_folder(const std::string& chosen);
-// For a flag that names an output, and so takes the next word even if that was meant as an input, as in
-// `report --html *.pcap`. Throws UsageError if `path` is a capture.
-void refuse_to_replace_capture(std::string_view flag, const std::string& path, std::string_view example);
 
 }  // namespace rocesniff::tool

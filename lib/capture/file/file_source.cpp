@@ -131,7 +131,7 @@ class FileSource final : public Source {
     Slot& slot = slots_[filled % kSlots];
     slot.frames.assign(batch->frames.begin(), batch->frames.end());
     slot.link = batch->link;
-    slot.blind = std::exchange(after_thinned_, batch->file->thinned) || batch->file->thinned;
+    slot.blind = std::exchange(after_thinned_, batch->file->thinned) || batch->file->thinned || batch->blind_before;
     slot.bytes = std::move(batch->bytes);
     filled_.store(filled + 1, std::memory_order_release);
     return true;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <tuple>
 #include <utility>
 
@@ -44,6 +45,22 @@ struct Merge::Input {
   std::size_t rank = 0;  // Settles ties.
   std::unique_ptr<Reader> reader;
   FileBatch rest;  // Read, and not given yet.
+  std::size_t next_gap = 0;
+  Nanos gaps_end = 0;  // Of those before it.
+
+  // Ends the batch where the next gap starts, so that the frames before it are judged in full.
+  void mind_gaps(FileBatch& batch) {
+    const std::vector<Gap>& gaps = info.notes.gaps;
+    const Nanos first = batch.frames.front().time;
+    for (; next_gap < gaps.size() && gaps[next_gap].from < first; ++next_gap) {
+      gaps_end = std::max(gaps_end, gaps[next_gap].to);
+      batch.blind_before = true;
+    }
+    batch.blind_before |= first <= gaps_end;
+    if (next_gap == gaps.size()) return;
+    const auto past = [from = gaps[next_gap].from](const wire::Frame& frame) { return frame.time > from; };
+    batch.frames = {batch.frames.begin(), std::find_if(batch.frames.begin(), batch.frames.end(), past)};
+  }
 
   static bool later(const Input* a, const Input* b) { return std::tie(a->time, a->rank) > std::tie(b->time, b->rank); }
 };
@@ -142,13 +159,17 @@ bool Merge::refill(Input& input) {
   input.rest = {};
   try {
     if (!input.reader) {
-      const ReaderOptions frugal{
-          .buffer_size = kSmallBuffer, .decode = options_.decode, .stream = {.hold_descriptor = false}};
-      const ReaderOptions ample{.read_ahead = options_.read_ahead && open_.size() < kMostReadAhead,
-                                .decode = options_.decode};
+      input.info.notes = notes_in(read_notes_document(input.path));
+      std::optional<wire::DecodeOptions> decode = options_.decode;
+      if (decode && decode->local.identity() == wire::LocalIdentity{}) decode->local = input.info.notes.local;
+      const ReaderOptions frugal{.buffer_size = kSmallBuffer, .decode = decode, .stream = {.hold_descriptor = false}};
+      const ReaderOptions ample{.read_ahead = options_.read_ahead && open_.size() < kMostReadAhead, .decode = decode};
       input.reader = open_by_any_name(input.path, open_.size() < kComfortablyOpen ? ample : frugal);
     }
-    if (input.info.name.empty()) input.info = input.reader->info();
+    if (input.info.name.empty()) {
+      missed_ += input.info.notes.missed();
+      input.info.notes = std::exchange(input.info, input.reader->info()).notes;
+    }
     if (std::optional<FileBatch> batch = input.reader->next()) {
       input.rest = std::move(*batch);
       input.time = input.rest.frames.front().time;
@@ -162,6 +183,7 @@ bool Merge::refill(Input& input) {
     options_.warn(error.what());
   }
   input.reader.reset();
+  input.info.notes = {};
   return false;
 }
 
@@ -190,6 +212,9 @@ std::optional<FileBatch> Merge::next() {
 
   FileBatch batch = rest;
   batch.frames = rest.frames.first(count);
+  current_->mind_gaps(batch);
+  count = batch.frames.size();
+  if (count < rest.frames.size()) current_->time = rest.frames[count].time;
   batch.packets = rest.packets.first(std::min(count, rest.packets.size()));
   batch.first_number = frames_given_ + 1;
   batch.file = &current_->info;

@@ -43,6 +43,8 @@ class Merge {
   std::size_t file_count() const { return inputs_.size(); }
   // A file could not be read to its end: it was warned of, and results lack its later frames. Exit with status 1.
   bool damaged() const { return damaged_; }
+  // Packets that the daemon knew to be missing from the files opened so far.
+  std::uint64_t missed() const { return missed_; }
 
  private:
   struct Input;
@@ -59,6 +61,7 @@ class Merge {
   std::vector<Input*> open_;                    // A heap: the one with the earliest frame is first.
   Input* current_ = nullptr;                    // Gave the last batch, and is out of the heap.
   std::uint64_t frames_given_ = 0;
+  std::uint64_t missed_ = 0;
   Nanos start_time_ = 0;
   bool started_ = false;
   bool damaged_ = false;

@@ -10,6 +10,7 @@
 
 #include "rocesniff/capture/file/buffer_pool.h"
 #include "rocesniff/capture/file/byte_stream.h"
+#include "rocesniff/capture/file/capture_notes.h"
 #include "rocesniff/capture/file/decoded_run.h"
 #include "rocesniff/wire/frame.h"
 
@@ -22,6 +23,7 @@ struct FileInfo {
   bool thinned = false;        // The write budget kept only notable packets, so its gaps mean nothing.
   bool being_written = false;  // A ".part" file, which may well end in mid-record.
   bool pipe = false;           // More may come slowly: flush any output after each batch.
+  CaptureNotes notes;          // Only a Merge reads them.
 };
 
 // From 1 to kBatchFrames consecutive frames of one file, all on one link. Their times are system times. A frame on a
@@ -33,6 +35,7 @@ struct FileBatch {
   std::uint64_t first_number = 1;   // Of frames[0], from 1, among all the frames that are being read.
   std::uint64_t first_in_file = 1;  // The same within its own file.
   const FileInfo* file = nullptr;
+  bool blind_before = false;  // The file's notes say that frames may be missing before these, or among them.
   // A copy keeps the frames' bytes valid for longer. Drop it on the thread that reads, which then reuses the buffer.
   std::shared_ptr<const void> bytes;
 };

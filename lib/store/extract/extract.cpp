@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 
-#include "rocesniff/base/text.h"
+#include "rocesniff/base/output.h"
 #include "rocesniff/store/extract/copies.h"
 #include "rocesniff/store/extract/finding_scope.h"
 #include "rocesniff/store/pcap_output.h"
@@ -23,14 +22,6 @@ Copies copies_among(const std::vector<CatalogueEntry>& entries) {
     to = std::max(to, entry.to);
   }
   return {from, to};
-}
-
-void refuse_to_overwrite(const std::vector<CatalogueEntry>& entries, const std::string& output) {
-  for (const CatalogueEntry& entry : entries) {
-    if (std::error_code ignored; std::filesystem::equivalent(entry.path, output, ignored)) {
-      throw UsageError(fmt::format("{} is one of the files to be read. Write to another", printable(output)));
-    }
-  }
 }
 
 // Made at the first packet, which settles the link type.
@@ -60,7 +51,9 @@ class LateOutput {
 
 ExtractResult extract(ExtractRequest request) {
   wire::PacketSelector& selector = request.choice.selector;
-  refuse_to_overwrite(request.files, request.output);
+  std::vector<std::string> paths;
+  for (const CatalogueEntry& file : request.files) paths.push_back(file.path);
+  check_outputs({{"-w", request.output, Content::kCapture}}, paths);
   std::optional<FindingScope> finding;
   if (!request.finding.empty()) {
     finding = find_scope(request);
@@ -71,8 +64,7 @@ ExtractResult extract(ExtractRequest request) {
   ExtractResult result;
   result.files_skipped =
       std::erase_if(request.files, [&](const CatalogueEntry& file) { return !file.overlaps(selector); });
-  std::vector<std::string> paths;
-  paths.reserve(request.files.size());
+  paths.clear();
   for (const CatalogueEntry& file : request.files) paths.push_back(file.path);
   const wire::DecodeOptions options{.udp_port = request.udp_port, .check_icrc = selector.bad_icrc};
   capture::Merge merge(paths, {.listed = true, .decode = options});

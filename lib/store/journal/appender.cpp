@@ -3,6 +3,8 @@
 #include <chrono>
 #include <thread>
 
+#include "rocesniff/wire/mad.h"
+
 namespace rocesniff::store {
 namespace {
 
@@ -19,8 +21,13 @@ inline void copy_headers(std::uint8_t* to, const std::uint8_t* from, std::size_t
   std::memcpy(to + last, from + last, kMove);
 }
 
-inline Priority priority_of(const wire::Packet& packet, analysis::Tag tag) {
-  if (tag.has(analysis::Tag::kNotable)) return Priority::kNotable;
+// Such as congestion control's, which come by the thousand.
+bool is_probe(const wire::Frame& frame, const wire::Packet& packet) {
+  return packet.has(wire::Packet::kMad) && packet.icrc != wire::Icrc::kBad && !wire::is_known_mad(frame, packet);
+}
+
+inline Priority priority_of(const wire::Frame& frame, const wire::Packet& packet, analysis::Tag tag) {
+  if (tag.has(analysis::Tag::kNotable) && !is_probe(frame, packet)) return Priority::kNotable;
   return packet.has(wire::Packet::kCnp) ? Priority::kCnp : Priority::kOrdinary;
 }
 
@@ -60,20 +67,22 @@ std::size_t Appender::fill_block(const Batch& batch, std::size_t from) {
   std::uint8_t* out = start + open_->records(0, before).bytes.size();
   IndexEntry* entry = open_->index_end - before;
   std::uint64_t second = 0;
+  Cut::Scratch scratch;
 
   std::size_t i = from;
   for (; i < frames.size(); ++i) {
     const wire::Packet& packet = packets[i];
     if (packet.kind != wire::FrameKind::kPacket) continue;
     const wire::Frame& frame = frames[i];
-    const std::uint32_t kept = cut.kept(frame, packet);
+    const Bytes bytes = cut.kept(frame, packet, scratch);
+    const auto kept = static_cast<std::uint32_t>(bytes.size());
     const std::size_t size = kOverhead + kept;
     if (size + sizeof *entry > static_cast<std::size_t>(reinterpret_cast<std::uint8_t*>(entry) - out)) break;
 
     const Nanos time = frame.time + system_offset;
     __builtin_prefetch(out + kPrefetchDistance, 1);
     if constexpr (kErf) {
-      encode_record(link, {frame.data, time, kept, frame.wire_length}, out);
+      encode_record(link, {bytes.data(), time, kept, frame.wire_length}, out);
     } else {
       std::uint64_t fraction = time - second * kSecond;
       if (fraction >= kSecond) [[unlikely]] {
@@ -83,10 +92,10 @@ std::size_t Appender::fill_block(const Batch& batch, std::size_t from) {
       const RecordHeader header{static_cast<std::uint32_t>(second), static_cast<std::uint32_t>(fraction), kept,
                                 std::max(frame.wire_length, kept)};
       std::memcpy(out, &header, sizeof header);
-      copy_headers(out + sizeof header, frame.data, kept);
+      copy_headers(out + sizeof header, bytes.data(), kept);
     }
     out += size;
-    *--entry = IndexEntry::make(tags[i].slot, out - start, priority_of(packet, tags[i]));
+    *--entry = IndexEntry::make(tags[i].slot, out - start, priority_of(frame, packet, tags[i]));
   }
 
   const auto committed = static_cast<std::uint32_t>(open_->index_end - entry);

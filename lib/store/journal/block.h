@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "rocesniff/store/journal/gap_log.h"
 #include "rocesniff/store/record.h"
 
 namespace rocesniff::store {
@@ -23,6 +24,7 @@ struct PortJournalState {
   std::atomic<std::uint64_t> written_bytes{0};
   std::atomic<std::uint64_t> skipped{0};
   std::atomic<std::uint64_t> dropped{0};
+  const std::unique_ptr<GapLog> gaps = std::make_unique<GapLog>();
 };
 
 // How much a packet is worth once the write budget is spent.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -9,22 +10,25 @@
 
 namespace rocesniff::store {
 
-// Decides how much of each packet is kept. Nothing that it cuts off can reach a file.
+// Decides what is kept of each packet. Nothing that it leaves out can reach a file.
 class Cut {
  public:
+  // Room for a management datagram behind any headers.
+  using Scratch = std::array<std::uint8_t, 1024>;
+
   explicit Cut(std::optional<std::uint32_t> snaplen)
       : snaplen_(snaplen ? std::min(*snaplen == 0 ? kMostKept : *snaplen, kMostKept) : 0) {}
 
-  std::uint32_t kept(const wire::Frame& frame, const wire::Packet& packet) const {
-    if (snaplen_ != 0) return std::min(frame.captured, snaplen_);
-    const std::uint32_t public_payload = packet.has(wire::Packet::kMad)   ? kMadSize
-                                         : packet.has(wire::Packet::kCnp) ? kCnpReserved
-                                                                          : 0;
+  // The result borrows the frame's bytes, or `scratch`.
+  Bytes kept(const wire::Frame& frame, const wire::Packet& packet, Scratch& scratch) const {
+    if (snaplen_ != 0) return {frame.data, std::min(frame.captured, snaplen_)};
+    if (packet.has(wire::Packet::kMad)) [[unlikely]]
+      return without_private_data(frame, packet, scratch);
+    const std::uint32_t public_payload = packet.has(wire::Packet::kCnp) ? kCnpReserved : 0;
     // A frame that is longer than its own headers say may hold anything there.
     const std::uint32_t harmless = std::min(packet.payload_offset + public_payload + kLongestTrailer, kMostKept);
     const bool whole = packet.payload_length <= public_payload && frame.captured <= harmless;
-    const std::uint32_t headers = packet.payload_offset + (packet.has(wire::Packet::kMad) ? kMadSize : 0);
-    return std::min({frame.captured, whole ? harmless : headers, kMostKept});
+    return {frame.data, std::min({frame.captured, whole ? harmless : packet.payload_offset, kMostKept})};
   }
 
   // What the record of a packet with a full payload takes, roughly.
@@ -33,9 +37,10 @@ class Cut {
   }
 
  private:
-  static constexpr std::uint32_t kMadSize = 256;
   static constexpr std::uint32_t kCnpReserved = 16;
   static constexpr std::uint32_t kLongestTrailer = 24;  // ICRC, VCRC or FCS, padding, and a tap's timestamp.
+
+  static Bytes without_private_data(const wire::Frame& frame, const wire::Packet& packet, Scratch& scratch);
 
   std::uint32_t snaplen_;  // 0 for headers only.
 };

@@ -56,7 +56,7 @@ Contents::Span Contents::span() const {
 }
 
 void Contents::write(const std::string& path) {
-  PcapOutput file(path, link_.value_or(wire::Link::kEthernet));
+  PcapOutput file(path, link_.value_or(wire::Link::kEthernet), Content::kOwn);
   for (const wire::Frame& frame : frames_) file.add(frame);
   for (Piece& piece : pieces_) {
     file.add_records(piece.records.bytes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "rocesniff/base/json.h"
 #include "rocesniff/base/system.h"
 #include "rocesniff/report/json.h"
 #include "rocesniff/store/incident.h"
@@ -10,7 +11,7 @@
 namespace rocesniff::store {
 namespace {
 
-nlohmann::json common_keys(const FileName& name, const Contents::Span& span) {
+nlohmann::json common_keys(const FileName& name, const Contents::Span& span, const PortJournalState& port_state) {
   nlohmann::json document = nlohmann::json::object();
   document["version"] = kIncidentVersion;
   document["file"] = name.to_string();
@@ -19,21 +20,24 @@ nlohmann::json common_keys(const FileName& name, const Contents::Span& span) {
   document["port"] = name.port;
   document["opened"] = format_time(name.time);
   document["packets"] = span.packets;
-  document["first_time"] = report::time_or_null(span.first_time);
-  document["last_time"] = report::time_or_null(span.last_time);
+  document["first_time"] = time_or_null(span.first_time);
+  document["last_time"] = time_or_null(span.last_time);
   for (const char* key : {"finding", "process", "counters"}) document[key] = nullptr;
   for (const char* key : {"findings", "connections"}) document[key] = nlohmann::json::array();
+  // The counts are of the whole port, so they hold only where the file has the whole port's packets.
+  const Nanos counted_from = span.journal_time != 0 ? span.journal_time : std::numeric_limits<Nanos>::max();
+  add_notes(document, port_state.gaps->recent(span.first_time, span.last_time, counted_from));
   return document;
 }
 
-std::string document_text(const nlohmann::json& document) { return report::dump(document, 1) + "\n"; }
+std::string document_text(const nlohmann::json& document) { return dump(document, 1) + "\n"; }
 
 }  // namespace
 
 std::string incident_document(const PendingIncident& pending, const Contents::Span& span) {
   std::vector<analysis::Finding> findings = pending.findings;
   std::stable_sort(findings.begin(), findings.end(), [](const auto& a, const auto& b) { return worse(a, b); });
-  nlohmann::json document = common_keys(pending.name, span);
+  nlohmann::json document = common_keys(pending.name, span, *pending.port_state);
   document["kind"] = name(findings[0].kind);
   document["time"] = format_time(findings[0].first_time);
   document["finding"] = report::to_json(findings[0]);
@@ -46,14 +50,14 @@ std::string incident_document(const PendingIncident& pending, const Contents::Sp
   return document_text(document);
 }
 
-std::string snapshot_document(const FileName& name, const Contents::Span& span, const std::string& note,
-                              const std::string& job) {
-  nlohmann::json document = common_keys(name, span);
+std::string snapshot_document(const FileName& name, const Contents::Span& span, const PortJournalState& port_state,
+                              const SnapshotRequest& request) {
+  nlohmann::json document = common_keys(name, span, port_state);
   document["kind"] = kSnapshotLabel;
   document["time"] = format_time(name.time);
-  document["journal_time"] = report::time_or_null(span.journal_time);
-  document["note"] = note;
-  if (!job.empty()) document["process"]["job"] = job;
+  document["journal_time"] = time_or_null(span.journal_time);
+  document["note"] = request.note;
+  if (!request.job.empty()) document["process"]["job"] = request.job;
   return document_text(document);
 }
 

@@ -20,7 +20,7 @@ std::uint32_t hosts_hash(const wire::Address& a, const wire::Address& b) {
 
 Handshakes::Handshakes() : memory_(kMost * sizeof(Message), Mapping::Pages::kOrdinary) { keys_.reserve(kMost); }
 
-void Handshakes::add(std::uint64_t number, wire::Link link, wire::Frame frame, std::uint32_t kept,
+void Handshakes::add(std::uint64_t number, wire::Link link, wire::Frame kept, const wire::Frame& frame,
                      const wire::Packet& packet) {
   const auto cm = wire::parse_cm(wire::payload_bytes(frame, packet));
   if (!cm) return;
@@ -32,8 +32,8 @@ void Handshakes::add(std::uint64_t number, wire::Link link, wire::Frame frame, s
   Message& message = messages()[place];
   message.number = number;
   message.link = link;
-  frame.captured = std::min<std::uint32_t>(kept, kRecordRoom - record_overhead(link));
-  encode_record(link, frame, message.record.data());
+  kept.captured = std::min<std::uint32_t>(kept.captured, kRecordRoom - record_overhead(link));
+  encode_record(link, kept, message.record.data());
 }
 
 void Handshakes::copy(const analysis::ConnectionRef& connection, Excerpt& out) const {

@@ -19,8 +19,9 @@ class Handshakes {
 
   Handshakes();
 
-  // The frame's time is system time, and `kept` is how much of it may be stored.
-  void add(std::uint64_t number, wire::Link link, wire::Frame frame, std::uint32_t kept, const wire::Packet& packet);
+  // `kept` is what may be stored of the frame, and has system time.
+  void add(std::uint64_t number, wire::Link link, wire::Frame kept, const wire::Frame& frame,
+           const wire::Packet& packet);
   // The messages that set up and closed the connection. If its set-up failed, the last ones between its two hosts.
   void copy(const analysis::ConnectionRef& connection, Excerpt& out) const;
   void copy_all(Excerpt& out) const;

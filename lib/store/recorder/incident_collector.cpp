@@ -25,6 +25,7 @@ void IncidentCollector::observe(const Batch& batch) {
 void IncidentCollector::pick_out(const Batch& batch) {
   SlotSieve followed;
   for (const OpenIncident& incident : open_) incident.add_followed_slots(followed);
+  Cut::Scratch scratch;
   std::uint64_t next_number = journal_.packets();
   for (std::size_t i = 0; i < batch.frames.size(); ++i) {
     const wire::Packet& packet = batch.packets[i];
@@ -34,9 +35,10 @@ void IncidentCollector::pick_out(const Batch& batch) {
     if (!followed.may_hold(tag.slot) && !tag.has(analysis::Tag::kHandshake)) continue;
     wire::Frame frame = batch.frames[i];
     frame.time += batch.system_offset;
-    const std::uint32_t kept = journal_.cut().kept(frame, packet);
-    if (tag.has(analysis::Tag::kHandshake)) handshakes_.add(number, batch.link, frame, kept, packet);
-    frame.captured = kept;
+    const Bytes kept = journal_.cut().kept(frame, packet, scratch);
+    const wire::Frame whole =
+        std::exchange(frame, {kept.data(), frame.time, static_cast<std::uint32_t>(kept.size()), frame.wire_length});
+    if (tag.has(analysis::Tag::kHandshake)) handshakes_.add(number, batch.link, frame, whole, packet);
     for (OpenIncident& incident : open_) incident.follow(number, batch.link, frame, tag);
   }
 }
@@ -56,9 +58,15 @@ void IncidentCollector::tick(Nanos now) {
   while (serve_request() && idle) continue;
   std::erase_if(open_, [this, idle](OpenIncident& incident) {
     while (idle && incident.search()) continue;
-    const bool due = incident.due(now_);
-    if (due) hand_over(incident);
-    return due;
+    if (incident.due(now_)) {
+      hand_over(incident);
+      return true;
+    }
+    if (const auto draft = incident.take_draft()) {
+      mailbox_.finished.push(draft);
+      intake_.wakeup.ring();
+    }
+    return false;
   });
 }
 
@@ -91,7 +99,7 @@ Recording IncidentCollector::record(const analysis::Finding& finding) {
   if (auto recording = limiter_.settled(finding)) return *recording;
   if (OpenIncident* incident = find_open(has_its_packets)) return join(*incident, finding);
   if (const auto pending = limiter_.open(finding, now_)) {
-    open_.emplace_back(pending, past_, now_).cover(connections);
+    open_.emplace_back(pending, past_, now_).cover(connections, now_);
     return {Recording::Outcome::kOpened, pending->path};
   }
   if (OpenIncident* incident = find_open(same_storm)) return join(*incident, finding);
@@ -99,7 +107,7 @@ Recording IncidentCollector::record(const analysis::Finding& finding) {
 }
 
 Recording IncidentCollector::join(OpenIncident& incident, const analysis::Finding& finding) {
-  incident.cover(finding.connections);
+  incident.cover(finding.connections, now_);
   return limiter_.merge(finding, incident.pending());
 }
 

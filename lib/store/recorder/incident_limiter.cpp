@@ -10,7 +10,7 @@ namespace {
 constexpr double kIncidentsAtOnce = 16;
 constexpr double kIncidentsPerSecond = 1.0 / 60;
 constexpr std::size_t kPendingMemory = 64 * kMiB;
-constexpr std::size_t kMostVerdicts = 16'384;
+constexpr std::size_t kMostDecisions = 16'384;
 
 }  // namespace
 
@@ -20,14 +20,19 @@ IncidentLimiter::IncidentLimiter(Intake& intake, const PortJournalState& port_st
       allowances_(2 * analysis::kKindCount, {kIncidentsPerSecond, kIncidentsAtOnce}) {}
 
 std::optional<Recording> IncidentLimiter::settled(const analysis::Finding& finding) const {
-  const auto found = verdicts_.find(finding.id);
-  const bool saved = found != verdicts_.end() && !found->second.path.empty();
+  const auto found = decisions_.find(finding.id);
+  const bool saved = found != decisions_.end() && !found->second.path.empty();
   // One that was skipped gets another chance only while it lasts: later, its packets are gone.
-  const bool needless = finding.severity == analysis::Severity::kInfo || (found != verdicts_.end() && !finding.active);
+  const bool needless = finding.severity == analysis::Severity::kInfo || (found != decisions_.end() && !finding.active);
   if (!saved) return needless ? std::optional(Recording{}) : std::nullopt;
-  const Verdict& verdict = found->second;
-  if (!needless && (finding.kind != verdict.kind || finding.severity > verdict.severity)) return std::nullopt;
-  return Recording{Recording::Outcome::kMerged, verdict.path};
+  const Decision& decision = found->second;
+  // Warnings can spread for hours, one connection at a time.
+  const std::size_t connections = finding.connections.size();
+  const bool spread = connections > decision.connections &&
+                      (finding.severity == analysis::Severity::kError || connections >= 2 * decision.connections);
+  if (!needless && (finding.kind != decision.kind || finding.severity > decision.severity || spread))
+    return std::nullopt;
+  return Recording{Recording::Outcome::kMerged, decision.path};
 }
 
 std::shared_ptr<PendingIncident> IncidentLimiter::open(const analysis::Finding& finding, Nanos now) {
@@ -70,7 +75,7 @@ Recording IncidentLimiter::merge(const analysis::Finding& finding, PendingIncide
 }
 
 Recording IncidentLimiter::skip(const analysis::Finding& finding) {
-  if (const auto found = verdicts_.find(finding.id); found != verdicts_.end()) {
+  if (const auto found = decisions_.find(finding.id); found != decisions_.end()) {
     const std::string& earlier = found->second.path;
     return {earlier.empty() ? Recording::Outcome::kSkipped : Recording::Outcome::kMerged, earlier};
   }
@@ -81,8 +86,8 @@ Recording IncidentLimiter::skip(const analysis::Finding& finding) {
 }
 
 void IncidentLimiter::remember(const analysis::Finding& finding, const std::string& path) {
-  if (verdicts_.size() >= kMostVerdicts) verdicts_.erase(verdicts_.begin());
-  verdicts_.insert_or_assign(finding.id, Verdict{finding.kind, finding.severity, path});
+  if (decisions_.size() >= kMostDecisions) decisions_.erase(decisions_.begin());
+  decisions_.insert_or_assign(finding.id, Decision{finding.kind, finding.severity, finding.connections.size(), path});
 }
 
 }  // namespace rocesniff::store

@@ -18,7 +18,8 @@ class IncidentLimiter {
  public:
   IncidentLimiter(Intake& intake, const PortJournalState& port_state);
 
-  // The answer for a finding that needs nothing new: it is only `info`, or it is saved and has not got worse.
+  // The answer for a finding that needs nothing new: it is only `info`, or it is saved and has neither got worse nor
+  // spread.
   std::optional<Recording> settled(const analysis::Finding& finding) const;
   // Null if its allowance is spent, or too many incidents are in the making.
   std::shared_ptr<PendingIncident> open(const analysis::Finding& finding, Nanos now);
@@ -28,9 +29,10 @@ class IncidentLimiter {
   std::uint64_t take_skipped() { return std::exchange(skipped_, 0); }
 
  private:
-  struct Verdict {
+  struct Decision {
     analysis::Kind kind;
     analysis::Severity severity;
+    std::size_t connections;
     std::string path;  // Empty if it was skipped.
   };
 
@@ -39,7 +41,7 @@ class IncidentLimiter {
   Intake& intake_;
   const PortJournalState& port_state_;
   std::vector<TokenBucket> allowances_;
-  std::map<std::uint64_t, Verdict> verdicts_;  // By the finding's ID.
+  std::map<std::uint64_t, Decision> decisions_;  // By the finding's ID.
   std::uint64_t skipped_ = 0;
   Nanos last_name_time_ = 0;
 };

@@ -23,6 +23,7 @@ struct PendingIncident {
   std::vector<analysis::Finding> findings;
   std::vector<analysis::ConnectionRef> connections;  // With none, it is about the port, and gets its last packets.
   bool first_of_storm = false;
+  bool draft = false;  // A copy of one that is still open.
   std::uint64_t skipped_findings = 0;
   std::size_t limit = 0;  // Bytes of packets.
   Excerpt packets;
@@ -53,7 +54,7 @@ struct Mailbox {
   explicit Mailbox(const PortJournalState& its_port) : port_state(its_port) {}
 
   const PortJournalState& port_state;
-  Ring<std::shared_ptr<PendingIncident>> finished{Intake::kMostPending};
+  Ring<std::shared_ptr<PendingIncident>> finished{2 * Intake::kMostPending};  // And a draft of each.
   Ring<std::shared_ptr<HistoryRequest>> requests{4};
 };
 

@@ -6,6 +6,8 @@ namespace rocesniff::store {
 namespace {
 
 constexpr Nanos kAfterLastSign = kSecond;
+// The tracker tells of a finding that has spread to more connections within a second.
+constexpr Nanos kAfterNewConnection = 1500 * kMillisecond;
 constexpr Nanos kLongestOpen = 5 * kSecond;
 constexpr std::size_t kMostDepth = 4096;
 
@@ -21,15 +23,16 @@ OpenIncident::OpenIncident(std::shared_ptr<PendingIncident> pending, const Past&
       room_before_(pending_->limit - pending_->limit / 4),
       room_after_(pending_->limit / 4),
       opened_(now),
-      last_sign_(now),
-      steady_deadline_(steady_now() + kLongestOpen) {}
+      open_until_(now + kAfterLastSign),
+      steady_opened_(steady_now()) {}
 
 bool OpenIncident::covers(const analysis::ConnectionRef& connection) const {
   return std::any_of(pending_->connections.begin(), pending_->connections.end(), same_connection_as(connection));
 }
 
-void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections) {
+void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections, Nanos now) {
   const History& history = past_->history;
+  const std::size_t before = pending_->connections.size();
   std::vector<std::uint32_t> slots;
   for (const analysis::ConnectionRef& each : connections) {
     if (!adopt(each) || each.id == 0) continue;
@@ -41,6 +44,7 @@ void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections
     }
   }
   if (!slots.empty()) collect(slots);
+  if (pending_->connections.size() > before) open_until_ = std::max(open_until_, now + kAfterNewConnection);
 }
 
 bool OpenIncident::adopt(const analysis::ConnectionRef& connection) {
@@ -124,16 +128,27 @@ void OpenIncident::add_followed_slots(SlotSieve& sieve) const {
 void OpenIncident::follow(std::uint64_t number, wire::Link link, const wire::Frame& frame, analysis::Tag tag) {
   const auto its = [tag](const analysis::ConnectionRef& own) { return own.id != 0 && own.slot == tag.slot; };
   if (room_after_ == 0 || std::none_of(pending_->connections.begin(), pending_->connections.end(), its)) return;
-  if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent)) last_sign_ = frame.time;
+  if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent))
+    open_until_ = std::max(open_until_, frame.time + kAfterLastSign);
   const std::size_t size = record_overhead(link) + frame.captured;
   std::uint8_t* room = size <= room_after_ ? pending_->packets.add(number, link, size) : nullptr;
   room_after_ = room != nullptr ? room_after_ - size : 0;
   if (room != nullptr) encode_record(link, frame, room);
 }
 
+std::shared_ptr<PendingIncident> OpenIncident::take_draft() {
+  // A file's incidents are mostly finished sooner than this, and need none.
+  constexpr Nanos kDraftAfter = 50 * kMillisecond;
+  if (drafted_ || !quarries_.empty() || steady_now() < steady_opened_ + kDraftAfter) return nullptr;
+  drafted_ = true;
+  auto draft = std::make_shared<PendingIncident>(*pending_);
+  draft->draft = true;
+  return draft;
+}
+
 bool OpenIncident::due(Nanos now) const {
   if (!quarries_.empty()) return false;
-  return now >= std::min(last_sign_ + kAfterLastSign, opened_ + kLongestOpen) || steady_now() >= steady_deadline_;
+  return now >= std::min(open_until_, opened_ + kLongestOpen) || steady_now() >= steady_opened_ + kLongestOpen;
 }
 
 std::shared_ptr<PendingIncident> OpenIncident::finish() {

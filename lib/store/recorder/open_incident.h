@@ -36,7 +36,7 @@ class OpenIncident {
   OpenIncident(std::shared_ptr<PendingIncident> pending, const Past& past, Nanos now);
 
   // Takes on those of the connections that are new to it, while it has room.
-  void cover(const std::vector<analysis::ConnectionRef>& connections);
+  void cover(const std::vector<analysis::ConnectionRef>& connections, Nanos now);
   bool covers(const analysis::ConnectionRef& connection) const;
 
   // Searches one more block of the journal, unless that is past `last_sequence`. False if it searched none.
@@ -45,6 +45,8 @@ class OpenIncident {
   void follow(std::uint64_t number, wire::Link link, const wire::Frame& frame, analysis::Tag tag);
   void add_followed_slots(SlotSieve& sieve) const;
 
+  // A copy with all that led up to the finding, once that is collected; null before and after.
+  std::shared_ptr<PendingIncident> take_draft();
   bool due(Nanos now) const;
   std::shared_ptr<PendingIncident> finish();
   PendingIncident& pending() const { return *pending_; }
@@ -71,8 +73,9 @@ class OpenIncident {
   std::size_t room_before_;  // Bytes not yet promised to a connection.
   std::size_t room_after_;
   Nanos opened_;
-  Nanos last_sign_;
-  Nanos steady_deadline_;
+  Nanos open_until_;
+  Nanos steady_opened_;
+  bool drafted_ = false;
 };
 
 }  // namespace rocesniff::store

@@ -43,11 +43,10 @@ void make_durable(const std::string& path) {
 
 }  // namespace
 
-Recorder::Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share)
-    : pool_(pool), cut_(options.snaplen), udp_port_(options.udp_port), retention_(options.dir) {
+Recorder::Recorder(BlockPool& pool, const StoreOptions& options, IncidentSpace& space, std::uint64_t share)
+    : pool_(pool), cut_(options.snaplen), udp_port_(options.udp_port), space_(space), retention_(options, space) {
   intake_.folder = incident_folder(options.dir);
   set_share(share);
-  retention_.shrink_to(share);
   thread_ = std::thread([this] {
     name_this_thread("recorder");
     run();
@@ -56,13 +55,15 @@ Recorder::Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t s
 
 Mailbox& Recorder::add_port(const PortJournalState& port_state) {
   const std::lock_guard lock(mutex_);
+  started_ = true;
+  intake_.wakeup.ring();
   return ports_.emplace_back(intake_, port_state).mailbox;
 }
 
 void Recorder::set_share(std::uint64_t share) {
   const std::uint64_t ample = cut_.usual_record_size() > 256 ? 8 * kMiB : 2 * kMiB;
   intake_.pending_limit = std::min(ample, share / 4);
-  share_ = share;
+  space_.share = share;
   intake_.wakeup.ring();
 }
 
@@ -88,9 +89,7 @@ void Recorder::describe(const std::string& path, std::string description) {
   intake_.wakeup.ring();
 }
 
-RecorderStatus Recorder::status() const {
-  return {retention_.size(), saved_, intake_.merged, intake_.skipped, failed_};
-}
+RecorderStatus Recorder::status() const { return {space_.used, saved_, intake_.merged, intake_.skipped, failed_}; }
 
 void Recorder::stop() {
   if (!thread_.joinable()) return;
@@ -103,23 +102,42 @@ void Recorder::run() {
   for (bool last_round = false; !last_round;) {
     intake_.wakeup.arm();
     last_round = stopping_;
-    while (const auto pending = next_pending()) {
-      try {
-        save(*pending);
-        ++saved_;
-      } catch (const Error& error) {
-        log::warn("cannot save the incident {}: {}", pending->path, error.what());
-        ++failed_;
-      }
-      --intake_.pending_incidents;
-    }
+    while (const auto pending = next_pending()) try_to_save(*pending);
     add_late_descriptions();
-    {
+    if (started_) {
       const std::lock_guard lock(retention_mutex_);
-      retention_.shrink_to(share_);
+      retention_.shrink();
     }
     if (!last_round) intake_.wakeup.wait(kMinute);
   }
+}
+
+void Recorder::try_to_save(const PendingIncident& pending) {
+  constexpr std::size_t kMostSaveStates = 1024;
+  SaveState state = SaveState::kSaved;
+  try {
+    save(pending);
+  } catch (const Error& error) {
+    if (!pending.draft) log::error("cannot save the incident {}: {}", pending.path, error.what());
+    state = SaveState::kFailed;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    if (save_states_.size() == kMostSaveStates) save_states_.pop_front();
+    save_states_.emplace_back(pending.path, state);
+  }
+  make_durable(pending.path);
+  make_durable(pending.draft ? draft_path_of(pending.path) : json_path_of(pending.path));
+  if (pending.draft) return;
+  ++(state == SaveState::kSaved ? saved_ : failed_);
+  --intake_.pending_incidents;
+}
+
+SaveState Recorder::save_state(const std::string& path) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::find_if(save_states_.rbegin(), save_states_.rend(),
+                                  [&path](const auto& each) { return each.first == path; });
+  return found == save_states_.rend() ? SaveState::kPending : found->second;
 }
 
 std::shared_ptr<PendingIncident> Recorder::next_pending() {
@@ -145,33 +163,36 @@ void Recorder::save(const PendingIncident& pending) {
   const IncidentRetention::Item item{.pcap_path = pending.path,
                                      .opened = pending.name.time,
                                      .error = std::any_of(pending.findings.begin(), pending.findings.end(), is_error),
-                                     .first_of_storm = pending.first_of_storm};
-  shelve(item, contents, with_description(incident_document(pending, contents.span()), take_description(pending.path)));
-  make_durable(pending.path);
-  make_durable(json_path_of(pending.path));
+                                     .first_of_storm = pending.first_of_storm,
+                                     .draft = pending.draft};
+  write_files(
+      item, contents,
+      with_description(incident_document(pending, contents.span()), description_of(pending.path, !pending.draft)));
 }
 
-void Recorder::shelve(IncidentRetention::Item item, Contents& contents, const std::string& document) {
+void Recorder::write_files(IncidentRetention::Item item, Contents& contents, const std::string& document) {
   item.size = contents.file_size() + document.size();
+  const std::string draft = draft_path_of(item.pcap_path);
   const std::lock_guard lock(retention_mutex_);
-  if (access(item.pcap_path.c_str(), F_OK) == 0) throw Error("a file of that name exists. Was the clock set back?");
-  retention_.admit(item, share_);
   try {
+    retention_.admit(item);
+    // The JSON is a draft for as long as the pcap may be missing or short, so readers never see half an incident.
+    write_file(draft, document, 0600, Content::kOwn);
     contents.write(item.pcap_path);
-    write_file(json_path_of(item.pcap_path), document, 0600);
   } catch (const Error&) {
-    retention_.measure(item.pcap_path);
+    retention_.settle(item.pcap_path, item.draft);
     throw;
   }
+  retention_.settle(item.pcap_path, item.draft);
 }
 
-std::string Recorder::take_description(const std::string& path) {
+std::string Recorder::description_of(const std::string& path, bool take) {
   const std::lock_guard lock(mutex_);
   const auto its = [&path](const auto& each) { return each.first == path; };
   const auto found = std::find_if(descriptions_.begin(), descriptions_.end(), its);
   if (found == descriptions_.end()) return {};
-  std::string description = std::move(found->second);
-  descriptions_.erase(found);
+  std::string description = found->second;
+  if (take) descriptions_.erase(found);
   return description;
 }
 
@@ -182,16 +203,21 @@ void Recorder::add_late_descriptions() {
     for (const auto& each : descriptions_) paths.push_back(each.first);
   }
   for (const std::string& path : paths) {
-    const std::lock_guard lock(retention_mutex_);
-    const auto document = read_file(json_path_of(path));
-    if (!document) continue;  // It is still open.
-    try {
-      write_file(json_path_of(path), with_description(*document, take_description(path)), 0600);
-    } catch (const Error& error) {
-      log::warn("{}", error.what());
-    }
-    retention_.measure(path);
+    const bool open = access(json_path_of(path).c_str(), F_OK) != 0;
+    if (!open) amend(path, description_of(path, true));
   }
+}
+
+void Recorder::amend(const std::string& path, const std::string& description) {
+  const std::lock_guard lock(retention_mutex_);
+  const auto document = read_file(json_path_of(path));
+  if (!document) return;
+  try {
+    write_file(json_path_of(path), with_description(*document, description), 0600, Content::kOwn);
+  } catch (const Error& error) {
+    log::warn("{}", error.what());
+  }
+  retention_.settle(path, false);
 }
 
 }  // namespace rocesniff::store

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -17,7 +18,7 @@ namespace rocesniff::store {
 class Recorder {
  public:
   // `share` is the most that the incidents may take on disk. Throws Error.
-  Recorder(BlockPool& pool, const StoreOptions& options, std::uint64_t share);
+  Recorder(BlockPool& pool, const StoreOptions& options, IncidentSpace& space, std::uint64_t share);
   ~Recorder() { stop(); }
 
   Intake& intake() { return intake_; }
@@ -25,7 +26,8 @@ class Recorder {
   void set_share(std::uint64_t share);
   Recording record(const std::string& device, int port, const analysis::Finding& finding);
   void describe(const std::string& path, std::string description);
-  std::vector<SnapshotFile> snapshot(const std::string& note, const std::string& job);
+  std::vector<SnapshotFile> snapshot(const SnapshotRequest& request);
+  SaveState save_state(const std::string& path) const;
   RecorderStatus status() const;
   void stop();
 
@@ -37,29 +39,41 @@ class Recorder {
     IncidentLimiter limiter;  // For findings from its counters.
   };
 
+  struct Snapshot {
+    std::vector<SnapshotFile> files;
+    std::string note;
+    Nanos finished = 0;  // Steady time.
+  };
+
   void run();
+  void try_to_save(const PendingIncident& pending);
   std::shared_ptr<PendingIncident> next_pending();
   void save(const PendingIncident& pending);
   void add_late_descriptions();
-  std::string take_description(const std::string& path);
+  void amend(const std::string& path, const std::string& description);
+  std::string description_of(const std::string& path, bool take);
+  std::vector<SnapshotFile> take_snapshot(const SnapshotRequest& request);
   std::vector<Mailbox*> busy_mailboxes();
-  void shelve(IncidentRetention::Item item, Contents& contents, const std::string& document);
+  void write_files(IncidentRetention::Item item, Contents& contents, const std::string& document);
 
   BlockPool& pool_;
   const Cut cut_;
   const std::uint16_t udp_port_;
   Intake intake_;
-  std::atomic<std::uint64_t> share_{0};
+  IncidentSpace& space_;
   std::atomic<std::uint64_t> saved_{0};
   std::atomic<std::uint64_t> failed_{0};
+  std::atomic<bool> started_{false};  // It has a port. A daemon that fails to start deletes nothing.
   std::atomic<bool> stopping_{false};
 
-  std::mutex mutex_;  // Guards the next three, and is never held during I/O.
+  mutable std::mutex mutex_;  // Guards the next four, and is never held during I/O.
   std::deque<Port> ports_;
   std::deque<std::shared_ptr<PendingIncident>> port_pending_;
   std::deque<std::pair<std::string, std::string>> descriptions_;  // By path, oldest first.
+  std::deque<std::pair<std::string, SaveState>> save_states_;     // Likewise.
 
-  std::mutex snapshot_mutex_;  // One snapshot at a time.
+  std::mutex snapshot_mutex_;                       // One snapshot at a time.
+  std::map<std::string, Snapshot> last_snapshots_;  // By job.
   std::mutex retention_mutex_;
   IncidentRetention retention_;
   std::thread thread_;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <chrono>
+#include <nlohmann/json.hpp>
 
 #include "rocesniff/base/error.h"
+#include "rocesniff/base/json.h"
 #include "rocesniff/store/recorder/document.h"
 #include "rocesniff/store/recorder/handshakes.h"
 #include "rocesniff/store/recorder/history.h"
@@ -33,17 +35,39 @@ std::vector<Mailbox*> Recorder::busy_mailboxes() {
   return busy;
 }
 
-std::vector<SnapshotFile> Recorder::snapshot(const std::string& note, const std::string& job) {
+std::vector<SnapshotFile> Recorder::snapshot(const SnapshotRequest& request) {
+  constexpr std::size_t kLongestJoinedNote = 16 * kKiB;
   const std::lock_guard lock(snapshot_mutex_);
+  std::erase_if(last_snapshots_, [](const auto& each) { return steady_now() - each.second.finished > 10 * kMinute; });
+  Snapshot& last = last_snapshots_[request.job];
+  if (last.files.empty() || request.asked > last.finished) {
+    std::vector<SnapshotFile> files = take_snapshot(request);
+    last = {std::move(files), request.note, steady_now()};
+  } else if (!request.note.empty() && request.note != last.note && last.note.size() < kLongestJoinedNote) {
+    last.note += (last.note.empty() ? "" : "; ") + request.note;
+    for (const SnapshotFile& file : last.files) amend(file.path, dump(nlohmann::json::object({{"note", last.note}})));
+  }
+  return last.files;
+}
+
+std::vector<SnapshotFile> Recorder::take_snapshot(const SnapshotRequest& request) {
   const Nanos now = system_now();
   const std::vector<Mailbox*> busy = busy_mailboxes();
   if (busy.empty()) return {};
 
-  // Half of the incidents' share, in equal parts. The journal is pinned first, so that nothing slips between the two.
-  const std::uint64_t limit = share_ / 2 / busy.size();
+  std::unique_lock retention_lock(retention_mutex_);
+  const std::uint64_t limit = retention_.next_snapshot_size() / busy.size();
+  retention_lock.unlock();
+  if (limit < kKiB) {
+    throw Error(
+        "there is no room for a snapshot: the disk is full, or the last hour's snapshots fill their share. Move some "
+        "away, or raise --disk-budget");
+  }
+  // The journal is pinned before the history is copied, so that nothing slips between the two.
+  const std::uint64_t for_journal = limit - std::min<std::uint64_t>(limit / 4, History::kSize);
   std::vector<Contents> contents(busy.size());
   std::vector<Pin> pins = pool_.pin_newest(pool_.holdable() + busy.size());
-  for (std::size_t i = 0; i < busy.size(); ++i) contents[i].take_journal(pins, busy[i]->port_state, limit - limit / 4);
+  for (std::size_t i = 0; i < busy.size(); ++i) contents[i].take_journal(pins, busy[i]->port_state, for_journal);
   pins.clear();
 
   std::vector<SnapshotFile> files;
@@ -57,8 +81,8 @@ std::vector<SnapshotFile> Recorder::snapshot(const std::string& note, const std:
     const FileName name{port_state.device, port_state.port, now, std::string(kSnapshotLabel)};
     const std::string path = intake_.folder + "/" + name.to_string();
     try {
-      shelve({.pcap_path = path, .opened = now, .snapshot = true}, contents[i],
-             snapshot_document(name, span, note, job));
+      write_files({.pcap_path = path, .opened = now, .snapshot = true}, contents[i],
+                  snapshot_document(name, span, port_state, request));
     } catch (const Error& error) {
       throw Error("cannot save a snapshot in " + intake_.folder + ": " + error.what());
     }

@@ -5,13 +5,16 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/units.h"
+#include "rocesniff/capture/file/capture_notes.h"
 #include "rocesniff/store/record.h"
 
 namespace rocesniff::store {
@@ -43,15 +46,41 @@ std::optional<WholePart> find_whole_part(int fd, std::uint64_t file_size) {
 
 }  // namespace
 
-Archive::Archive(const std::string& path) : folder_(path) {
+Archive::Archive(const std::string& path, bool take_over) : folder_(path) {
+  if (!take_over) return;
   for (const ListedFile& file : list_files(path)) {
     if (!file.name.label.empty()) continue;
     if (file.name.open) {
       recover(file);
     } else {
-      files_.push_back({file.name.to_string(), file.size, file.modified});
-      size_ += file.size;
+      files_.push_back({file.name.to_string(), file.size + size_of_notes(file.name.to_string()), file.modified});
+      size_ += files_.back().size;
     }
+  }
+  delete_stray_notes();
+}
+
+std::uint64_t Archive::size_of_notes(const std::string& name) const {
+  struct stat info {};
+  return fstatat(folder_.fd(), capture::notes_path_of(name).c_str(), &info, 0) == 0 ? info.st_size : 0;
+}
+
+void Archive::delete_notes(const std::string& name) const {
+  unlinkat(folder_.fd(), capture::notes_path_of(name).c_str(), 0);
+}
+
+// Those whose file was removed while no daemon ran, and those that a killed daemon was writing.
+void Archive::delete_stray_notes() const {
+  std::set<std::string> names, wanted;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder_.path(), error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    name.starts_with('.') ? names.insert(name) : wanted.insert(capture::notes_path_of(name));
+  }
+  for (const std::string& name : names) {
+    const std::size_t suffix = name.rfind(name.ends_with(".part") ? ".json.part" : ".json");
+    if (wanted.contains(name) || suffix == std::string::npos || suffix == 0) continue;
+    if (FileName::parse(name.substr(1, suffix - 1) + ".pcap")) unlinkat(folder_.fd(), name.c_str(), 0);
   }
 }
 
@@ -96,7 +125,10 @@ int Archive::rename(const FileName& from, const FileName& to) const {
   return renameat(fd, old_name.c_str(), fd, new_name.c_str()) == 0 ? 0 : errno;
 }
 
-void Archive::discard(const FileName& name) const { unlinkat(folder_.fd(), name.to_string().c_str(), 0); }
+void Archive::discard(const FileName& name) const {
+  unlinkat(folder_.fd(), name.to_string().c_str(), 0);
+  delete_notes(name.to_string());
+}
 
 int Archive::keep(const FileName& open_name, std::uint64_t size) {
   FileName name = open_name;
@@ -106,9 +138,15 @@ int Archive::keep(const FileName& open_name, std::uint64_t size) {
     name.time += kMicrosecond;
     error = rename(open_name, name);
   }
-  if (error == ENOENT) return 0;  // Someone deleted it.
-  files_.push_back({(error == 0 ? name : open_name).to_string(), size, system_now(), true});
-  size_ += size;
+  if (error == ENOENT) {  // Someone deleted it.
+    delete_notes(open_name.to_string());
+    return 0;
+  }
+  const std::string kept = (error == 0 ? name : open_name).to_string();
+  renameat(folder_.fd(), capture::notes_path_of(open_name.to_string()).c_str(), folder_.fd(),
+           capture::notes_path_of(kept).c_str());
+  files_.push_back({kept, size + size_of_notes(kept), system_now(), true});
+  size_ += files_.back().size;
   return error;
 }
 
@@ -118,6 +156,7 @@ void Archive::delete_oldest() {
     log::warn("cannot delete {}/{}: {}. It no longer counts towards the disk budget", folder_.path(), oldest.name,
               errno_text(errno));
   }
+  delete_notes(oldest.name);
   size_ -= oldest.size;
   files_.pop_front();
 }
@@ -144,8 +183,10 @@ void Archive::tidy(Nanos steady_time) {
   next_tidy_ = steady_time + 5 * kSecond + static_cast<Nanos>(files_.size()) * kMillisecond;
   std::erase_if(files_, [this](const Closed& file) {
     const bool gone = faccessat(folder_.fd(), file.name.c_str(), F_OK, 0) != 0 && errno == ENOENT;
-    if (gone) size_ -= file.size;
-    return gone;
+    if (!gone) return false;
+    delete_notes(file.name);
+    size_ -= file.size;
+    return true;
   });
   for (Closed& file : files_) {
     if (!file.cached || system_now() - file.closed < kWrittenBack) continue;

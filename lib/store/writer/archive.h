@@ -12,14 +12,17 @@ namespace rocesniff::store {
 // The folder of rotating files: it names the new ones and deletes the old. Owned by the writer thread.
 class Archive {
  public:
-  // Takes over the files of earlier runs, and mends those that were left open. Throws Error.
-  explicit Archive(const std::string& path);
+  // With `take_over`, the files of earlier runs count and can be deleted, and those that were left open are mended.
+  // Throws Error.
+  Archive(const std::string& path, bool take_over);
 
   // Moves name.time on until nothing can be overwritten. On failure errno is set.
   Fd create(FileName& name) const;
   // Returns 0 or the errno, and never replaces a file.
   int rename(const FileName& from, const FileName& to) const;
+  // With its notes.
   void discard(const FileName& name) const;
+  std::string path_of(const std::string& name) const { return folder_.path() + "/" + name; }
   // Gives a closed file its final name. Returns 0 or the errno; either way it now counts towards size().
   int keep(const FileName& open_name, std::uint64_t size);
 
@@ -37,14 +40,17 @@ class Archive {
  private:
   struct Closed {
     std::string name;
-    std::uint64_t size = 0;
-    Nanos closed = 0;  // System time.
+    std::uint64_t size = 0;  // With its notes.
+    Nanos closed = 0;        // System time.
     bool cached = false;
   };
 
   void recover(const ListedFile& file);
   bool taken(FileName name) const;
   void delete_oldest();
+  std::uint64_t size_of_notes(const std::string& name) const;
+  void delete_notes(const std::string& name) const;
+  void delete_stray_notes() const;
 
   Folder folder_;
   std::deque<Closed> files_;  // Oldest first.

@@ -11,43 +11,20 @@
 namespace rocesniff::store {
 
 int RecordFile::begin(wire::Link link) {
-  const std::string header = file_header(link);
-  std::size_t done = 0;
-  const int error = write_out({reinterpret_cast<const std::uint8_t*>(header.data()), header.size()}, done);
-  size_ = done;
-  link_ = link;
+  const int error = dumper_.emplace(link, [this](Bytes bytes) { return write_out(bytes); }).flush();
+  size_ = written_;
   return error;
 }
 
-int RecordFile::close() {
-  if (huge_pages_) cut_off(0);  // Frees the unused part of the last one.
-  return ::close(fd_.release()) == 0 ? 0 : errno;
-}
+int RecordFile::close() { return ::close(fd_.release()) == 0 ? 0 : errno; }
 
 RecordFile::Result RecordFile::append(Records records) {
-  std::size_t done = 0;
-  int error = enter_huge_pages(records.bytes, done);
-  if (error == 0) error = write_out(records.bytes, done);
-  const Records written = records.first(done);
-  size_ += written.bytes.size();
-  if (done > written.bytes.size()) cut_off(done - written.bytes.size());
-  return {written, error};
-}
-
-int RecordFile::enter_huge_pages(Bytes bytes, std::size_t& done) {
-  constexpr std::uint64_t kLargeFile = 4 * kMiB;
-  constexpr std::size_t kLargeWrite = 128 * kKiB;
-  if (size_ < kLargeFile || bytes.size() < kLargeWrite) return 0;
-  if (!huge_pages_) huge_pages_.emplace(fd());
-  if (!huge_pages_->usable()) return 0;
-  const off_t start = lseek(fd(), 0, SEEK_CUR);
-  const off_t end = start + static_cast<off_t>(bytes.size());
-  off_t page = (start + HugePages::kSize - 1) / HugePages::kSize * HugePages::kSize;
-  for (; page < end && huge_pages_->usable(); page += HugePages::kSize) {
-    if (const int error = write_out(bytes.first(page - start + 1), done)) return error;
-    huge_pages_->back(page);
-  }
-  return 0;
+  dumper_->add(records.bytes);
+  const int error = dumper_->flush();
+  const Records whole = records.first(written_ - size_);
+  size_ += whole.bytes.size();
+  if (written_ > size_) cut_off(std::exchange(written_, size_) - size_);
+  return {whole, error};
 }
 
 // By the position and not by size_, since standard output may be a file that already had something in it.
@@ -66,12 +43,13 @@ void RecordFile::spare_cache() {
   written_back_ += kStep;
 }
 
-int RecordFile::write_out(Bytes bytes, std::size_t& done) {
+int RecordFile::write_out(Bytes bytes) {
   constexpr Nanos kPollTime = 100 * kMillisecond;
-  for (Nanos stuck_for = 0; done < bytes.size();) {
-    const ssize_t written = write(fd(), bytes.data() + done, bytes.size() - done);
+  for (Nanos stuck_for = 0; !bytes.empty();) {
+    const ssize_t written = write(fd(), bytes.data(), bytes.size());
     if (written > 0) {
-      done += written;
+      bytes = bytes.subspan(written);
+      written_ += written;
       stuck_for = 0;
     } else if (written == 0) {
       return EIO;

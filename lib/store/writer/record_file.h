@@ -5,12 +5,12 @@
 #include <optional>
 
 #include "rocesniff/base/fd.h"
-#include "rocesniff/store/record.h"
-#include "rocesniff/store/writer/huge_pages.h"
+#include "rocesniff/store/pcap_dumper.h"
 
 namespace rocesniff::store {
 
-// A pcap that is being written, with no buffer. After a failed write it still ends with a whole record.
+// A pcap that is being written, and can be read meanwhile: each call hands its records to the kernel. After a failed
+// write it still ends with a whole record, and takes no more.
 class RecordFile {
  public:
   struct Result {
@@ -32,20 +32,19 @@ class RecordFile {
   void spare_cache();
 
   int fd() const { return fd_.get(); }
+  Nanos last_time() const { return dumper_->last_time(); }
   std::uint64_t size() const { return size_; }
-  std::optional<wire::Link> link() const { return link_; }
+  std::optional<wire::Link> link() const { return dumper_ ? std::optional(dumper_->link()) : std::nullopt; }
 
  private:
-  // These two go on from `done`, and move it on.
-  int write_out(Bytes bytes, std::size_t& done);
-  int enter_huge_pages(Bytes bytes, std::size_t& done);
+  int write_out(Bytes bytes);
   void cut_off(std::size_t last_bytes);
 
   Fd fd_;
   KeepWaiting keep_waiting_;
-  std::optional<wire::Link> link_;
-  std::optional<HugePages> huge_pages_;  // Once the file is large.
-  std::uint64_t size_ = 0;
+  std::optional<PcapDumper> dumper_;
+  std::uint64_t size_ = 0;     // Up to the end of the last whole record.
+  std::uint64_t written_ = 0;  // What the kernel has taken.
   std::uint64_t written_back_ = 0;
 };
 

@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <nlohmann/json.hpp>
 
 #include "rocesniff/base/error.h"
+#include "rocesniff/base/files.h"
+#include "rocesniff/base/json.h"
 #include "rocesniff/base/log.h"
 
 namespace rocesniff::store {
@@ -20,13 +23,15 @@ bool was_deleted(int fd) {
 }  // namespace
 
 void RotatingFiles::add_port(const PortJournalState& port_state) {
-  series_.resize(port_state.index + 1);
-  series_.back().name = {.device = port_state.device, .port = port_state.port, .time = -kMicrosecond, .open = true};
+  series_.emplace_back().name = {
+      .device = port_state.device, .port = port_state.port, .time = -kMicrosecond, .open = true};
+  series_.back().gaps = port_state.gaps.get();
+  make_room(0);
 }
 
 void RotatingFiles::set_limits(const WriteSettings& settings) {
   limits_ = settings;
-  make_room(0);
+  if (!series_.empty()) make_room(0);  // A daemon that fails to start deletes nothing.
 }
 
 Records RotatingFiles::write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) {
@@ -44,7 +49,7 @@ Records RotatingFiles::write(const PortJournalState& port_state, wire::Link link
 Records RotatingFiles::write_some(Series& series, wire::Link link, Records records) {
   const RecordHeader first = RecordHeader::at(records.bytes.data());
   if (series.file && (series.file->link() != link || series.file->size() + first.record_size() > file_limit())) {
-    finish_file(series);
+    finish_file(series, series.last_time);
   }
   const std::uint64_t header = series.file ? 0 : kFileHeaderSize;
   const std::uint64_t used = series.file ? series.file->size() : header;
@@ -53,8 +58,9 @@ Records RotatingFiles::write_some(Series& series, wire::Link link, Records recor
   const std::uint64_t room = make_room(header + records.bytes.size());
   if (room < header + first.record_size()) {
     finish_file(series);
-    fail(usable_space(archive_.folder().path()) < static_cast<std::int64_t>(header + first.record_size())
-             ? "the disk is full, but for a reserve that is left for others. Free some space, or lower --disk-budget"
+    fail(space_for_files() < static_cast<std::int64_t>(header + first.record_size())
+             ? "the disk is full, but for a reserve that is left for incidents and for others. Free some space, or "
+               "lower --disk-budget"
              : "a packet does not fit in the disk budget. Raise --disk-budget");
     return {};
   }
@@ -62,6 +68,7 @@ Records RotatingFiles::write_some(Series& series, wire::Link link, Records recor
   if (series.after_gap) mark_thinned(series);
 
   const auto [written, error] = series.file->append(records.first(room - header));
+  series.last_time = series.file->last_time();
   if (error == 0) {
     succeed();
     return written;
@@ -81,15 +88,24 @@ std::uint64_t RotatingFiles::file_limit() const {
 
 std::uint64_t RotatingFiles::open_bytes() const {
   std::uint64_t bytes = 0;
-  for (const Series& series : series_) bytes += series.file ? series.file->size() : 0;
+  for (const Series& series : series_) bytes += series.file ? series.file->size() + series.notes_size : 0;
   return bytes;
+}
+
+// On a disk that is smaller than the budget, incidents get the same part of what there is.
+std::int64_t RotatingFiles::space_for_files() const {
+  const std::int64_t usable = usable_space(archive_.folder().path());
+  const auto used = static_cast<std::int64_t>(incidents_.used);
+  const std::int64_t ours = usable + used + static_cast<std::int64_t>(archive_.size() + open_bytes());
+  const std::int64_t share = std::min(static_cast<std::int64_t>(incidents_.share), ours / IncidentSpace::kPartsOfDisk);
+  return usable - std::max<std::int64_t>(share - used, 0);
 }
 
 std::uint64_t RotatingFiles::make_room(std::uint64_t wanted) {
   const std::uint64_t budget_left = limits_.disk_budget - std::min(limits_.disk_budget, open_bytes());
   if (wanted > budget_left) return 0;
   archive_.shrink_to(budget_left - wanted);
-  const std::int64_t usable = usable_space(archive_.folder().path());
+  const std::int64_t usable = space_for_files();
   const std::int64_t missing = static_cast<std::int64_t>(wanted) - usable;
   if (wanted == 0 || missing <= 0 || archive_.free_up(missing)) return wanted;
   return std::max<std::int64_t>(usable, 0);
@@ -109,7 +125,7 @@ bool RotatingFiles::start_file(Series& series, wire::Link link, Nanos first_time
     }
     return false;
   }
-  series.opened = steady_now();
+  series.opened = series.notes_due = steady_now();
   const int error = series.file.emplace(std::move(fd)).begin(link);
   if (error == 0) return true;
   finish_file(series);
@@ -117,14 +133,42 @@ bool RotatingFiles::start_file(Series& series, wire::Link link, Nanos first_time
   return false;
 }
 
-void RotatingFiles::finish_file(Series& series) {
+void RotatingFiles::finish_file(Series& series, Nanos until) {
   if (!series.file) return;
   const std::uint64_t size = series.file->size();
+  if (size > kFileHeaderSize) save_notes(series, until);
   const int close_error = series.file->close();
   series.file.reset();
+  series.notes_size = 0;
   if (size <= kFileHeaderSize) return archive_.discard(series.name);
+  // A gap that reaches past the last packet is also the next file's, but is counted once.
+  series.notes.local = {};
+  std::erase_if(series.notes.gaps, [&series](const Gap& gap) { return gap.to <= series.last_time; });
+  for (Gap& gap : series.notes.gaps) gap.packets = 0;
   const int rename_error = archive_.keep(series.name, size);
   if (close_error != 0 || rename_error != 0) fail_with(close_error != 0 ? close_error : rename_error);
+}
+
+void RotatingFiles::save_notes(Series& series, Nanos until) {
+  constexpr std::uint64_t kFileBytesForEachGap = 2000;
+  const std::vector<Gap> gaps = series.gaps->take_for_files(until);
+  const std::size_t most = std::clamp<std::size_t>(file_limit() / kFileBytesForEachGap, 4, CaptureNotes::kMostGaps);
+  for (const Gap& gap : gaps) series.notes.add(gap, most);
+  wire::LocalIdentity local = series.gaps->local();
+  const bool changed = !gaps.empty() || local != series.notes.local || series.notes_size == 0;
+  series.notes.local = std::move(local);
+  if (!changed || series.notes.empty() || archive_.folder().lost()) return;
+
+  nlohmann::json document = {{"version", 1}, {"device", series.name.device}, {"port", series.name.port}};
+  add_notes(document, series.notes);
+  const std::string text = dump(document) + "\n";
+  series.notes_size = text.size();
+  make_room(0);
+  try {
+    write_file(capture::notes_path_of(archive_.path_of(series.name.to_string())), text, 0600, Content::kOwn);
+  } catch (const Error&) {
+    series.notes_size = 0;  // The packets' own writes report the disk. This is tried again.
+  }
 }
 
 // Starting a new file each time the budget runs out would leave thousands of tiny ones. So the open file is renamed.
@@ -141,7 +185,12 @@ void RotatingFiles::service() {
   for (Series& series : series_) {
     if (!series.file) continue;
     const bool due = limits_.rotate_time > 0 && now - series.opened >= limits_.rotate_time;
-    if (due || was_deleted(series.file->fd())) finish_file(series);
+    if (due || was_deleted(series.file->fd())) {
+      finish_file(series);
+    } else if (now >= series.notes_due) {
+      save_notes(series, series.last_time);
+      series.notes_due = now + (series.notes.gaps.empty() ? kSecond : 5 * kSecond);
+    }
   }
   archive_.tidy(now);
 }
@@ -150,7 +199,7 @@ void RotatingFiles::follow_folder() {
   rotate();
   const std::string path = archive_.folder().path();
   try {
-    if (archive_.folder().lost()) archive_ = Archive(path);
+    if (archive_.folder().lost()) archive_ = Archive(path, take_over_);
     folder_lost_ = false;
     log::warn("{} was deleted or moved; writing goes on in a new folder of that name", path);
   } catch (const Error& error) {
@@ -173,7 +222,7 @@ WriterStatus RotatingFiles::status() const {
   WriterStatus status{.disk_bytes = archive_.size() + open_bytes(), .error = error_};
   for (const Series& series : series_) {
     if (!series.file) continue;
-    status.open_files.push_back(archive_.folder().path() + "/" + series.name.to_string());
+    status.open_files.push_back(archive_.path_of(series.name.to_string()));
     status.thinning |= series.name.thinned;
   }
   status.files = archive_.count() + status.open_files.size();
@@ -187,7 +236,7 @@ void RotatingFiles::fail(const std::string& cause) {
   error_ = fmt::format("cannot write to {}: {}", archive_.folder().path(), cause);
   retry_time_ = now + kSecond;
   if (complained_ || now < next_complaint_) return;
-  log::warn("{}. Packets are counted as dropped until writing works again", error_);
+  log::error("{}. Packets are counted as dropped until writing works again", error_);
   complained_ = true;
   next_complaint_ = now + 10 * kSecond;
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <deque>
+#include <limits>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "rocesniff/store/writer/archive.h"
 #include "rocesniff/store/writer/record_file.h"
@@ -15,7 +16,8 @@ namespace rocesniff::store {
 class RotatingFiles final : public Sink {
  public:
   // Throws Error.
-  explicit RotatingFiles(const std::string& dir) : archive_(dir) {}
+  RotatingFiles(const StoreOptions& options, const IncidentSpace& incidents)
+      : take_over_(options.live), archive_(options.dir, take_over_), incidents_(incidents) {}
 
   Records write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) override;
   void add_port(const PortJournalState& port_state) override;
@@ -32,6 +34,11 @@ class RotatingFiles final : public Sink {
     std::optional<RecordFile> file;
     Nanos opened = 0;
     bool after_gap = false;  // The write budget left out packets since the last that was written.
+    GapLog* gaps = nullptr;
+    Nanos last_time = 0;  // Of the last packet that was written.
+    CaptureNotes notes;   // Of the open file.
+    std::uint64_t notes_size = 0;
+    Nanos notes_due = 0;
   };
 
   // Writes what fits in one file, and returns that.
@@ -41,16 +48,22 @@ class RotatingFiles final : public Sink {
   // How many of `wanted` bytes the budget and the disk have room for, once old files are deleted.
   std::uint64_t make_room(std::uint64_t wanted);
   bool start_file(Series& series, wire::Link link, Nanos first_time);
-  void finish_file(Series& series);
+  // Gaps that start after `until` are left for the next file.
+  void finish_file(Series& series, Nanos until = std::numeric_limits<Nanos>::max());
+  void save_notes(Series& series, Nanos until);
+  // The disk's free space, less what is left for others and for incidents.
+  std::int64_t space_for_files() const;
   void mark_thinned(Series& series);
   void follow_folder();
   void fail(const std::string& cause);
   void fail_with(int error);
   void succeed();
 
+  const bool take_over_;
   Archive archive_;
+  const IncidentSpace& incidents_;
   WriteSettings limits_;
-  std::vector<Series> series_;  // By port.
+  std::deque<Series> series_;  // By port.
   std::string error_;
   Nanos retry_time_ = 0;
   Nanos next_complaint_ = 0;

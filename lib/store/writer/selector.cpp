@@ -1,21 +1,35 @@
 #include "rocesniff/store/writer/selector.h"
 
+#include "rocesniff/base/log.h"
+
 namespace rocesniff::store {
 
 void Selector::configure(const WriteSettings& settings) {
   filter_ = capture::Filter(settings.filter);
-  bytes_per_second_ = settings.write_budget;
-  renew_budget();
+  renew_budget(settings.write_budget);
 }
 
 void Selector::add_port() {
-  ++port_states_;
-  renew_budget();
+  ++ports_;
+  renew_budget(bytes_per_second_);
 }
 
-void Selector::renew_budget() {
+void Selector::renew_budget(std::optional<std::uint64_t> bytes_per_second) {
+  if (budget_ && !bytes_per_second_) allowance_ = budget_->allowance();
+  bytes_per_second_ = bytes_per_second;
   budget_.reset();
-  if (bytes_per_second_ != 0 && port_states_ != 0) budget_.emplace(bytes_per_second_, port_states_);
+  if (bytes_per_second_ == 0U || ports_ == 0) return;
+  budget_.emplace(bytes_per_second_.value_or(WriteBudget::kDefaultRate), ports_, bytes_per_second_ ? 0 : allowance_);
+}
+
+void Selector::tell_of_thinning() {
+  if (std::exchange(told_of_thinning_, true)) return;
+  log::info(
+      "{}files are thinned to {} a second. NAKs and CM messages are still written, and diagnosis and incidents still "
+      "see "
+      "every packet. --write-budget none writes them all",
+      bytes_per_second_ ? "" : "the first " + format_size(WriteBudget::kDefaultAllowance) + " is written; from now on ",
+      format_size(bytes_per_second_.value_or(WriteBudget::kDefaultRate)));
 }
 
 Selector::Choice Selector::choose(const Block& block, std::uint32_t from, std::uint32_t to, Nanos now) {
@@ -29,16 +43,20 @@ Selector::Choice Selector::choose(const Block& block, std::uint32_t from, std::u
   for (std::uint32_t i = from; i < to; ++i) {
     const Priority priority = block.entry(i).priority();
     // Under load this is nearly every packet, and it touches only the index.
-    if (choice.thinned && priority == Priority::kOrdinary) continue;
+    if (choice.thinned > 0 && priority == Priority::kOrdinary) {
+      ++choice.thinned;
+      continue;
+    }
     const Bytes record = block.record(i);
     if (!filter_.empty() && !filter_.matches(decode_record(block.link, record.data()), block.link)) continue;
     if (budget_ && !budget_->admit(port, priority, record.size())) {
-      choice.thinned = true;
+      ++choice.thinned;
       continue;
     }
     chosen_.insert(chosen_.end(), record.begin(), record.end());
     ++choice.records.count;
   }
+  if (choice.thinned > 0) tell_of_thinning();
   choice.records.bytes = chosen_;
   return choice;
 }

@@ -14,8 +14,8 @@ namespace rocesniff::store {
 class Selector {
  public:
   struct Choice {
-    Records records;  // Valid until the next call, and while the block is pinned.
-    bool thinned = false;
+    Records records;            // Valid until the next call, and while the block is pinned.
+    std::uint64_t thinned = 0;  // Packets that the write budget left out.
   };
 
   void configure(const WriteSettings& settings);
@@ -23,11 +23,14 @@ class Selector {
   Choice choose(const Block& block, std::uint32_t from, std::uint32_t to, Nanos now);
 
  private:
-  void renew_budget();
+  void renew_budget(std::optional<std::uint64_t> bytes_per_second);
+  void tell_of_thinning();
 
   capture::Filter filter_;
-  std::uint64_t bytes_per_second_ = 0;
-  std::size_t port_states_ = 0;
+  std::optional<std::uint64_t> bytes_per_second_;             // None: the default.
+  std::uint64_t allowance_ = WriteBudget::kDefaultAllowance;  // What is left of it; a reload gives no new one.
+  std::size_t ports_ = 0;
+  bool told_of_thinning_ = false;
   std::optional<WriteBudget> budget_;
   std::vector<std::uint8_t> chosen_;
 };

@@ -13,6 +13,7 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/log.h"
+#include "rocesniff/base/output.h"
 
 namespace rocesniff::store {
 
@@ -20,6 +21,7 @@ SingleFile::SingleFile(std::string path, const std::atomic<bool>& hurry) : path_
   if (path_ == "-" && isatty(STDOUT_FILENO) != 0) {
     throw UsageError("-w - would write a capture to the terminal. Pipe it into a reader, such as wireshark -k -i -");
   }
+  check_replaceable({"-w", path_, Content::kCapture});
   const int error = try_open();
   if (std::error_code ignored; error == ENXIO && std::filesystem::is_fifo(path_, ignored)) {
     log::info("{} has no reader yet; packets wait in the journal", path_);
@@ -59,7 +61,9 @@ bool SingleFile::begin(wire::Link link) {
     }
   }
   if (!file_ || status_.failed) return false;
-  if (!file_->link()) {
+  if (std::exchange(holds_earlier_content_, false) && ftruncate(file_->fd(), 0) != 0) {
+    fail(errno);
+  } else if (!file_->link()) {
     if (const int error = file_->begin(link)) fail(error);
   } else if (file_->link() != link) {
     fail("the link type has changed, and a pcap holds only one. Use --dir, which starts a new file");
@@ -68,17 +72,14 @@ bool SingleFile::begin(wire::Link link) {
 }
 
 Records SingleFile::write(const PortJournalState& /*port_state*/, wire::Link link, Records records, bool /*thinned*/) {
-  if (!begin(link)) return {};
+  // An earlier capture goes only when there is a packet to take its place.
+  if (records.count == 0 || !begin(link)) return {};
   const auto [written, error] = file_->append(records);
   if (error != 0) fail(error);
   return written;
 }
 
-// Only now is there a source, so a mistyped device or input costs nobody an earlier capture.
-void SingleFile::add_port(const PortJournalState& port_state) {
-  port_state_ = &port_state;
-  if (std::exchange(holds_earlier_content_, false) && ftruncate(file_->fd(), 0) != 0) fail(errno);
-}
+void SingleFile::add_port(const PortJournalState& port_state) { port_state_ = &port_state; }
 
 void SingleFile::service() {
   if (status_.failed || (!file_ && try_open() != 0) || !file_) return;
@@ -94,7 +95,12 @@ void SingleFile::idle() {
 }
 
 void SingleFile::close() {
-  if (!file_ || holds_earlier_content_) return;
+  if (!file_ || (holds_earlier_content_ && port_state_ == nullptr)) return;
+  try {
+    if (holds_earlier_content_) check_not_emptied(path_, 0);
+  } catch (const Error& error) {
+    return fail(error.what());
+  }
   if (!file_->link()) begin(port_state_ != nullptr ? port_state_->expected_link : wire::Link::kEthernet);
   if (inherited_flags_) fcntl(file_->fd(), F_SETFL, *inherited_flags_);
   if (const int error = file_->close()) fail(error);

@@ -14,8 +14,9 @@ FairShare bucket_for(std::uint64_t bytes_per_second, double burst_seconds, std::
 
 }  // namespace
 
-WriteBudget::WriteBudget(std::uint64_t bytes_per_second, std::size_t ports)
-    : ordinary_(bucket_for(bytes_per_second, 1, ports)),
+WriteBudget::WriteBudget(std::uint64_t bytes_per_second, std::size_t ports, std::uint64_t allowance)
+    : allowance_(allowance),
+      ordinary_(bucket_for(bytes_per_second, 1, ports)),
       // A link that corrupts everything makes every packet notable, so even those have a limit.
       notable_(bucket_for(std::max(bytes_per_second, kMiB), 16, ports)),
       cnps_(bucket_for(bytes_per_second / 10, 1, ports)),
@@ -29,7 +30,11 @@ void WriteBudget::refill(Nanos now) {
 }
 
 bool WriteBudget::admit_all(std::size_t port, std::size_t bytes) {
-  return !spent_[port] && ordinary_.take(port, static_cast<double>(bytes));
+  if (spent_[port]) return false;
+  if (ordinary_.take(port, static_cast<double>(bytes))) return true;
+  const bool allowed = bytes <= allowance_;
+  allowance_ = allowed ? allowance_ - bytes : 0;
+  return allowed;
 }
 
 bool WriteBudget::admit(std::size_t port, Priority priority, std::size_t bytes) {

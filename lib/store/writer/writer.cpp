@@ -80,7 +80,7 @@ bool Writer::follow_orders() {
   const Orders orders = std::exchange(orders_, {});
   lock.unlock();
   for (PortJournalState* port_state : orders.new_ports) {
-    port_states_.push_back(port_state);
+    ports_.push_back({port_state});
     selector_.add_port();
     sink_->add_port(*port_state);
   }
@@ -101,23 +101,35 @@ void Writer::drain_backlog() {
 
 bool Writer::drain(bool open_blocks_too) {
   bool more = false;
-  for (PortJournalState* port_state : port_states_) {
-    const Pin block = pool_.pin_from(*port_state, port_state->blocks_drained);
+  for (Port& port : ports_) {
+    const Pin block = pool_.pin_from(*port.state, port.state->blocks_drained);
     if (!block) continue;
     const bool closed = block->closed;  // Read first: after it, nothing more is committed.
-    if (closed || open_blocks_too) write(*block);
+    if (closed || open_blocks_too) write(port, *block);
     if (closed) pool_.drained(*block);
     more |= closed;
   }
   return more;
 }
 
-void Writer::write(Block& block) {
+void Writer::write(Port& port, Block& block) {
   const std::uint32_t from = std::exchange(block.drained, block.committed.load(std::memory_order_acquire));
   if (from == block.drained) return;
   PortJournalState& port_state = *block.port_state;
+  const Nanos first = RecordHeader::at(block.record(from).data()).time();
+  const Nanos last = RecordHeader::at(block.record(block.drained - 1).data()).time();
+  const Nanos before = port.last_time != 0 ? port.last_time : first;
+  const auto note_gap = [&](Gap::Cause cause, Nanos to, std::uint64_t packets) {
+    if (packets > 0) port_state.gaps->add({cause, std::min(before, to), to, packets});
+  };
+  note_gap(Gap::Cause::kWriter, first, block.first_packet + from - port.next_packet);
+  port.next_packet = block.first_packet + block.drained;
+  port.last_time = last;
+
   const auto [chosen, thinned] = selector_.choose(block, from, block.drained, steady_now());
-  const Records written = sink_->write(port_state, block.link, chosen, thinned);
+  note_gap(Gap::Cause::kWriteBudget, last, thinned);
+  const Records written = sink_->write(port_state, block.link, chosen, thinned > 0);
+  note_gap(Gap::Cause::kWriter, last, chosen.count - written.count);
   port_state.written_bytes += written.bytes.size();
   port_state.written += written.count;
   port_state.dropped += chosen.count - written.count;

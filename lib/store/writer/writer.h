@@ -29,6 +29,11 @@ class Writer {
   void stop();
 
  private:
+  struct Port {
+    PortJournalState* state;
+    std::uint64_t next_packet = 0;
+    Nanos last_time = 0;  // Of the packet before that.
+  };
   struct Orders {
     std::vector<PortJournalState*> new_ports;
     std::optional<WriteSettings> settings;
@@ -44,14 +49,14 @@ class Writer {
   // Takes one block from each port; true if any port may have more.
   bool drain(bool open_blocks_too);
   void drain_backlog();
-  void write(Block& block);
+  void write(Port& port, Block& block);
   void publish_status();
 
   BlockPool& pool_;
   Wakeup& wakeup_;
   std::unique_ptr<Sink> sink_;
   Selector selector_;
-  std::vector<PortJournalState*> port_states_;
+  std::vector<Port> ports_;
 
   mutable std::mutex mutex_;  // Guards the next two, and is never held during I/O.
   Orders orders_;

@@ -1,7 +1,5 @@
 #include "bundle/anonymizer.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -18,8 +16,6 @@
 namespace rocesniff::tool {
 namespace {
 
-constexpr std::uint16_t kFirstMulticastLid = 0xc000;
-
 wire::Mac mac_for(const wire::Address& mapped) {
   return {2, 0, 0, mapped.bytes[13], mapped.bytes[14], mapped.bytes[15]};
 }
@@ -33,28 +29,11 @@ wire::TransportHeaders without_secrets(const wire::TransportHeaders& original, b
 }
 
 bool is_fixed_word(const std::string& key) {
-  return key == "kind" || key == "severity" || key == "where" || key == "device" || key == "opened" ||
+  return key == "kind" || key == "severity" || key == "where" || key == "device" || key == "opened" || key == "cause" ||
          key.ends_with("time");
 }
 
 }  // namespace
-
-// Into the ranges kept for benchmarks (RFC 2544) and documentation (RFC 3849), in order of appearance.
-wire::Address Anonymizer::map(const wire::Address& address) {
-  if (address.is_unspecified() || (address.is_lid() && (address.lid() == 0 || address.lid() >= kFirstMulticastLid)))
-    return address;
-  const auto [entry, fresh] = addresses_.try_emplace(address);
-  if (!fresh) return entry->second;
-  if (address.is_lid()) return entry->second = wire::Address::from_lid(++lids_);
-  constexpr std::uint32_t kMostHosts = (1 << 17) - 2;
-  if (++hosts_ > kMostHosts)
-    throw Error("the capture has too many addresses to map. Extract the part that matters first");
-  const char* base = address.is_ipv4() ? "198.18.0.0" : "2001:db8::";
-  if (address.is_multicast()) base = address.is_ipv4() ? "239.254.0.0" : "ff0e::db8:0:0";
-  wire::Address mapped = *wire::Address::parse(base);
-  for (int i = 0; i < 3; ++i) mapped.bytes[15 - i] |= static_cast<std::uint8_t>(hosts_ >> 8 * i);
-  return entry->second = mapped;
-}
 
 wire::Route Anonymizer::route_of(const wire::Frame& frame, const wire::Packet& packet) {
   wire::Route route{.encap = packet.encap, .src = map(packet.src), .dst = map(packet.dst)};
@@ -158,13 +137,6 @@ nlohmann::json Anonymizer::describe(const nlohmann::json& original) {
     }
   }
   return copy;
-}
-
-std::string Anonymizer::key() const {
-  std::string text;
-  for (const auto& [original, mapped] : addresses_)
-    text += fmt::format("{} {}\n", mapped.to_string(), original.to_string());
-  return text;
 }
 
 }  // namespace rocesniff::tool

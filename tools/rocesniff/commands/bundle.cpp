@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bundle/anonymizer.h"
+#include "bundle/headers_only.h"
 #include "bundle/tarball.h"
 #include "inputs.h"
 #include "rocesniff/base/files.h"
@@ -14,6 +15,7 @@
 #include "rocesniff/base/signals.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/version.h"
+#include "rocesniff/capture/file/capture_notes.h"
 #include "rocesniff/capture/verbs/devices.h"
 #include "rocesniff/host/port_counters.h"
 #include "rocesniff/report/json.h"
@@ -32,6 +34,7 @@ struct BundleFlags {
   std::string key_file;
   Inputs inputs;
   bool anonymize = false;
+  bool payload = false;
 };
 
 // A private folder beside the output, which goes with all that it holds.
@@ -104,16 +107,25 @@ nlohmann::json versions_and_counters() {
   return host;
 }
 
-std::string bundle_readme(bool anonymized) {
-  return fmt::format(
-      "incident.pcap   the packets, which Wireshark opens\n"
-      "incident.json   what the sniffer found, and the card's counters at the time (for a saved incident)\n"
-      "report.*        an analysis of the packets, as text, HTML and JSON\n"
-      "host.json       firmware and driver versions, and the counters when this was made\n\n{}\n",
-      anonymized
+std::string bundle_readme(const BundleFlags& flags) {
+  const char* removed =
+      flags.anonymize
           ? "Addresses were replaced. Payload, keys, memory addresses, immediate and atomic data and CM private data\n"
             "are zeros, and ICRCs were computed anew to give their original verdicts. Process names are left out."
-          : "Nothing was removed.");
+      : flags.payload
+          ? "Nothing was removed."
+          : "Payload was cut off, and applications' private data in CM messages is zeros. The report was made\n"
+            "before that, so it has the verdict on any ICRC that was captured.";
+  return fmt::format(
+      "incident.pcap   the packets, which Wireshark opens\n"
+      "incident.json   what the sniffer found and missed, and the card's counters at the time, if it saved the file\n"
+      "report.*        an analysis of the packets, as text, HTML and JSON\n"
+      "host.json       firmware and driver versions, and the counters when this was made\n\n{}\n\n"
+      "Wireshark marks a packet \"Malformed\" when only its headers were kept: it looks for the payload and the ICRC, "
+      "and\n"
+      "they are not in the file. That says nothing about the packet on the wire, and the headers are decoded "
+      "rightly.\n",
+      removed);
 }
 
 // Only its name says that a file's gaps were made on purpose.
@@ -122,44 +134,42 @@ std::string name_in_bundle(const std::string& capture) {
   return thinned ? "incident.thinned.pcap" : "incident.pcap";
 }
 
-// Returns the capture that the bundle holds.
-std::string stage_incident(const BundleFlags& flags, const std::string& capture, const Staging& staging) {
-  constexpr std::size_t kLargestDescription = 16 * kMiB;
-  const std::optional<std::string> description =
-      read_file(fs::path(capture).replace_extension(".json"), kLargestDescription);
-  if (!flags.anonymize) {
-    fs::create_symlink(fs::absolute(capture), staging.file(name_in_bundle(capture)));
-    if (description) write_file(staging.file("incident.json"), *description);
-    return capture;
+// Returns the capture to report on.
+std::string stage_incident(const BundleFlags& flags, const std::string& capture, const Staging& staging,
+                           AddressMap& addresses) {
+  const std::string packets = staging.file(name_in_bundle(capture));
+  nlohmann::json description = capture::read_notes_document(capture);
+  if (description.is_null())
+    description =
+        nlohmann::json::parse(read_file(fs::path(capture).replace_extension(".json")).value_or(""), nullptr, false);
+  if (flags.anonymize) {
+    Anonymizer anonymizer(addresses);
+    anonymizer.copy_packets(capture, packets, flags.inputs.udp_port);
+    if (description.is_object()) description = anonymizer.describe(description);
+  } else if (flags.payload) {
+    fs::create_symlink(fs::absolute(capture), packets);
+  } else {
+    copy_headers(capture, packets, flags.inputs.udp_port);
   }
-  Anonymizer anonymizer;
-  anonymizer.copy_packets(capture, staging.file(name_in_bundle(capture)), flags.inputs.udp_port);
-  if (const auto original = nlohmann::json::parse(description.value_or(""), nullptr, false); original.is_object()) {
-    write_file(staging.file("incident.json"), report::dump(anonymizer.describe(original), 1) + "\n");
-  }
-  if (!flags.key_file.empty()) write_file(flags.key_file, anonymizer.key(), 0600);
-  return staging.file(name_in_bundle(capture));
-}
-
-// It replaces nothing but an earlier archive.
-void check_archive_path(const std::string& path) {
-  std::error_code absent;
-  const fs::file_status existing = fs::symlink_status(path, absent);
-  const bool archive = fs::is_regular_file(existing) && (path.ends_with(".tar.gz") || path.ends_with(".tgz"));
-  if (path == "-" || (fs::exists(existing) && !archive)) {
-    throw UsageError(fmt::format("-w {}: name a new file, such as ticket.tar.gz", path));
-  }
+  if (description.is_object()) write_file(staging.file("incident.json"), report::dump(description, 1) + "\n");
+  return flags.anonymize ? packets : capture;
 }
 
 int make_bundle(BundleFlags& flags) {
   if (!flags.key_file.empty() && !flags.anonymize) throw UsageError("--key needs --anonymize");
-  refuse_to_replace_capture("--key", flags.key_file, "ticket.key");
-  const std::string capture = chosen_capture(flags);
-  check_member_size(capture);
+  if (flags.payload && flags.anonymize) throw UsageError("--anonymize removes the payload. Leave out it or --payload");
+  if (flags.output == "-") throw UsageError("-w -: name a new file, such as ticket.tar.gz");
   std::string top = "rocesniff-bundle-" + format_time(system_now(), 0);
   std::erase(top, ':');
-  if (flags.output.empty()) flags.output = top + ".tar.gz";
-  check_archive_path(flags.output);
+  // Before the incident is looked for: `--key *.pcap` has taken the first of them.
+  check_replaceable({"--key", flags.key_file, Content::kKey});
+  const std::string capture = chosen_capture(flags);
+  if (flags.output.empty()) {
+    flags.output = top + ".tar.gz";
+    for (int number = 2; fs::exists(flags.output); ++number) flags.output = fmt::format("{}-{}.tar.gz", top, number);
+  }
+  check_outputs({{"-w", flags.output, Content::kBundle}, {"--key", flags.key_file, Content::kKey}}, {capture});
+  AddressMap addresses(flags.key_file);
 
   // Ctrl-C takes effect between steps, so that the hidden folder is removed.
   Signals signals;
@@ -167,7 +177,7 @@ int make_bundle(BundleFlags& flags) {
     if (signals.stop_asked() || signals.take_hangup()) throw Error("interrupted; nothing was written");
   };
   const Staging staging(flags.output);
-  const std::string packets = stage_incident(flags, capture, staging);
+  const std::string packets = stage_incident(flags, capture, staging, addresses);
   end_if_asked();
   report::Report analysed = report::analyse({packets}, {.decode = flags.inputs.decode_options(), .plots = true});
   end_if_asked();
@@ -176,12 +186,17 @@ int make_bundle(BundleFlags& flags) {
   write_file(staging.file("report.json"), report::to_json_text(analysed));
   write_file(staging.file("report.html"), report::to_html(analysed));
   write_file(staging.file("host.json"), report::dump(versions_and_counters(), 1) + "\n");
-  write_file(staging.file("README.txt"), bundle_readme(flags.anonymize));
-  write_tarball(staging.path(), top, staging.file(".archive"));
+  write_file(staging.file("README.txt"), bundle_readme(flags));
+  WholeFile archive(flags.output, 0600, Content::kBundle);
+  write_tarball(staging.path(), top, archive);
   end_if_asked();
-  fs::rename(staging.file(".archive"), flags.output);
+  if (!flags.key_file.empty()) write_file(flags.key_file, addresses.key(), 0600, Content::kKey);
+  archive.finish();
 
-  if (!flags.anonymize) log::warn("it holds real addresses, memory keys and process names. --anonymize removes them");
+  if (!flags.anonymize) {
+    log::warn("it holds {}real addresses, memory keys and process names. --anonymize removes them",
+              flags.payload ? "any payload that was captured, " : "no payload, but ");
+  }
   fmt::print("{}\n", printable(flags.output));
   return 0;
 }
@@ -198,7 +213,9 @@ void add_bundle(cli::Command root) {
   command.text("-w,-o,--out", "FILE", flags->output, "The .tar.gz to write. The default is named after the time");
   command.flag("--anonymize", flags->anonymize,
                "Map addresses; remove payload, keys, memory addresses, private data and process names");
-  command.text("--key", "FILE", flags->key_file, "Also write which address became which, for you to keep");
+  command.flag("--payload", flags->payload, "Keep any payload and private data that the capture has");
+  command.text("--key", "FILE", flags->key_file,
+               "Also write which address became which, for you to keep. An earlier key is reused and extended");
   flags->inputs.add_udp_port_flag(command);
   command.on_run([flags] { return make_bundle(*flags); });
 }

@@ -27,9 +27,10 @@ class GenOutput {
   bool is_stdout() const { return path_ == "-"; }
   std::uint32_t kept_of(std::uint32_t length) const { return snaplen_ == 0 ? length : std::min(length, snaplen_); }
 
-  void open(wire::Link link) {
+  void open(wire::Link link, const std::string& truth_path = {}) {
     if (is_stdout() && ::isatty(STDOUT_FILENO) != 0)
       throw UsageError("a pcap is not for a terminal: give -w FILE, or a pipe");
+    check_outputs({{"-w", path_, Content::kCapture}, {"--truth", truth_path, Content::kText}});
     file_.emplace(path_, link);
   }
   void add(const std::uint8_t* data, std::size_t size, Nanos time) {
@@ -121,7 +122,7 @@ struct GenScenario {
     if (truth_path == "-" && output.is_stdout())
       throw UsageError("--truth - needs the capture in a file: give -w FILE");
     const traffic::Scenario scenario = traffic::make_scenario(name, seed);
-    output.open(scenario.recording.link());
+    output.open(scenario.recording.link(), truth_path);
     for (const wire::Frame& frame : scenario.recording.frames()) output.add(frame.data, frame.captured, frame.time);
     output.finish();
     if (!truth_path.empty()) write_file(truth_path, truth_json(traffic::scenario_info(name), seed, scenario));

@@ -42,7 +42,8 @@ bool is_listed(const store::Incident& incident, const IncidentsFlags& flags) {
   return (within(incident.time, std::max(incident.time, incident.last_time)) ||
           within(incident.name.time, incident.name.time)) &&
          (!flags.peer || involves(incident, *flags.peer)) &&
-         (flags.job.empty() || flags.job == incident.job || flags.job == incident.process) &&
+         (flags.job.empty() || flags.job == incident.job || incident.job.ends_with("/" + flags.job) ||
+          flags.job == incident.pod_uid || flags.job == incident.process) &&
          (flags.kind.empty() || flags.kind == incident.kind || flags.kind == incident.name.label);
 }
 

@@ -33,7 +33,7 @@ report::TextOptions suited_to_terminal(bool everything) {
 
 int run_report(ReportFlags& flags) {
   if (flags.json && flags.html == "-") throw UsageError("--json and --html - would both write to standard output");
-  refuse_to_replace_capture("--html", flags.html, "report.html");
+  check_outputs({{"--html", flags.html, Content::kText}}, flags.inputs.paths);
   flags.options.decode = flags.inputs.decode_options();
   flags.options.decode.local = flags.local;
   flags.options.plots = !flags.html.empty();
