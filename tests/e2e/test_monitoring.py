@@ -1,19 +1,18 @@
 """The rules and dashboards, on a real Prometheus over the simulated fleet."""
 
 import json
-import re
 import statistics
 import subprocess
 import time
+import urllib.request
 from urllib.parse import urlencode
 
 import pytest
-import yaml
+from fleet_faults import FAULTS
 from harness import BUILD, PATIENCE, ROOT, http_get, rocesniff, run, wait_for
 
 pytestmark = pytest.mark.xdist_group("monitoring")
 MONITORING = ROOT / "tools" / "monitoring"
-RULE_TESTS = ROOT / "tests" / "monitoring" / "rules_test.yml"
 WINDOW = 10  # Seconds: what the fleet makes of the rules' two minutes.
 QUIET, OVERLOADED, TROUBLED = "gpu01", "gpu02", "gpu03"
 
@@ -27,8 +26,12 @@ def query_of(dashboard, title, target=0):
 
 
 class Fleet:
-    def __init__(self, prometheus, hosts):
-        self.url, self.hosts = prometheus, hosts
+    def __init__(self, folder, prometheus, alertmanager, hosts):
+        self.folder, self.url, self.alertmanager, self.hosts = folder, prometheus, alertmanager, hosts
+
+    def notifications(self):
+        text = (self.folder / "notifications.jsonl").read_text()
+        return [json.loads(line) for line in text.split("\n")[:-1]]
 
     def api(self, path, **parameters):
         return json.loads(http_get(f"{self.url}/api/v1/{path}?{urlencode(parameters)}"))["data"]
@@ -46,20 +49,9 @@ def fleet(tmp_path_factory):
     with subprocess.Popen([MONITORING / "fleet", "--hosts", "3", "--port", "0", "--dir", folder, "--bin", BUILD / "bin"]) as process:
         try:
             wait_for(lambda: (folder / "fleet.json").exists() or process.poll() is not None, "the fleet", 2 * PATIENCE)
-            yield Fleet(**json.loads((folder / "fleet.json").read_text()))
+            yield Fleet(folder, **json.loads((folder / "fleet.json").read_text()))
         finally:
             process.terminate()
-
-
-def test_each_alert_has_a_runbook_entry_and_cases_that_fire_and_stay_quiet():
-    run("promtool", "check", "config", MONITORING / "prometheus" / "prometheus.yml")
-    run("promtool", "test", "rules", RULE_TESTS)
-    groups = yaml.safe_load((MONITORING / "prometheus" / "alerts.yml").read_text())["groups"]
-    alerts = {rule["alert"]: rule for group in groups for rule in group["rules"] if "alert" in rule}
-    cases = [case for test in yaml.safe_load(RULE_TESTS.read_text())["tests"] for case in test["alert_rule_test"]]
-    assert {(case["alertname"], "exp_alerts" in case) for case in cases} == {(name, fires) for name in alerts for fires in (False, True)}
-    assert set(re.findall(r"^## (\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)) == set(alerts)
-    assert all(rule["annotations"]["runbook"] == f"runbook.md#{name.lower()}" for name, rule in alerts.items())
 
 
 def test_the_dashboards_are_what_their_script_makes(tmp_path):
@@ -140,3 +132,27 @@ def test_the_overloaded_host_ranks_first_and_raises_no_alert(fleet):
     (coverage,) = fleet.query(f'instance:rocesniff_capture_coverage_ratio:min{{instance="{OVERLOADED}"}}')
     assert float(coverage["value"][1]) < 0.5
     assert not [each for each in fleet.api("alerts")["alerts"] if each["labels"]["instance"] != TROUBLED]
+
+
+def test_the_notification_names_the_device_the_peer_and_the_job_and_its_runbook_opens(fleet):
+    (notification,) = wait_for(lambda: [each for each in fleet.notifications() if each["groupLabels"]["alertname"] == "RdmaPacketLoss"])
+    (alert,) = notification["alerts"]
+    assert (alert["labels"]["instance"], alert["labels"]["device"], alert["labels"]["peer"]) == (TROUBLED, "mlx5_0", "10.0.0.11")
+    assert "on mlx5_0 of gpu03, about 10.0.0.11, in backup[" in alert["annotations"]["description"]
+    address, _, anchor = alert["annotations"]["runbook_url"].partition("#")
+    assert f'<h2 id="{anchor}">RdmaPacketLoss</h2>' in http_get(address)
+
+
+def test_alertmanager_makes_one_notification_of_each_faults_alerts(fleet):
+    """test_alerts.py shows that these are the alerts which the rules raise."""
+    faults = [fault for name, fault in FAULTS.items() if name != "dead link"]  # Its alert is that of the dead host.
+    alerts = [{"labels": labels} for fault in faults for labels in fault.alerts]
+    request = urllib.request.Request(f"{fleet.alertmanager}/api/v2/alerts", json.dumps(alerts).encode(), {"Content-Type": "application/json"})
+    http_get(request)
+
+    def sizes():
+        sent = [(each["groupLabels"]["alertname"], len(each["alerts"])) for each in fleet.notifications()]
+        return sorted(each for each in sent if each[0] != "RdmaPacketLoss")
+
+    wait_for(lambda: len(sizes()) >= len(faults), "the notifications")
+    assert sizes() == sorted((fault.alerts[0]["alertname"], len(fault.alerts)) for fault in faults)

@@ -1,2 +1,2 @@
-install(DIRECTORY grafana prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/rocesniff/monitoring)
+install(DIRECTORY consoles grafana prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/rocesniff/monitoring)
 install(PROGRAMS cost fleet DESTINATION ${CMAKE_INSTALL_DATADIR}/rocesniff/monitoring)

@@ -137,9 +137,8 @@ class AfPacketSource final : public Source {
   void describe(bool promiscuous) {
     const std::string& name = interface_.name;
     info_ = {.device = name, .netdev = name};
-    info_.description =
-        fmt::format("AF_PACKET on {}, link {}, {} ring{}, kernel clock", name, interface_.running ? "up" : "down",
-                    format_size(BlockRing::kSize), promiscuous ? ", promiscuous" : "");
+    info_.description = fmt::format("AF_PACKET on {}, {} ring{}, kernel clock", name, format_size(BlockRing::kSize),
+                                    promiscuous ? ", promiscuous" : "");
     const auto rdma = rdma_device_on(name);
     if (rdma && rdma->software) {
       info_.device = rdma->name;

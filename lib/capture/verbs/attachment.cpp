@@ -175,9 +175,9 @@ std::string Attachment::description() const {
   const char* drops = queue_->own_drop_counter() ? "exact drop count"
                       : dropped()                ? "shared drop count (an upper bound)"
                                                  : "no drop count";
-  return fmt::format("{}{}, {} link {}, queue depth {} ({}{}), mode {} ({}), {} clock, {}", port_.part,
+  return fmt::format("{}{}, {}, queue depth {} ({}{}), mode {} ({}), {} clock, {}", port_.part,
                      port_.netdev.empty() ? "" : " on " + port_.netdev, port_.infiniband ? "InfiniBand" : "Ethernet",
-                     port_.link_up ? "up" : "down", plan.depth, format_size(plan.pool_size()),
+                     plan.depth, format_size(plan.pool_size()),
                      queue_->pages() == Mapping::Pages::kReservedHuge ? " in huge pages" : "", mode_name(mode()),
                      buffers, plan.timestamps ? "hardware" : "software", drops);
 }

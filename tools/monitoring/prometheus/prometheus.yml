@@ -5,6 +5,10 @@ global:
 
 rule_files: [recording.yml, alerts.yml]
 
+alerting:
+  alertmanagers:
+    - static_configs: [{targets: ["localhost:9093"]}]
+
 scrape_configs:
   - job_name: rocesniff
     static_configs:
