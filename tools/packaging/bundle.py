@@ -18,8 +18,11 @@ from pathlib import Path
 FROM_THE_HOST = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|ibverbs|mlx5))\.so\.\d+")
 # Rocky 9 has glibc 2.34, and Ubuntu 22.04 has rdma-core 39.
 NEWEST_VERSIONS = {"GLIBC": (2, 34), "IBVERBS": (1, 14), "MLX5": (1, 22)}
-# Debian's builds of these need a newer glibc, or bring D-Bus and a cryptography library with them.
-FROM_CONDA = {"libstdc++": "libstdcxx", "libgcc_s": "libgcc", "libpcap": "libpcap", "libsystemd": "libsystemd0"}
+# Debian's builds of these need a newer glibc, or bring D-Bus with them. The last four are what libarchive loads.
+FROM_CONDA = {
+    "libstdc++": "libstdcxx", "libgcc_s": "libgcc", "libpcap": "libpcap", "libsystemd": "libsystemd0",
+    "libarchive": "libarchive", "libxml2": "libxml2-16", "libiconv": "libiconv", "libicuuc": "icu", "libicudata": "icu",
+}  # fmt: skip
 BUNDLE = Path("lib/rocesniff/bundled")
 # The loader ignores $ORIGIN for a program that was given capabilities with setcap.
 USUAL_PREFIXES = [Path("/usr/local"), Path("/usr")]
