@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "rocesniff/base/cpu_time.h"
+#include "rocesniff/base/system.h"
+
 namespace rocesniff::serve {
 namespace {
 
@@ -30,6 +33,8 @@ bool JobQueue::add(std::function<void()> job) {
 }
 
 void JobQueue::run() {
+  name_this_thread("client-jobs");
+  const ClientThread not_charged_to_capture;
   std::unique_lock lock(mutex_);
   while (true) {
     wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "rocesniff/base/cpu_time.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/serve/net/servers.h"
 
@@ -77,7 +78,10 @@ Listener::Listener(Fd listening, const char* thread_name, std::size_t max_client
   const auto protocol = protocol_of(listening);
   acceptor_.assign(protocol, listening.release());
   accept();
-  thread_ = std::thread([this] { run(); });
+  thread_ = std::thread([this] {
+    const ClientThread not_charged_to_capture;
+    run();
+  });
   pthread_setname_np(thread_.native_handle(), thread_name);
 }
 
