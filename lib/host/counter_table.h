@@ -23,6 +23,10 @@ struct CounterInfo {
   double unit = 1;                      // Turns the count into the seconds or bytes that the exported name promises.
 
   constexpr std::string_view name() const { return exported_name.empty() ? kernel_name : exported_name; }
+  // Those that cost a firmware command each, or the RTNL lock, and from which no rate of traffic is made.
+  constexpr bool is_costly() const {
+    return source == CounterSource::kEthtool || kernel_name == "symbol_error" || kernel_name == "port_rcv_errors";
+  }
   constexpr bool is_gauge() const { return bits == 0; }
   constexpr bool by_priority() const { return kernel_name.find('{') != std::string_view::npos; }
 };

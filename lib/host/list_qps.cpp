@@ -14,6 +14,8 @@
 namespace rocesniff::host {
 namespace {
 
+constexpr std::uint64_t kErrorState = 6;  // The kernel's IB_QPS_ERR.
+
 // The kernel's enum ib_qp_type.
 std::string_view qp_type_name(std::optional<std::uint64_t> type) {
   constexpr std::string_view kNames[] = {"SMI",           "GSI", "RC",         "UC",      "UD",     "RAW_IPV6",
@@ -32,7 +34,7 @@ std::optional<SocketAddress> socket_address(std::span<const std::uint8_t> bytes)
   return {{wire::Address::from_ipv4(reinterpret_cast<const std::uint8_t*>(&v4.sin_addr)), ntohs(v4.sin_port)}};
 }
 
-// One look at the host. The QPs of a process share one Owner, read from /proc once.
+// One listing of the host's QPs. The QPs of a process share one Owner, read from /proc once.
 class QpListing {
  public:
   std::vector<OwnedQp> list(const std::vector<std::string>& devices) && {
@@ -60,6 +62,7 @@ class QpListing {
                  .type = qp_type_name(entry.number(RDMA_NLDEV_ATTR_RES_TYPE)),
                  .owner = owner_of(entry)};
       if (const auto remote = entry.number(RDMA_NLDEV_ATTR_RES_RQPN); remote > 0U) qp.remote_qp = *remote;
+      if (entry.number(RDMA_NLDEV_ATTR_RES_STATE) == kErrorState) qp.failed_since = system_now();
       qps_.push_back(std::move(qp));
     });
     for_each_entry(RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID, index, [&](const Attributes& entry) {

@@ -37,6 +37,7 @@ bool is_same_qp(const OwnedQp& before, const OwnedQp& now) {
 
 void inherit(const OwnedQp& before, OwnedQp& now) {
   now.first_seen = before.first_seen;
+  if (before.failed_since != 0 && now.failed_since != 0) now.failed_since = before.failed_since;
   if (now.port == 0) now.port = before.port;
   if (!now.remote_qp) now.remote_qp = before.remote_qp;
   if (!now.local) now.local = before.local;

@@ -9,6 +9,7 @@
 
 #include "rocesniff/base/time.h"
 #include "rocesniff/host/counter_table.h"
+#include "rocesniff/host/poll_pace.h"
 
 namespace rocesniff::host {
 
@@ -24,7 +25,8 @@ struct CounterValue {
   const CounterInfo* info = nullptr;
   int priority = -1;        // 0 to 7 if info->by_priority().
   std::uint64_t total = 0;  // Starts at the kernel's value, and never falls, unless it is a gauge.
-  bool fresh = false;       // Otherwise this is the last value known: the counter is slow, or has gone.
+  bool fresh = false;       // Otherwise this is the last value known: the counter was not due, is slow, or has gone.
+  Nanos time = 0;           // When it was read, on the steady clock.
 
   std::string kernel_name() const;
   double exported_value() const { return static_cast<double>(total) * info->unit; }
@@ -34,7 +36,10 @@ struct CounterReading {
   Nanos time = 0;                    // The steady clock.
   std::vector<CounterValue> values;  // In the table's order. A counter that was never read is left out.
   std::optional<bool> link_up;
+  bool complete = false;  // The costly counters were read too.
 
+  // By CounterInfo::name(); null if it was never read.
+  const CounterValue* last_known(std::string_view name, int priority = -1) const;
   // By CounterInfo::name(). The count, not scaled by `unit`; absent unless fresh.
   std::optional<std::uint64_t> find(std::string_view name, int priority = -1) const;
   // The RDMA packets that the port counted, which is what coverage is measured against.
@@ -51,11 +56,19 @@ class PortCounters {
   PortCounters& operator=(const PortCounters&) = delete;
   ~PortCounters();
 
-  // For a device that came back under another path or netdev. The totals carry on.
+  // For a device that came back, perhaps under another path or netdev. The totals carry on, and counters that could
+  // not be read are tried again.
   void move_to(const PortLocation& location);
-  // Reads them all; call it about once a second. It waits a fraction of a second at most, and not at all for a file
-  // that is known to be slow.
+  // Each waits a fraction of a second at most, and not at all for a file that is known to be slow.
+  CounterReading read_cheap();
+  // Adds to the reading that read_cheap() has just made.
+  CounterReading read_costly();
+  // Both.
   CounterReading read();
+
+  const PollPace& pace() const;
+  // Names the counters that have turned out to be unreadable, each once. Empty if there are none.
+  std::string take_warning();
 
  private:
   class Reader;

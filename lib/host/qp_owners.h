@@ -47,6 +47,7 @@ struct OwnedQp {
   std::shared_ptr<const Owner> owner;  // Never null.
   Nanos first_seen = 0;                // System time.
   Nanos last_seen = 0;
+  Nanos failed_since = 0;  // When it was first seen in the error state; 0 if it was not in it at the last look.
   bool alive = true;
 };
 

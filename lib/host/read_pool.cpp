@@ -5,17 +5,15 @@
 #include <mutex>
 #include <utility>
 
-#include "rocesniff/base/time.h"
-
 namespace rocesniff::host {
 namespace {
 
-constexpr Nanos kSlowRead = 50 * kMillisecond;
-constexpr Nanos kLongestRound = 400 * kMillisecond;
+constexpr Nanos kSlowRead = 200 * kMillisecond;
+constexpr Nanos kLongestRound = 500 * kMillisecond;
 
 struct PooledRead {
   ReadPool::Read read;
-  ReadPool::Values values;
+  std::optional<ReadPool::Answer> answer;
   bool due = false;
   bool running = false;
   bool slow = false;
@@ -45,7 +43,7 @@ struct ReadPool::Shared {
     return std::ranges::none_of(reads, [](auto& read) { return !read.slow && (read.due || read.running); });
   }
 
-  void write_off_slow_reads(Nanos now) {
+  void mark_slow_reads(Nanos now) {
     for (PooledRead& read : reads) {
       if (!read.running || read.slow || now - read.started < kSlowRead) continue;
       read.slow = true;
@@ -73,10 +71,11 @@ struct ReadPool::Shared {
     read.started = steady_now();
     if (read.slow) --free_threads;
     lock.unlock();
-    Values values = read.read();
+    Answer answer = read.read();
+    answer.time = steady_now();
     lock.lock();
     if (read.slow) ++free_threads;
-    read.values = std::move(values);
+    read.answer = std::move(answer);
     read.running = false;
     read.slow = steady_now() - read.started >= kSlowRead;
     if (quick_reads_done()) work_done.notify_one();
@@ -96,27 +95,30 @@ ReadPool::~ReadPool() {
   }
 }
 
-std::vector<ReadPool::Values> ReadPool::run_round() {
+std::vector<ReadPool::Result> ReadPool::run_round(const std::vector<bool>& wanted) {
   threads_.remove_if([](const HelperThread& thread) { return thread.ended(); });
   std::unique_lock lock(shared_->mutex);
-  for (PooledRead& read : shared_->reads) read.due = !read.running;
+  std::vector<PooledRead>& reads = shared_->reads;
+  for (std::size_t i = 0; i < reads.size(); ++i) reads[i].due |= wanted[i] && !reads[i].running;
   shared_->work_came.notify_one();
 
   const Nanos deadline = steady_now() + kLongestRound;
   do {
-    shared_->write_off_slow_reads(steady_now());
+    shared_->mark_slow_reads(steady_now());
     if (shared_->free_threads == 0 && shared_->next_due() != nullptr) {
       if (threads_.size() == kMostThreads) break;
-      threads_.emplace_back("counters", [shared = shared_] { shared->work(); });
+      threads_.emplace_back("counter-read", [shared = shared_] { shared->work(); });
       ++shared_->free_threads;
     }
-  } while (!shared_->work_done.wait_for(lock, std::chrono::nanoseconds(kSlowRead / 2), [this] {
+  } while (!shared_->work_done.wait_for(lock, std::chrono::nanoseconds(kSlowRead / 4), [this] {
     return shared_->quick_reads_done();
   }) && steady_now() < deadline);
 
-  std::vector<Values> results;
-  results.reserve(shared_->reads.size());
-  for (PooledRead& read : shared_->reads) results.push_back(std::exchange(read.values, {}));
+  std::vector<Result> results(reads.size());
+  for (std::size_t i = 0; i < reads.size(); ++i) {
+    if (wanted[i])
+      results[i] = {std::exchange(reads[i].answer, {}), reads[i].running ? steady_now() - reads[i].started : 0};
+  }
   return results;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "rocesniff/base/time.h"
 #include "rocesniff/host/helper_thread.h"
 
 namespace rocesniff::host {
@@ -15,8 +16,17 @@ namespace rocesniff::host {
 // that one keeps its thread, and a new thread goes on with the rest. Owned by one thread.
 class ReadPool {
  public:
-  using Values = std::vector<std::optional<std::uint64_t>>;
-  using Read = std::function<Values()>;  // It may outlive the pool, so it must own what it uses.
+  struct Answer {
+    std::vector<std::optional<std::uint64_t>> values;
+    int error = 0;   // The errno.
+    Nanos cost = 0;  // How long the kernel took.
+    Nanos time = 0;  // When it came, on the steady clock.
+  };
+  struct Result {
+    std::optional<Answer> answer;  // Absent if none has come since the last round.
+    Nanos running_for = 0;         // If it has not returned.
+  };
+  using Read = std::function<Answer()>;  // It may outlive the pool, so it must own what it uses.
 
   static constexpr std::size_t kMostThreads = 8;
 
@@ -25,8 +35,8 @@ class ReadPool {
   ReadPool& operator=(const ReadPool&) = delete;
   ~ReadPool();
 
-  // For each read, what it has given since the last round; empty if it has not finished.
-  std::vector<Values> run_round();
+  // Starts the reads that are `wanted`, and gives a result for each of those.
+  std::vector<Result> run_round(const std::vector<bool>& wanted);
 
  private:
   struct Shared;

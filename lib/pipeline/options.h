@@ -25,7 +25,7 @@ struct Sources {
 struct LiveSettings {
   analysis::Settings analysis;
   std::vector<wire::Network> local_networks;
-  bool guard = false;
+  bool guard = true;
 };
 
 // Cores. Throws UsageError.

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <shared_mutex>
 
+#include "rocesniff/base/cpu_time.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/capture/verbs/port_pattern.h"
 #include "rocesniff/pipeline/port/port.h"
@@ -31,9 +32,11 @@ class Engine final : public Pipeline {
       throw UsageError("-w takes one source, and several were named. Use --dir for a file for each");
     }
     if (options_.count_mads) start_counting_mads();
-    finder_.open_first(plans, [this](const PortPlan& plan) { return pause_of(plan.name).has_value(); });
-    thread_pool_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers), options_.cpu_budget);
-    for (PortPlan& plan : plans) add_port(std::move(plan));
+    thread_pool_.emplace(plan_threads(options_.cpu_budget, plans.size(), options_.workers, finder_.open_ended()),
+                         options_.cpu_budget);
+    finder_.open_first(
+        std::move(plans), [this](const PortPlan& plan) { return pause_of(plan.name).has_value(); },
+        [this](PortPlan plan) { add_port(std::move(plan)); });
     if (finder_.open_ended()) discovery_.emplace("discovery", kSecond, [this] { add_new_ports(); });
     const auto undecided = [](const PortStatus& port) {
       return port.capture.state == PortState::kWaiting && port.capture.reason.empty();
@@ -51,13 +54,16 @@ class Engine final : public Pipeline {
   std::shared_ptr<const Status> stop() override {
     if (stopping_.exchange(true)) return status();
     discovery_.reset();
+    // The counters are read once more while the sniffer is still attached.
+    for (const auto action : {&CounterPoller::stop, &CounterPoller::join}) {
+      for (Port* port : ports()) {
+        if (port->poller() != nullptr) (port->poller()->*action)();
+      }
+    }
     for (Port* port : ports()) port->supervisor().stop();
     // Their last findings need a reader.
     while (!publish()->all_ended()) step(-1);
-    for (Port* port : ports()) {
-      port->supervisor().join();
-      port->stop_watching();
-    }
+    for (Port* port : ports()) port->supervisor().join();
     const std::unique_lock no_callers(running_);
     if (thread_pool_) thread_pool_->stop();
     mad_counting_.reset();
@@ -102,8 +108,10 @@ class Engine final : public Pipeline {
       for (bool more = true; more; chunk.clear()) {
         const std::shared_lock running = while_running();
         all[index]->pipeline().call([&](AnalysisStage& analysis_stage) {
+          const Nanos start = thread_cpu_time();
           more = analysis_stage.tracker().walk(cursor, kSlotsAtOnce,
                                                [&chunk](const auto& each) { chunk.push_back(each); });
+          add_client_time(thread_cpu_time() - start);
         });
         visit(index, chunk);
       }
@@ -158,7 +166,9 @@ class Engine final : public Pipeline {
       return log::warn("{} is left out: one daemon takes {} ports at most. See --exclude", plan.name.to_string(),
                        kMostPorts);
     }
-    ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, shared_, *thread_pool_));
+    const bool link_up = plan.link_up;
+    ports_.push_back(std::make_unique<Port>(std::move(plan), options_, pause, shared_, thread_pool_->workers()));
+    ports_.back()->start(*thread_pool_, link_up);
   }
 
   void add_new_ports() {

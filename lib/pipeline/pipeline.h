@@ -11,7 +11,7 @@
 //   source --> RX stage --> [workers] --> analysis stage (tracker, journal) --> store
 //      ^      capture thread            capture or tracker thread
 //      |                                     | views and findings
-//   supervisor <-- counter watch             v
+//   supervisor     counter poller            v
 //   a thread each                     Pipeline::step() --> Status --> servers
 namespace rocesniff::pipeline {
 

@@ -1,5 +1,6 @@
 #include "rocesniff/pipeline/port_sample.h"
 
+#include <algorithm>
 #include <string>
 
 namespace rocesniff::pipeline {
@@ -9,10 +10,8 @@ using analysis::PortSample;
 
 // Events must not be missed because a read was slow, and no rate is made of them, so an old value will do.
 PortSample::Total last_known(const host::CounterReading& reading, std::string_view name) {
-  for (const host::CounterValue& value : reading.values) {
-    if (value.info->name() == name) return value.total;
-  }
-  return std::nullopt;
+  const host::CounterValue* value = reading.last_known(name);
+  return value != nullptr ? std::optional(value->total) : std::nullopt;
 }
 
 PortSample::Pauses pauses_in(const host::CounterReading& reading, const std::string& direction) {
@@ -43,6 +42,15 @@ PortSample sample_of(const host::CounterReading& reading) {
           .physical_errors = {last_known(reading, "rx_crc_errors_phy"), last_known(reading, "rx_symbol_err_phy"),
                               last_known(reading, "symbol_error"), last_known(reading, "port_rcv_errors")},
           .bytes = rdma_bytes_in(reading),
+          .timeouts = last_known(reading, "local_ack_timeout_err"),
+          .retries_exceeded = std::max(last_known(reading, "req_transport_retries_exceeded"),
+                                       last_known(reading, "retry_exceeded_err")),
+          .rnr_retries_exceeded = last_known(reading, "req_rnr_retries_exceeded"),
+          .remote_errors = {last_known(reading, "req_remote_access_errors"),
+                            last_known(reading, "req_remote_invalid_request")},
+          .completion_errors = {reading.find("req_cqe_error"), reading.find("resp_cqe_error")},
+          .flushes = {reading.find("req_cqe_flush_error"), reading.find("resp_cqe_flush_error")},
+          .complete = reading.complete,
           .pauses_received = pauses_in(reading, "rx"),
           .pauses_sent = pauses_in(reading, "tx"),
           .pause_storms = last_known(reading, "tx_pause_storm_error_events"),

@@ -12,6 +12,7 @@
 #include "rocesniff/host/mad_trace.h"
 #include "rocesniff/host/port_counters.h"
 #include "rocesniff/host/qp_owners.h"
+#include "rocesniff/pipeline/card_errors.h"
 #include "rocesniff/pipeline/port_traffic.h"
 #include "rocesniff/store/store.h"
 #include "rocesniff/wire/address_book.h"
@@ -50,8 +51,10 @@ struct CaptureStatus {
   bool dropped_is_upper_bound = false;
   std::uint64_t oversized = 0;
   std::uint64_t reopens = 0;
+  Nanos serviced_at = 0;  // When the source last gave these figures, on the steady clock.
 
   bool up() const { return state == PortState::kCapturing; }
+  bool attached() const { return up() || state == PortState::kLinkDown; }
   bool paused() const { return state == PortState::kPaused || state == PortState::kGuarded; }
 };
 
@@ -61,6 +64,10 @@ struct Coverage {
 
   std::optional<double> rx;
   std::optional<double> tx;
+  // Frames on the wire for other functions of the card, as with SR-IOV. They count as missed above, and not below.
+  std::uint64_t other_functions = 0;
+  std::optional<double> own_rx;
+  std::optional<double> own_tx;
 
   bool partial() const { return rx.value_or(1) < kNearlyWhole || tx.value_or(1) < kNearlyWhole; }
 };
@@ -77,6 +84,8 @@ struct PortStatus {
   bool partial = false;       // Counts of packets are too low: coverage is poor, or frames were lately dropped.
   PortTraffic carried;        // Right whatever the coverage.
   store::PortCounts writes;   // With files on, they add up to the packets of `traffic`.
+  std::shared_ptr<const CardErrors> card_errors = std::make_shared<CardErrors>();  // Never null.
+  std::optional<std::uint64_t> workload_drops;  // out_of_buffer without the sniffer's share, while that is known.
   std::uint64_t guard_trips = 0;
   bool tx_icrc_unchecked = false;  // This card's copies of transmitted frames cannot be checked.
 };

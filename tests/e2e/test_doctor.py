@@ -78,7 +78,7 @@ def test_a_healthy_card_passes_and_the_report_holds_no_address():
     text = doctor("--json", sim=["--load", "--rate", "5k"])
     found = results(json.loads(text)["ports"][0])
     for check in ("received_copies", "transmitted_copies", "received_icrc", "transmitted_icrc", "timestamps", "slicing",
-                  "drop_count", "second_sniffer"):
+                  "drop_count", "second_sniffer", "other_functions", "counter_cost"):
         assert found[check] == "ok", text
     assert "problem" not in found.values()
     assert not re.search(r"\b10\.0\.\d+\.\d+", text)
@@ -89,7 +89,8 @@ def test_a_healthy_card_passes_and_the_report_holds_no_address():
     [
         (["--fault", "bad-tx-icrc"], "transmitted_icrc", "problem"),
         (["--fault", "slicing-fails"], "slicing", "problem"),
-        (["--fault", "blind"], "received_copies", "problem"),
+        (["--fault", "vf-traffic=50000"], "other_functions", "problem"),
+        (["--fault", "unreadable=np_cnp_sent"], "counter_cost", "problem"),
         (["--bond", "rx"], "transmitted_copies", "problem"),
         (["--fault", "long-frame@10f"], "long_frames", "unknown"),
         (["--fault", "long-frame=30000@10f"], "long_frames", "ok"),
@@ -100,6 +101,24 @@ def test_a_healthy_card_passes_and_the_report_holds_no_address():
 )
 def test_the_short_capture_notices(sim, check, result):
     assert results(only_port("--for", "300ms", sim=["--load", "--rate", "5k", *sim]))[check] == result
+
+
+def test_a_sniffer_that_sees_nothing_fails_though_another_port_works():
+    sim = ["--devices", "2", "--fault", "mlx5_1/blind"]
+    ports = json.loads(doctor("--json", "--for", "300ms", sim=sim, status=1))["ports"]
+    assert [results(port)["received_copies"] for port in ports] == ["ok", "problem"]
+
+
+def test_a_wire_that_only_virtual_functions_use_is_not_called_idle():
+    text = doctor("--for", "300ms", sim=["--idle", "--fault", "vf-traffic=50000"])
+    assert "SR-IOV" in text and "run traffic" not in text
+
+
+def test_shows_what_the_counters_cost_and_the_pace_that_follows():
+    port = only_port("--for", "100ms", sim=["--idle", "--fault", "command-time=2ms"])
+    (detail,) = [check["detail"] for check in port["checks"] if check["id"] == "counter_cost"]
+    cost, period = map(float, re.search(r"ethtool's take ([\d.]+) ms under the RTNL lock, every ([\d.]+) s", detail).groups())
+    assert cost >= 52 and period == pytest.approx(cost / 10, rel=0.02)
 
 
 @pytest.mark.parametrize("ramp, verdict", [("ramp-attached", "harmful"), ("ramp", "harmless")])

@@ -82,6 +82,37 @@ TEST_F(PortCountersTest, FilesThatHangHoldUpNeitherTheOthersNorTheEnd) {
   counters_.reset();
 }
 
+TEST_F(PortCountersTest, AnUnreadableCounterIsNamedOnceAndLeftAloneUntilTheDeviceComesBack) {
+  set("hw_counters/np_cnp_sent", "N/A");
+  std::string warning;
+  for (int round = 0; round < 100 && warning.empty(); ++round) {
+    counters_->read();
+    warning = counters_->take_warning();
+  }
+  EXPECT_NE(warning.find("np_cnp_sent (no number is given)"), std::string::npos) << warning;
+
+  set("hw_counters/np_cnp_sent", "5");
+  set("hw_counters/resp_cqe_error", "1");
+  EXPECT_FALSE(read_until("resp_cqe_error", 1).value().find("np_cnp_sent"));
+  EXPECT_EQ(counters_->take_warning(), "");
+  counters_->move_to({folder_, 1, "lo"});
+  EXPECT_TRUE(read_until("np_cnp_sent", 5));
+}
+
+TEST(PollPace, FollowsTheCostAndTheNumberOfPorts) {
+  PollPace pace;
+  for (const Nanos cost : {kSecond, 2 * kMillisecond, 3 * kMillisecond}) pace.costly.add(cost);
+  EXPECT_EQ(pace.costly_period(1), kSecond) << "one reading that lost its CPU changes nothing";
+  EXPECT_EQ(pace.costly_period(8), 5 * kSecond);
+  for (int i = 0; i < 3; ++i) {
+    pace.costly.add(25 * kMillisecond);
+    pace.cheap.add(40 * kMillisecond);
+  }
+  EXPECT_EQ(pace.costly_period(8), 20 * kSecond);
+  EXPECT_EQ(pace.costly_period(8, true), 4 * kSecond);
+  EXPECT_EQ(pace.cheap_period(), 2 * kSecond);
+}
+
 TEST(CounterTable, NamesAreUniqueAndFitForMetrics) {
   std::set<std::string_view> names;
   for (const CounterInfo& info : counter_table()) {

@@ -3,11 +3,11 @@
 
 #include <thread>
 
+#include "rocesniff/base/cpu_time.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/pipeline/path/cpu_budget.h"
 #include "rocesniff/pipeline/path/thread_pool.h"
 #include "rocesniff/pipeline/port/backoff.h"
-#include "rocesniff/pipeline/port/coverage.h"
 #include "rocesniff/pipeline/threads.h"
 
 namespace rocesniff::pipeline {
@@ -148,25 +148,20 @@ TEST(ThreadPlan, FollowsTheBudget) {
   EXPECT_THAT(plan(1, 1, 4), testing::ElementsAre(1, 1, 4));
 }
 
-TEST(CoverageMeter, SharesOutPacketsOfUnknownDirection) {
-  CoverageMeter meter;
-  meter.add({1000, 5000, {0, 0, 0}, true});
-  EXPECT_EQ(meter.coverage().rx, std::nullopt);
-  meter.add({2000, 6000, {1000, 100, 400}, true});
-  EXPECT_EQ(meter.coverage().rx, 1.0);
-  EXPECT_EQ(meter.coverage().tx, 0.5);
+TEST(ThreadPlan, KeepsACaptureThreadForEachCoreWhilePortsMayStillCome) {
+  EXPECT_EQ(plan_threads(4, 0, {}, true).capture, 4U);
 }
 
-TEST(CoverageMeter, NoticesASnifferThatSeesNothing) {
-  CoverageMeter attached, paused;
-  for (std::uint64_t second = 0; second < 10; ++second) {
-    attached.add({100 * second, std::nullopt, {7, 0, 0}, true});
-    paused.add({100 * second, std::nullopt, {7, 0, 0}, false});
-  }
-  EXPECT_TRUE(attached.sees_nothing());
-  EXPECT_FALSE(paused.sees_nothing());
-  EXPECT_EQ(paused.coverage().rx, 0.0);
-  EXPECT_EQ(paused.coverage().tx, std::nullopt);
+TEST(CaptureCpuTime, LeavesOutClients) {
+  constexpr Nanos kWork = 100 * kMillisecond;
+  const Nanos before = capture_cpu_time();
+  std::thread([&] {
+    const ClientThread client;
+    while (thread_cpu_time() < kWork) {
+    }
+    EXPECT_LT(capture_cpu_time() - before, kWork / 2);
+  }).join();
+  EXPECT_LT(std::abs(capture_cpu_time() - before), kWork / 2);
 }
 
 TEST(CpuList, IsReadAsTheKernelWritesIt) {

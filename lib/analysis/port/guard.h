@@ -8,46 +8,49 @@
 
 namespace rocesniff::analysis {
 
-// Takes the sniffer off a port that it harms. When stalls, pauses or discards rise, it detaches for a moment. If they
-// then fall, it stays away, for twice as long each time; if not, they are somebody else's and capture goes on.
+// Takes the sniffer off a port that it harms. When stalls, pauses or discards rise, it detaches, attaches and detaches
+// again. Only if they follow each time does it stay away; otherwise they are the workload's, and capture goes on.
 class Guard {
  public:
-  static constexpr Nanos kWindow = 2500 * kMillisecond;  // Three samples, though they come unevenly.
-  static constexpr Nanos kFirstBackoff = 30 * kSecond;
-  static constexpr Nanos kLongestBackoff = kHour;
-  // A port that is attached for this long without harm starts again from the first backoff.
-  static constexpr Nanos kForgiveAfter = 10 * kMinute;
-
-  // Call it about once a second, attached or not, and then act on wants_detached(). Returns a line for the log
-  // whenever it changes its mind.
+  // Give it each complete sample, attached or not, and then act on wants_detached(). Returns a line for the log when a
+  // test begins or ends.
   std::optional<std::string> observe(const PortSample& sample, bool attached);
+  // The user has turned it off.
+  void stand_down() { enter(State::kWatching, 0); }
 
-  bool wants_detached() const { return state_ != State::kWatching; }
-  // Why it wants that; otherwise empty.
+  bool wants_detached() const { return state_ != State::kWatching && state_ != State::kReattached; }
+  // It suspects or is testing something, and needs a sample each second.
+  bool wants_samples() const { return state_ == State::kWatching ? intervals_ > 0 : state_ != State::kBackingOff; }
+  // Why it wants to be detached.
   const std::string& reason() const { return reason_; }
   // How often the sniffer was found to be the cause.
   std::uint64_t trips() const { return trips_; }
 
  private:
-  enum class State { kWatching, kTesting, kBackingOff };
+  enum class State { kWatching, kDetached, kReattached, kDetachedAgain, kBackingOff };
+  static constexpr Nanos kFirstBackoff = 30 * kSecond;
 
-  std::optional<Measure> risen_in(const PortLoad& strain, Nanos now) const;
   std::optional<std::string> watch(const PortLoad& interval, Nanos now);
-  std::string conclude(Nanos now);
-  std::string resume(std::string message, Nanos now);
+  std::optional<std::string> test(const PortLoad& interval, Nanos now);
+  std::string trip(Nanos now);
+  std::string acquit(std::string_view why, const PortLoad& usual, Nanos now);
+  void enter(State state, Nanos now);
 
   State state_ = State::kWatching;
+  Nanos entered_at_ = 0;
+  int intervals_ = 0;  // In this state; while watching, in a row that were bad.
+  PortLoad window_;    // Over those intervals.
   std::optional<PortSample> last_;
   bool last_attached_ = false;
-  PortLoad window_;
-  PortLoad suspect_;  // The attached window that began the test.
-  PortLoad excused_;  // What the port showed without the sniffer, the last time that it was found innocent.
-  Nanos excused_until_ = 0;
+
+  Measure measure_ = Measure::kDiscards;  // The one under test.
+  PortLoad suspect_;                      // The window that began the test.
+  Nanos test_began_ = 0;
+  PortLoad usual_;  // What the port showed without the sniffer, in the last test that cleared it.
+  Nanos usual_until_ = 0;
   Nanos next_test_ = 0;
   Nanos test_pause_ = kFirstBackoff;
   Nanos backoff_ = kFirstBackoff;
-  Nanos retry_at_ = 0;
-  Nanos resumed_at_ = 0;
   std::uint64_t trips_ = 0;
   std::string reason_;
 };

@@ -1,6 +1,6 @@
 #include "rocesniff/analysis/port/health.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
@@ -13,7 +13,8 @@ namespace {
 
 // Paused for this share of an interval, a port is as good as down.
 constexpr double kStandstillShare = 0.5;
-constexpr int kSustainedIntervals = 2;
+constexpr Nanos kSustained = 1500 * kMillisecond;  // Two samples a second apart.
+constexpr int kIntervalsWithTimeouts = 3;
 constexpr std::uint64_t kFlapsForError = 3;
 
 constexpr std::string_view kPfcStallAdvice =
@@ -30,10 +31,32 @@ constexpr std::string_view kLinkFlapAdvice =
 constexpr std::string_view kPhysicalAdvice =
     "Clean, reseat or replace the cable and optics, and check that both ends use the same FEC (`ethtool --show-fec`). "
     "A cut-through switch also passes on frames that were damaged on an earlier link.";
+constexpr std::string_view kTransportAdvice =
+    "Timeouts and exhausted retries mean that a peer or the path to it is dead or drops packets; a refused request is "
+    "the application's fault. The card does not say which peer: look for the first error in the job's log, and give it "
+    "to `rocesniff explain`.";
 
 std::string since_text(const Finding& finding) { return format_time(finding.first_time, 0); }
 
 }  // namespace
+
+void TransportErrors::add(const TransportErrors& more) {
+  timeouts += more.timeouts;
+  retries_exceeded += more.retries_exceeded;
+  rnr_retries_exceeded += more.rnr_retries_exceeded;
+  remote_errors += more.remote_errors;
+  failed_completions += more.failed_completions;
+}
+
+std::string TransportErrors::to_string() const {
+  std::vector<std::string> parts;
+  if (timeouts > 0) parts.push_back(count_of(timeouts, "ACK timeout"));
+  if (retries_exceeded > 0) parts.push_back(count_of(retries_exceeded, "request") + " out of retries");
+  if (rnr_retries_exceeded > 0) parts.push_back(count_of(rnr_retries_exceeded, "request") + " out of RNR retries");
+  if (remote_errors > 0) parts.push_back(count_of(remote_errors, "request") + " refused by the peer");
+  if (failed_completions > 0) parts.push_back(count_of(failed_completions, "failed completion"));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
 
 struct PortHealth::Step {
   const PortSample& from;
@@ -50,26 +73,23 @@ PortHealth::News PortHealth::observe(const PortSample& sample, Nanos system_time
   News news;
   if (last_ && sample.time <= last_->time) return news;
   const std::optional<PortSample> previous = std::exchange(last_, sample);
+  if (const auto before = sample.complete ? std::exchange(last_complete_, sample) : std::nullopt) {
+    const Step step{*before, sample, system_time, settings, news};
+    track_outage(step, PortOutage::Cause::kPaused, judge_pauses(step, Kind::kPfcStall, stall_), paused_since_);
+    judge_pauses(step, Kind::kHostBackpressure, backpressure_);
+    end_if_quiet(step, stall_);
+    end_if_quiet(step, backpressure_);
+  }
   if (!previous) return news;
 
   const Step step{*previous, sample, system_time, settings, news};
-  track_outage(step, PortOutage::Cause::kPaused, judge_pauses(step, Kind::kPfcStall, stall_), paused_since_);
-  judge_pauses(step, Kind::kHostBackpressure, backpressure_);
   judge_link(step);
   judge_physical_errors(step);
-  end_if_quiet(step, stall_);
-  end_if_quiet(step, backpressure_);
+  judge_transport(step);
   end_if_quiet(step, flap_);
   end_if_quiet(step, physical_);
+  end_if_quiet(step, transport_);
   return news;
-}
-
-std::vector<Finding> PortHealth::active() const {
-  std::vector<Finding> findings;
-  for (const Episode* episode : std::initializer_list<const Episode*>{&flap_, &physical_, &stall_, &backpressure_}) {
-    if (episode->reported()) findings.push_back(episode->finding);
-  }
-  return findings;
 }
 
 // Returns whether traffic stood still.
@@ -90,7 +110,7 @@ bool PortHealth::judge_pauses(const Step& step, Kind kind, PauseEpisode& episode
     episode.run = 0;
     return false;
   }
-  note_sign(step, episode);
+  note_evidence(step, episode);
   if (share > episode.worst_share || episode.worst_share == 0)
     episode.priority = paused > 0 ? time.index : frames.index;
   episode.worst_share = std::max(episode.worst_share, share);
@@ -101,7 +121,8 @@ bool PortHealth::judge_pauses(const Step& step, Kind kind, PauseEpisode& episode
   finding.time_cost += paused;
 
   const bool severe = episode.worst_share >= kStandstillShare || episode.storms > 0;
-  if (++episode.run < kSustainedIntervals && !severe && !episode.reported()) return false;
+  episode.run += step.length();
+  if (episode.run < kSustained && !severe && !episode.reported()) return false;
   finding.severity = severe ? Severity::kError : Severity::kWarning;
   finding.summary = fmt::format(
       "{}{} since {}: {}", ours ? "This host has been pausing the network" : "The network has been pausing this port",
@@ -127,7 +148,7 @@ void PortHealth::judge_link(const Step& step) {
   // A port that was down from the start is unused, not flapping.
   if (!fell && counted == 0 && !(out && flap_.begun)) return;
 
-  note_sign(step, flap_);
+  note_evidence(step, flap_);
   flap_.counted += counted;
   flap_.seen += fell ? 1 : 0;
   Finding& finding = flap_.finding;
@@ -145,7 +166,7 @@ void PortHealth::judge_link(const Step& step) {
 void PortHealth::judge_physical_errors(const Step& step) {
   const std::uint64_t errors = greatest_rise(step.from.physical_errors, step.to.physical_errors).amount.value_or(0);
   if (errors == 0) return;
-  note_sign(step, physical_);
+  note_evidence(step, physical_);
   Finding& finding = physical_.finding;
   finding.count += errors;
   if (static_cast<double>(finding.count) < step.limits().physical_errors) return;
@@ -154,6 +175,49 @@ void PortHealth::judge_physical_errors(const Step& step) {
                                 count_of(finding.count, "physical error"), since_text(finding));
   finding.advice = kPhysicalAdvice;
   report(step, Kind::kPhysicalErrors, physical_);
+}
+
+// A job that ends flushes its queues, and the card counts each flush as an error too. The two counters are not read at
+// one instant, so while flushes go on, only a clear excess of errors is believed.
+std::uint64_t PortHealth::failed_completions(const PortSample& from, const PortSample& to, std::size_t side) {
+  const auto unflushed = [side](const PortSample& sample) -> std::optional<std::int64_t> {
+    if (!sample.completion_errors[side] || !sample.flushes[side]) return std::nullopt;
+    return static_cast<std::int64_t>(*sample.completion_errors[side] - *sample.flushes[side]);
+  };
+  if (!unflushed(from) || !unflushed(to)) return 0;
+  const auto doubt = static_cast<std::int64_t>(rise(from.flushes[side], to.flushes[side]).value_or(0) / 10);
+  std::optional<std::int64_t>& known = unflushed_errors_[side];
+  if (!known) known = *unflushed(from) + doubt;
+  const std::int64_t excess = *unflushed(to) - *known;
+  if (excess <= doubt) return 0;
+  *known += excess;
+  return excess;
+}
+
+void PortHealth::judge_transport(const Step& step) {
+  const PortSample& from = step.from;
+  const PortSample& to = step.to;
+  TransportErrors& errors = step.news.transport_errors;
+  errors = {rise(from.timeouts, to.timeouts).value_or(0), rise(from.retries_exceeded, to.retries_exceeded).value_or(0),
+            rise(from.rnr_retries_exceeded, to.rnr_retries_exceeded).value_or(0)};
+  for (const std::size_t i : {0, 1}) {
+    errors.remote_errors += rise(from.remote_errors[i], to.remote_errors[i]).value_or(0);
+    errors.failed_completions += failed_completions(from, to, i);
+  }
+  if (!errors.any()) return;
+  note_evidence(step, transport_);
+  transport_.intervals_with_timeouts += errors.timeouts > 0 ? 1 : 0;
+  TransportErrors& counts = transport_.counts;
+  counts.add(errors);
+  const bool timeouts_go_on = transport_.intervals_with_timeouts >= kIntervalsWithTimeouts &&
+                              static_cast<double>(counts.timeouts) >= step.limits().ack_timeouts;
+  if (!timeouts_go_on && counts.failures() == 0) return;
+  Finding& finding = transport_.finding;
+  finding.count = counts.timeouts + counts.failures();
+  finding.severity = counts.failures() > 0 ? Severity::kError : Severity::kWarning;
+  finding.summary = fmt::format("Since {} this port's card has counted {}.", since_text(finding), counts.to_string());
+  finding.advice = kTransportAdvice;
+  report(step, Kind::kTransportErrors, transport_);
 }
 
 void PortHealth::report(const Step& step, Kind kind, Episode& episode) {
@@ -166,16 +230,16 @@ void PortHealth::report(const Step& step, Kind kind, Episode& episode) {
 template <typename AnyEpisode>
 void PortHealth::end_if_quiet(const Step& step, AnyEpisode& episode) {
   const bool muted = episode.reported() && step.settings.muted(episode.finding.kind, std::nullopt);
-  if (!muted && static_cast<double>(step.to.time - episode.last_sign) <= step.limits().quiet_time) return;
+  if (!muted && static_cast<double>(step.to.time - episode.last_evidence) <= step.limits().quiet_time) return;
   episode.finding.active = false;
   if (episode.reported()) step.news.findings.push_back(episode.finding);
   episode = {};
 }
 
-void PortHealth::note_sign(const Step& step, Episode& episode) {
+void PortHealth::note_evidence(const Step& step, Episode& episode) {
   if (!std::exchange(episode.begun, true)) episode.finding.first_time = step.system_time - step.length();
   episode.finding.last_time = step.system_time;
-  episode.last_sign = step.to.time;
+  episode.last_evidence = step.to.time;
 }
 
 void PortHealth::track_outage(const Step& step, PortOutage::Cause cause, bool out, std::optional<Nanos>& since) {

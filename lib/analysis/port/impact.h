@@ -27,19 +27,19 @@ struct Impact {
 // the workload is not taken for the sniffer's doing.
 class ImpactTrial {
  public:
-  // Give two samples or more in each spell. The time between two spells counts for neither.
+  // Give two samples or more in each phase. The time between two phases counts for neither.
   void add(const PortSample& sample, bool attached);
   Impact result() const;
 
  private:
-  struct Spell {
+  struct Phase {
     bool attached;
-    PortLoad strain;
+    PortLoad load;
   };
 
   bool worse_at_most_changes(Measure measure) const;
 
-  std::vector<Spell> spells_;
+  std::vector<Phase> phases_;
   PortSample last_;
 };
 

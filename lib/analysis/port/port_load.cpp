@@ -21,7 +21,7 @@ constexpr MeasureInfo kMeasureInfo[] = {
 static_assert(std::size(kMeasureInfo) == kMeasures.size());
 
 constexpr double kThroughputKept = 0.95;
-constexpr double kStrainFactor = 2;
+constexpr double kWorseFactor = 2;
 
 constexpr std::size_t slot_of(Measure measure) { return static_cast<std::size_t>(measure); }
 
@@ -58,7 +58,7 @@ std::string format_measure(Measure measure, double value) {
 bool is_worse(Measure measure, double value, double reference) {
   const double noise = kMeasureInfo[slot_of(measure)].noise;
   if (measure == Measure::kThroughput) return value < reference * kThroughputKept - noise;
-  return value > reference * kStrainFactor + noise;
+  return value > reference * kWorseFactor + noise;
 }
 
 void PortLoad::add(const PortSample& from, const PortSample& to) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "rocesniff/base/time.h"
 
@@ -26,12 +28,36 @@ struct PortSample {
   std::array<Total, 2> link_downs;
   std::array<Total, 4> physical_errors;
   Total bytes;  // RDMA, both ways.
+  Total timeouts;
+  Total retries_exceeded;
+  Total rnr_retries_exceeded;
+  std::array<Total, 2> remote_errors;
+  std::array<Total, 2> completion_errors;  // Of requests and of receives. They include the flushes.
+  std::array<Total, 2> flushes;
+
+  bool complete = true;  // Otherwise those below were not read this time.
   Pauses pauses_received;
   Pauses pauses_sent;
   Total pause_storms;
   Total discards;
   Total pci_stalled_seconds;
   Total pci_stalled_percent;  // Of the last second; not a total.
+};
+
+// What the card counted of its QPs' troubles in some span of time.
+struct TransportErrors {
+  std::uint64_t timeouts = 0;
+  std::uint64_t retries_exceeded = 0;
+  std::uint64_t rnr_retries_exceeded = 0;
+  std::uint64_t remote_errors = 0;
+  std::uint64_t failed_completions = 0;  // Flushes aside. The three above are among them.
+
+  std::uint64_t failures() const {
+    return std::max(failed_completions, retries_exceeded + rnr_retries_exceeded + remote_errors);
+  }
+  bool any() const { return timeouts + failures() > 0; }
+  void add(const TransportErrors& more);
+  std::string to_string() const;  // "7 ACK timeouts, 1 request out of retries"
 };
 
 // Absent unless both ends are known.

@@ -23,7 +23,7 @@ bool AnalysisStage::step(Nanos now) {
   if (has_room == waits_for_disk()) waits_for_disk_.store(!has_room, std::memory_order_relaxed);
   Batch* batch = has_room ? rings_.collect() : nullptr;
   if (batch != nullptr) {
-    follow(*batch);
+    analyse(*batch);
     rings_.give_back(batch);
     pass_on_findings();
   }
@@ -40,12 +40,13 @@ bool AnalysisStage::step(Nanos now) {
   return batch != nullptr || ran_job;
 }
 
-void AnalysisStage::follow(Batch& batch) {
+void AnalysisStage::analyse(Batch& batch) {
   if (limit_.reached()) return;
   const capture::Poll& poll = batch.poll;
   source_ended_ = poll.ended;
   if (batch.restart_before) tracker_.restart();
   if (poll.blind_before) tracker_.blind();
+  capture_gaps_ += poll.blind_before ? 1 : 0;
   if (poll.system_offset != system_offset_) tracker_.set_system_offset(system_offset_ = poll.system_offset);
   if (poll.count == 0) {
     source_time_ = poll.now;

@@ -46,13 +46,16 @@ class AnalysisStage {
 
   AnalysisStage(BatchRings& rings, Parts parts);
 
-  // Follows one batch and does the chores that are due. False if there was nothing to do, or another thread is at it.
+  // Analyses one batch, runs one job, and publishes a view if one is due. False if there was nothing to do, or another
+  // thread is inside.
   bool try_step(Nanos now);
   // A file's frames are waiting for the writer.
   bool waits_for_disk() const { return waits_for_disk_.load(std::memory_order_relaxed); }
 
   // For jobs, which run inside try_step().
   analysis::Tracker& tracker() { return tracker_; }
+  // Batches before which the source may have missed frames.
+  std::uint64_t capture_gaps() const { return capture_gaps_; }
   // Passes on all findings and publishes a view. False if there are more findings than the reader has room for.
   bool flush();
 
@@ -65,7 +68,7 @@ class AnalysisStage {
   static constexpr Nanos kPublishInterval = 80 * kMillisecond;
 
   bool step(Nanos now);
-  void follow(Batch& batch);
+  void analyse(Batch& batch);
   std::size_t pass_on_findings();
   void publish();
 
@@ -88,6 +91,7 @@ class AnalysisStage {
   std::vector<analysis::QuietConnection> quiet_;
   bool live_;
   bool source_ended_ = false;
+  std::uint64_t capture_gaps_ = 0;
   Nanos source_time_ = 0;
   Nanos system_offset_ = 0;
   Nanos published_at_ = 0;

@@ -4,6 +4,8 @@
 
 #include <chrono>
 
+#include "rocesniff/base/cpu_time.h"
+
 namespace rocesniff::pipeline {
 namespace {
 
@@ -20,11 +22,11 @@ void rest(Nanos time) { std::this_thread::sleep_for(std::chrono::nanoseconds(tim
 }  // namespace
 
 CaptureRound::CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeups)
-    : budget_(cpu_budget, steady_now(), process_cpu_time()), worker_wakeups_(std::move(worker_wakeups)) {}
+    : budget_(cpu_budget, steady_now(), capture_cpu_time()), worker_wakeups_(std::move(worker_wakeups)) {}
 
 void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
-    if (const Nanos debt = budget_.charge(now, process_cpu_time()); debt > 0) return rest(std::max(debt, kMillisecond));
+    if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) return rest(std::max(debt, kMillisecond));
   }
   const Pace pace = serve_all(thread, now);
   if (pace == Pace::kBusy) {
@@ -50,19 +52,19 @@ CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
   Batch* batch = rx.next(now);
   const std::size_t count = batch != nullptr ? batch->poll.count : 0;
   frames_since_rest_ += count;
-  bool followed = false;
+  bool analysed = false;
   if (batch != nullptr) {
-    hand_on(pipeline, *batch, now);
+    dispatch(pipeline, *batch, now);
   } else if (worker_wakeups_.empty()) {
-    followed = pipeline.analysis_stage.try_step(now);
+    analysed = pipeline.analysis_stage.try_step(now);
   }
   rx.take_back();
-  if (count >= kWorthAnotherPoll || followed) return Pace::kBusy;
+  if (count >= kWorthAnotherPoll || analysed) return Pace::kBusy;
   if (rx.out_of_batches()) return Pace::kHeldUp;
   return count > 0 ? Pace::kLight : Pace::kIdle;
 }
 
-void CaptureRound::hand_on(PortPipeline& pipeline, Batch& batch, Nanos now) {
+void CaptureRound::dispatch(PortPipeline& pipeline, Batch& batch, Nanos now) {
   if (!worker_wakeups_.empty()) return worker_wakeups_[pipeline.rings.deal(&batch)]->ring();
   const bool share = pipeline.tracker_wakeup != nullptr && frames_since_rest_ >= kHeavyLoad;
   if (share && pipeline.rx.batches_out() > kTrackerBehind) batch.decode();

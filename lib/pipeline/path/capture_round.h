@@ -12,7 +12,7 @@ namespace rocesniff::pipeline {
 //
 // At ordinary rates it takes each batch through every stage itself, while the batch is in its cache, and naps between
 // polls so that batches are large. Under load it hands batches to the port's tracker thread, and decodes them only
-// while that thread is behind. With workers, it only ever deals.
+// while that thread is behind. With workers, it only hands batches to them.
 class CaptureRound {
  public:
   CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeups);
@@ -23,7 +23,7 @@ class CaptureRound {
   enum class Pace { kIdle, kLight, kHeldUp, kBusy };  // Of several ports, the greatest counts.
 
   Pace serve(PortPipeline& pipeline, Nanos now);
-  void hand_on(PortPipeline& pipeline, Batch& batch, Nanos now);
+  void dispatch(PortPipeline& pipeline, Batch& batch, Nanos now);
   Pace serve_all(StageThread& thread, Nanos now);
   void sleep(StageThread& thread, Pace pace);
 

@@ -5,8 +5,8 @@
 
 namespace rocesniff::pipeline {
 
-// Holds the whole process to a number of cores. Every capture thread keeps this same account by itself, and rests while
-// it is overdrawn; the later stages then run dry as well.
+// Holds the process, its clients aside, to a number of cores. Each capture thread keeps the same count by itself, and
+// sleeps while the budget is overspent; the later stages then have no work either.
 class CpuBudget {
  public:
   CpuBudget(double cores, Nanos now, Nanos cpu_time)
@@ -36,7 +36,7 @@ class CpuBudget {
   // Savings let a burst through at full speed. The same bound on debt keeps one costly moment, such as pinning a
   // card's buffers, from blinding the other ports for long.
   static constexpr Nanos kLongestMemory = 100 * kMillisecond;
-  // Other threads, such as one that serves a greedy HTTP client, can keep the account overdrawn for good.
+  // Other threads, such as the writer, can keep a small budget overspent for good.
   static constexpr Nanos kLongestRest = 2 * kLongestMemory;
 
   double cores_;

@@ -8,13 +8,16 @@
 
 namespace rocesniff::pipeline {
 
-// One port's stretch of the packet path. It outlives the port's sources, so counters carry on across reopens.
+// One port's part of the packet path. It outlives the port's sources, so counters carry on across reopens. Threads
+// outside the path reach its tracker and journal only through jobs.
 class PortPipeline {
  public:
   PortPipeline(std::size_t workers, AnalysisStage::Parts parts)
       : rings(workers), rx(rings, supervisor_wakeup), analysis_stage(rings, std::move(parts)) {}
 
-  // Runs the job between two batches, and waits for it. For threads outside the packet path.
+  // Has the job run between two batches. False if too many are waiting, which means that the path is stuck.
+  bool post(const AnalysisStage::Job& job);
+  // The same, and waits until it has run.
   void call(const AnalysisStage::Job& job);
 
   Wakeup supervisor_wakeup;
@@ -28,7 +31,7 @@ class PortPipeline {
   Wakeup* tracker_wakeup = nullptr;  // Null if the capture thread does all.
 
  private:
-  std::mutex callers_;
+  std::mutex posting_;
 };
 
 }  // namespace rocesniff::pipeline

@@ -10,7 +10,7 @@
 
 namespace rocesniff::pipeline {
 
-ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std::size_t> workers) {
+ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std::size_t> workers, bool more_may_come) {
   const auto cores = static_cast<std::size_t>(std::max(1.0, std::ceil(cpu_budget)));
   ThreadPlan plan;
   // A port to a thread comes first, since a batch that stays on one core costs least.
@@ -20,6 +20,7 @@ ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std:
   constexpr std::size_t kMostUsefulWorkers = 8;
   plan.workers = workers.value_or(spare > 1 ? std::min(spare - 1, kMostUsefulWorkers * plan.capture) : 0);
   if (plan.workers > 0) plan.trackers = std::max<std::size_t>(plan.trackers, 1);
+  if (more_may_come) plan.capture = std::min(cores, kMostPorts);
   return plan;
 }
 
@@ -47,10 +48,17 @@ ThreadPool::ThreadPool(const ThreadPlan& plan, double cpu_budget) {
   for (std::size_t i = 0; i < plan.capture; ++i) start(capture_, "capture", CaptureRound(cpu_budget, worker_wakeups));
 }
 
-void ThreadPool::add(PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card) {
-  StageThread& capture = *capture_[pipelines_ % capture_.size()];
-  StageThread* tracker = trackers_.empty() ? nullptr : trackers_[pipelines_ % trackers_.size()].get();
-  ++pipelines_;
+void ThreadPool::add(PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card, bool link_up) {
+  // Often only every second port has a cable, so those with a link are spread by themselves, and the others from the
+  // far end.
+  const std::size_t turn = ports_[link_up ? 1 : 0]++;
+  const auto place = [&](const Threads& threads) {
+    return link_up ? turn % threads.size() : threads.size() - 1 - turn % threads.size();
+  };
+  StageThread& capture = *capture_[place(capture_)];
+  // Workers need a tracker thread. Without them, a port that would have to share one does better with none.
+  const bool has_tracker = !workers_.empty() || turn < trackers_.size();
+  StageThread* tracker = has_tracker ? trackers_[place(trackers_)].get() : nullptr;
   pipeline.capture_wakeup = &capture.wakeup();
   if (tracker != nullptr) {
     pipeline.tracker_wakeup = &tracker->wakeup();

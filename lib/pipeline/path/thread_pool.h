@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,7 +19,9 @@ struct ThreadPlan {
   std::size_t workers = 0;
 };
 
-ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std::size_t> workers);
+// With `more_may_come`, there is a capture thread for each core, however few the ports are now.
+ThreadPlan plan_threads(double cpu_budget, std::size_t ports, std::optional<std::size_t> workers,
+                        bool more_may_come = false);
 
 // The threads of the packet path, which all ports share. Owned by one thread.
 class ThreadPool {
@@ -28,7 +31,7 @@ class ThreadPool {
 
   std::size_t workers() const { return workers_.size(); }
   // The pipeline must last until stop(). Its threads keep to the CPUs near the cards that they serve.
-  void add(PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card);
+  void add(PortPipeline& pipeline, const std::optional<cpu_set_t>& near_card, bool link_up);
   void stop();
   // When the thread that has been quiet for longest last finished a round.
   Nanos last_round() const;
@@ -42,7 +45,7 @@ class ThreadPool {
   Threads workers_;
   Threads capture_;
   std::map<const StageThread*, cpu_set_t> cpus_;
-  std::size_t pipelines_ = 0;
+  std::array<std::size_t, 2> ports_{};  // Those whose link was down, and up.
 };
 
 }  // namespace rocesniff::pipeline

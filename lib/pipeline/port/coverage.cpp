@@ -1,6 +1,7 @@
 #include "rocesniff/pipeline/port/coverage.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace rocesniff::pipeline {
 namespace {
@@ -17,7 +18,7 @@ void CoverageMeter::add(Reading reading) {
   if (readings_.empty()) reading.seen = {};
   if (!first_ && (reading.port_rx || reading.port_tx)) first_ = reading;
   readings_.push_back(reading);
-  if (readings_.size() > kReadings) readings_.pop_front();
+  while (readings_.size() > 2 && reading.time - readings_[1].time >= kWindow) readings_.pop_front();
 }
 
 Coverage CoverageMeter::coverage() const {
@@ -29,6 +30,9 @@ Coverage CoverageMeter::overall() const {
 }
 
 Coverage CoverageMeter::between(const Reading& first, const Reading& last) {
+  // The two counts are not taken at one instant, which would show in a shorter time.
+  constexpr Nanos kShortestSpan = 800 * kMillisecond;
+  if (last.time - first.time < kShortestSpan) return {};
   const auto seen = [&](wire::Direction direction) {
     const auto index = static_cast<std::size_t>(direction);
     return static_cast<double>(last.seen[index] - first.seen[index]);
@@ -45,17 +49,32 @@ Coverage CoverageMeter::between(const Reading& first, const Reading& last) {
     const double unknown = missing > 0 ? seen(wire::Direction::kUnknown) * missing / (missing_rx + missing_tx) : 0;
     return std::min(1.0, (own + unknown) / *counted);
   };
-  return {ratio(rx, missing_rx, seen(wire::Direction::kRx)), ratio(tx, missing_tx, seen(wire::Direction::kTx))};
+  Coverage coverage{.own_rx = ratio(rx, missing_rx, seen(wire::Direction::kRx)),
+                    .own_tx = ratio(tx, missing_tx, seen(wire::Direction::kTx))};
+  const auto of_wire = [&](std::optional<double> own, std::optional<double> counted, std::size_t direction) {
+    const double others = last.others[direction] - first.others[direction];
+    coverage.other_functions += static_cast<std::uint64_t>(others);
+    if (own && others > 0) *own *= counted.value_or(0) / (counted.value_or(0) + others);
+    return own;
+  };
+  coverage.rx = of_wire(coverage.own_rx, rx, 0);
+  coverage.tx = of_wire(coverage.own_tx, tx, 1);
+  return coverage;
 }
 
 bool CoverageMeter::sees_nothing() const {
+  return !readings_.empty() && readings_.back().time - readings_.front().time >= kWindow &&
+         std::ranges::all_of(readings_, &Reading::attached) && saw_nothing(readings_.back().seen);
+}
+
+bool CoverageMeter::saw_nothing(const analysis::ByDirection& seen) const {
   constexpr double kEnoughPackets = 20;
-  if (readings_.size() < kReadings) return false;
-  if (!std::all_of(readings_.begin(), readings_.end(), [](const Reading& each) { return each.attached; })) return false;
-  const Reading& first = readings_.front();
+  const auto first = std::find_if_not(readings_.rbegin(), readings_.rend(), std::mem_fn(&Reading::attached)).base();
+  if (first == readings_.end()) return false;
   const Reading& last = readings_.back();
-  const double counted = rise(first.port_rx, last.port_rx).value_or(0) + rise(first.port_tx, last.port_tx).value_or(0);
-  return counted >= kEnoughPackets && last.seen == first.seen;
+  const double counted =
+      rise(first->port_rx, last.port_rx).value_or(0) + rise(first->port_tx, last.port_tx).value_or(0);
+  return counted >= kEnoughPackets && seen == first->seen;
 }
 
 }  // namespace rocesniff::pipeline

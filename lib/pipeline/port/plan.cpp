@@ -1,6 +1,7 @@
 #include "rocesniff/pipeline/port/plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "rocesniff/base/log.h"
 #include "rocesniff/capture/af_packet/af_packet_source.h"
@@ -88,16 +89,19 @@ std::vector<PortPlan> PortFinder::find_first() {
   return plans;
 }
 
-void PortFinder::open_first(std::vector<PortPlan>& plans, const std::function<bool(const PortPlan&)>& paused) const {
+void PortFinder::open_first(std::vector<PortPlan> plans, const std::function<bool(const PortPlan&)>& paused,
+                            const std::function<void(PortPlan)>& take) const {
   if (plans.empty()) expect_devices(sources_.wait.value_or(drivers_may_still_load()));
-  if (sources_.wait.value_or(false)) return;
   std::optional<capture::OpenError> first_error;
   std::vector<std::string> left_out;
   std::vector<PortPlan> kept;
+  const auto hand_over = [&] {
+    for (PortPlan& plan : std::exchange(kept, {})) take(std::move(plan));
+  };
   bool any_works = false;
   for (PortPlan& plan : plans) {
     try {
-      if (!plan.opened && !paused(plan)) plan.opened = plan.open();
+      if (!plan.opened && !paused(plan) && !sources_.wait.value_or(false)) plan.opened = plan.open();
       any_works = true;
     } catch (const capture::OpenError& error) {
       const bool may_come =
@@ -110,10 +114,11 @@ void PortFinder::open_first(std::vector<PortPlan>& plans, const std::function<bo
       }
     }
     kept.push_back(std::move(plan));
+    if (any_works) hand_over();
   }
   if (first_error && !any_works && !drivers_may_still_load()) throw Error(first_error->what());
   for (const std::string& why : left_out) log::warn("{}. Going on without it", why);
-  plans = std::move(kept);
+  hand_over();
 }
 
 std::vector<PortPlan> PortFinder::find_more() {
@@ -135,6 +140,7 @@ std::vector<PortPlan> PortFinder::plan_new_devices() {
     for (const capture::RdmaPort& port : present) {
       if (port.name != name) continue;
       plan.location = {port.sysfs_path, name.port, port.netdev};
+      plan.link_up = port.link_up;
       plan.link = port.infiniband ? wire::Link::kInfiniBand : wire::Link::kEthernet;
     }
   }

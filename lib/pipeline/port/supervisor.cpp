@@ -42,6 +42,9 @@ Supervisor::Supervisor(PortPlan plan, PortPipeline& pipeline, const Options& opt
   status_.sysfs_path = plan_.location.sysfs_path;
   status_.netdev = plan_.location.netdev;
   update_decoding();
+}
+
+void Supervisor::start() {
   thread_ = std::thread([this] { run(); });
 }
 
@@ -77,6 +80,7 @@ void Supervisor::set_settings(const LiveSettings& settings) {
 
 void Supervisor::stop() {
   change([this] { stopping_ = true; });
+  if (!thread_.joinable()) set_state(PortState::kEnded);  // It never started.
 }
 
 void Supervisor::join() {
@@ -105,7 +109,7 @@ bool Supervisor::stuck(Nanos now) const {
   return plan_.kind != PortPlan::Kind::kFile && busy_since_ < now - kLongestDriverCall;
 }
 
-void Supervisor::rest(Nanos timeout, int wake_fd) {
+void Supervisor::sleep(Nanos timeout, int wake_fd) {
   busy_since_ = kNotBusy;
   pipeline_.supervisor_wakeup.wait(timeout, wake_fd);
   busy_since_ = steady_now();
@@ -113,7 +117,7 @@ void Supervisor::rest(Nanos timeout, int wake_fd) {
 
 void Supervisor::run() {
   name_this_thread("port-" + plan_.name.device);
-  while (hold_if_asked()) {
+  while (wait_until_wanted()) {
     busy_since_ = steady_now();
     std::unique_ptr<capture::Source> source = open();
     if (source == nullptr) continue;
@@ -131,15 +135,14 @@ void Supervisor::run() {
     if (!failure.empty()) wait_to_retry(failure.starts_with(plan_.name.device) ? failure : label_ + ": " + failure);
   }
   plan_.opened.reset();
-  pipeline_.call([](AnalysisStage& analysis_stage) { analysis_stage.tracker().finish(); });
-  for (bool flushed = false; !flushed;)
-    pipeline_.call([&](AnalysisStage& analysis_stage) { flushed = analysis_stage.flush(); });
+  pipeline_.call([](AnalysisStage& stage) { stage.tracker().finish(); });
+  for (bool flushed = false; !flushed;) pipeline_.call([&](AnalysisStage& stage) { flushed = stage.flush(); });
   busy_since_ = kNotBusy;
   set_state(PortState::kEnded);
 }
 
 // Waits while the port is paused or guarded. False once it is to stop.
-bool Supervisor::hold_if_asked() {
+bool Supervisor::wait_until_wanted() {
   for (;;) {
     pipeline_.supervisor_wakeup.arm();
     std::unique_lock lock(mutex_);
@@ -150,12 +153,12 @@ bool Supervisor::hold_if_asked() {
     const bool changed = status_.state != state;
     lock.unlock();
     plan_.opened.reset();
-    if (changed) pipeline_.call([](AnalysisStage& analysis_stage) { analysis_stage.flush(); });
+    if (changed) pipeline_.call([](AnalysisStage& stage) { stage.flush(); });
     if (changed && state == PortState::kPaused) log::info("{}: {}", label_, reason);
     set_state(state, reason);
     backoff_.reset();
     logged_reason_.clear();
-    rest(kMinute);
+    sleep(kMinute);
   }
 }
 
@@ -174,7 +177,7 @@ std::unique_ptr<capture::Source> Supervisor::open() {
 std::string Supervisor::capture(capture::Source& source) {
   const capture::SourceInfo& info = source.info();
   // A port that fails again at once does not fill the log.
-  if (std::exchange(complained_, false) || logged_reason_.empty()) log::info("{}: {}", label_, info.description);
+  if (std::exchange(logged_failure_, false) || logged_reason_.empty()) log::info("{}: {}", label_, info.description);
   change([&] {
     status_.description = info.description;
     status_.netdev = info.netdev;
@@ -186,7 +189,7 @@ std::string Supervisor::capture(capture::Source& source) {
   });
 
   capture::SourceHealth health = source.service();
-  absorb(health);
+  note_health(health);
   pipeline_.rx.set_longest_nap(plan_.kind == PortPlan::Kind::kVerbs ? longest_nap(info, health.hardware_clock) : 0);
   pipeline_.rx.lend(source);
   pipeline_.capture_wakeup->ring();
@@ -195,13 +198,13 @@ std::string Supervisor::capture(capture::Source& source) {
               health.link_up ? "" : "the link is down; capture resumes when it is up");
     pipeline_.supervisor_wakeup.arm();
     if (!wanted() || pipeline_.rx.drained()) break;
-    rest(kServiceInterval, source.event_fd());
-    absorb(health = source.service());
+    sleep(kServiceInterval, source.event_fd());
+    note_health(health = source.service());
   }
 
   drain(source);
   const capture::SourceHealth last = source.service();
-  absorb(last);
+  note_health(last);
   if (!health.failure.empty()) return health.failure;
   return last.failure.empty() && status().live && wanted() ? "the capture was interrupted" : last.failure;
 }
@@ -210,15 +213,16 @@ void Supervisor::drain(capture::Source& source) {
   source.detach();
   for (pipeline_.supervisor_wakeup.arm(); !pipeline_.rx.drained(); pipeline_.supervisor_wakeup.arm()) {
     pipeline_.capture_wakeup->ring();
-    rest(10 * kMillisecond);
+    sleep(10 * kMillisecond);
   }
 }
 
-void Supervisor::absorb(const capture::SourceHealth& health) {
+void Supervisor::note_health(const capture::SourceHealth& health) {
   for (const std::string& warning : health.warnings) {
     log::warn("{}{}", warning.starts_with(plan_.name.device) ? "" : label_ + ": ", warning);
   }
   const std::lock_guard lock(mutex_);
+  status_.serviced_at = steady_now();
   status_.mode = health.mode;
   status_.slicing = health.slicing;
   status_.hardware_clock = health.hardware_clock;
@@ -242,15 +246,15 @@ void Supervisor::update_decoding() {
 void Supervisor::wait_to_retry(const std::string& reason, capture::OpenError::Kind kind) {
   const Nanos now = steady_now();
   if (reason != logged_reason_ || now - reason_logged_at_ >= kRepeatReasonAfter) {
-    complained_ = true;
-    log::warn("{}. Trying again until it works", reason);
+    logged_failure_ = true;
+    log::error("{}. Trying again until it works", reason);
     logged_reason_ = reason;
     reason_logged_at_ = now;
   }
   set_state(PortState::kWaiting, reason);
   const Nanos until = now + backoff_.next(kind);
   for (pipeline_.supervisor_wakeup.arm(); wanted() && steady_now() < until; pipeline_.supervisor_wakeup.arm()) {
-    rest(until - steady_now());
+    sleep(until - steady_now());
   }
 }
 

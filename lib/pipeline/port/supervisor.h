@@ -15,13 +15,15 @@
 namespace rocesniff::pipeline {
 
 // Keeps one port's source open for as long as it is wanted, on a thread of its own: lends it to the pipeline, watches
-// its health, and opens it again with backoff. Any thread may call any method.
+// its health, and opens it again with backoff. The main thread calls its methods; any thread may call status().
 class Supervisor {
  public:
   // `news` is rung when the port's state changes.
   Supervisor(PortPlan plan, PortPipeline& pipeline, const Options& options, std::optional<Pause> pause, Wakeup& news);
   ~Supervisor();
 
+  // Once the pipeline has its threads.
+  void start();
   void set_pause(const std::optional<Pause>& pause);
   // An empty reason lets the port attach again.
   void set_guarded(const std::string& reason);
@@ -39,14 +41,14 @@ class Supervisor {
 
  private:
   void run();
-  bool hold_if_asked();
+  bool wait_until_wanted();
   std::unique_ptr<capture::Source> open();
   std::string capture(capture::Source& source);
-  void absorb(const capture::SourceHealth& health);
+  void note_health(const capture::SourceHealth& health);
   void update_decoding();
   void drain(capture::Source& source);
   void wait_to_retry(const std::string& reason, capture::OpenError::Kind kind = capture::OpenError::Kind::kFailed);
-  void rest(Nanos timeout, int wake_fd = -1);
+  void sleep(Nanos timeout, int wake_fd = -1);
   void set_state(PortState state, std::string reason = {});
   bool wanted() const;
   template <typename Change>
@@ -62,7 +64,7 @@ class Supervisor {
 
   // The supervising thread's own.
   Backoff backoff_;
-  bool complained_ = false;  // Since the source last opened.
+  bool logged_failure_ = false;  // Since the source last opened.
   Nanos reason_logged_at_ = 0;
   std::string logged_reason_;
   std::uint64_t earlier_dropped_ = 0;

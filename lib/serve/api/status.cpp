@@ -24,6 +24,21 @@ void put_rates(const Rates& rates, json& per_second, json& estimated) {
   }
 }
 
+json card_errors_json(const pipeline::CardErrors& errors) {
+  if (errors.from == 0) return nullptr;
+  json periods = json::array();
+  for (const auto& [from, to, counts] : errors.periods) {
+    periods.push_back({{"from", format_time(from)},
+                       {"to", format_time(to)},
+                       {"timeouts", counts.timeouts},
+                       {"retries_exceeded", counts.retries_exceeded},
+                       {"rnr_retries_exceeded", counts.rnr_retries_exceeded},
+                       {"remote_errors", counts.remote_errors},
+                       {"failed_completions", counts.failed_completions}});
+  }
+  return {{"from", format_time(errors.from)}, {"to", format_time(errors.to)}, {"periods", std::move(periods)}};
+}
+
 json port_json(const pipeline::PortStatus& port) {
   const pipeline::CaptureStatus& capture = port.capture;
   json out = json::object();
@@ -45,6 +60,8 @@ json port_json(const pipeline::PortStatus& port) {
   out["partial"] = port.partial;
   out["coverage"]["rx"] = or_null(port.coverage.rx);
   out["coverage"]["tx"] = or_null(port.coverage.tx);
+  out["coverage"]["other_functions"] = port.coverage.other_functions;
+  out["card_errors"] = card_errors_json(*port.card_errors);
   out["dropped"]["source"] = or_null(capture.dropped);
   out["dropped"]["source_is_upper_bound"] = capture.dropped_is_upper_bound;
   out["dropped"]["writer"] = port.writes.dropped;

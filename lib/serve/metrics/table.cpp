@@ -309,6 +309,9 @@ void add_capture_metrics(Table& table) {
              });
   table.port("source_drops_upper_bound", kGauge, {}, "1 if the source's drop count includes other QPs' drops.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.dropped_is_upper_bound); });
+  table.port("workload_out_of_buffer_total", kCounter, {},
+             "The card's out_of_buffer without the sniffer's share. Absent while that share is not known.",
+             [](const PortView& p, Series& out) { out.add({}, p.status.workload_drops); });
   table.port("oversized_frames_total", kCounter, {}, "Frames lost for being longer than a receive buffer.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.oversized); });
   table.total("blind_spells_total", kCounter, &Totals::blind_spells, "Times that the capture may have missed frames.");

@@ -13,6 +13,9 @@ struct CountingPort {
     sample.link_downs[0] = 4;
     sample.physical_errors[0] = 1'000'000;
     sample.bytes = sample.discards = sample.pause_storms = sample.pci_stalled_percent = 0;
+    sample.timeouts = sample.retries_exceeded = 17;
+    sample.completion_errors = {900, 5000};
+    sample.flushes = {880, 5000};
     for (PortSample::Pauses* pauses : {&sample.pauses_received, &sample.pauses_sent}) {
       pauses->frames[kLossless] = pauses->microseconds[kLossless] = 0;
     }

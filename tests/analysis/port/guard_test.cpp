@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <functional>
+#include <numeric>
 
 #include "counting_port.h"
 #include "rocesniff/analysis/port/impact.h"
@@ -40,17 +41,19 @@ TEST(Guard, LeavesAHealthyPortAloneThroughBursts) {
 TEST(Guard, BacksOffFurtherEachTimeThatItIsTheCause) {
   const GuardedRun run(
       4 * 3600, [](CountingPort& port, int, bool attached) { port.sample.pci_stalled_percent = attached ? 40 : 0; });
-  EXPECT_THAT(run.absences, testing::SizeIs(10));
-  EXPECT_EQ(run.absences[0], 4 + 30);
-  EXPECT_EQ(run.absences[1], 4 + 60);
-  EXPECT_EQ(run.absences[8], 4 + 3600);
+  // Each test is a short absence, and then one that runs on into the backoff.
+  ASSERT_THAT(run.absences, testing::SizeIs(20));
+  EXPECT_EQ(run.absences[0], 2);
+  EXPECT_EQ(run.absences[1], 8 + 30);
+  EXPECT_EQ(run.absences[3], 8 + 60);
+  EXPECT_EQ(run.absences[17], 8 + 3600);
   EXPECT_THAT(run.guard.reason(), testing::HasSubstr("PCIe stalls 40% of the time attached, 0% of the time detached"));
 }
 
 TEST(Guard, StaysWhenTheHarmIsSomebodyElses) {
   const GuardedRun run(1800, [](CountingPort& port, int, bool) { *port.sample.discards += 500; });
   EXPECT_EQ(run.guard.trips(), 0U);
-  EXPECT_THAT(run.absences, testing::ElementsAre(4));
+  EXPECT_THAT(run.absences, testing::ElementsAre(3));
 }
 
 TEST(Guard, NoticesItsOwnHarmOnTopOfAnothers) {
@@ -66,14 +69,28 @@ TEST(Guard, IsNotFooledByAJobThatEnds) {
     if (second == 4) port.bytes_per_second = 0;
   });
   EXPECT_EQ(run.guard.trips(), 0U);
-  EXPECT_THAT(run.absences, testing::ElementsAre(4));
+  EXPECT_THAT(run.absences, testing::ElementsAre(2));
 }
 
-TEST(Guard, ForgivesAfterALongHealthySpell) {
-  const GuardedRun run(2050, [](CountingPort& port, int second, bool attached) {
+TEST(Guard, IsNotFooledByAWorkloadOfAnyRhythm) {
+  for (int busy = 1; busy <= 12; ++busy) {
+    for (int quiet = 1; quiet <= 12; ++quiet) {
+      for (int start = 0; start < busy + quiet; ++start) {
+        const GuardedRun run(200, [=](CountingPort& port, int second, bool) {
+          if ((second + start) % (busy + quiet) < busy) *port.sample.discards += 500;
+        });
+        EXPECT_EQ(run.guard.trips(), 0U) << busy << " s busy, " << quiet << " s quiet, from " << start;
+        EXPECT_LE(std::accumulate(run.absences.begin(), run.absences.end(), 0), 30);
+      }
+    }
+  }
+}
+
+TEST(Guard, ForgetsItsTripsAfterALongHealthyTime) {
+  const GuardedRun run(2060, [](CountingPort& port, int second, bool attached) {
     if (attached && (second < 100 || second > 2000)) *port.sample.discards += 500;
   });
-  EXPECT_THAT(run.absences, testing::ElementsAre(34, 64, 34, testing::_));
+  EXPECT_THAT(run.absences, testing::ElementsAre(2, 38, 2, 68, 2, 38, testing::_, testing::_));
 }
 
 Impact impact_of(const Trouble& trouble) {

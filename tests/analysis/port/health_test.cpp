@@ -31,9 +31,18 @@ class PortHealthTest : public testing::Test {
     return news;
   }
 
+  std::vector<Finding> active() const {
+    std::vector<Finding> findings;
+    for (const Finding& update : logged_) {
+      std::erase_if(findings, [&update](const Finding& each) { return each.id == update.id; });
+      if (update.active) findings.push_back(update);
+    }
+    return findings;
+  }
+
   Finding only_finding() const {
-    EXPECT_EQ(health_.active().size(), 1U);
-    return health_.active().at(0);
+    EXPECT_EQ(active().size(), 1U);
+    return active().at(0);
   }
 
   CountingPort port_;
@@ -61,7 +70,7 @@ TEST_F(PortHealthTest, SustainedPausesAreOneFindingThatEnds) {
   EXPECT_THAT(stall.summary, testing::HasSubstr("priority 3"));
 
   tick(62);
-  EXPECT_TRUE(health_.active().empty());
+  EXPECT_TRUE(active().empty());
   EXPECT_FALSE(logged_.back().active);
   EXPECT_EQ(logged_.back().id, logged_.front().id);
 }
@@ -115,6 +124,53 @@ TEST_F(PortHealthTest, PhysicalErrorsMustComeTogether) {
   }
   EXPECT_EQ(only_finding().kind, Kind::kPhysicalErrors);
   EXPECT_EQ(only_finding().count, 15U);
+}
+
+TEST_F(PortHealthTest, PausesAreJudgedOverTheTimeBetweenTheirOwnReadings) {
+  const auto pause_for_five_seconds = [this](std::uint64_t microseconds) {
+    port_.sample.complete = false;
+    tick(4);
+    port_.sample.complete = true;
+    pause(port_.sample.pauses_received, 100, microseconds, 1);
+  };
+  pause_for_five_seconds(200'000);
+  EXPECT_TRUE(logged_.empty());
+  pause_for_five_seconds(1'000'000);
+  EXPECT_THAT(only_finding().summary, testing::HasSubstr("up to 20% of the time"));
+}
+
+TEST_F(PortHealthTest, TimeoutsThatGoOnAreAWarningAndAFailedRequestAnError) {
+  for (int second = 0; second < 3; ++second) {
+    EXPECT_TRUE(logged_.empty());
+    *port_.sample.timeouts += 50;
+    tick();
+  }
+  EXPECT_EQ(only_finding().kind, Kind::kTransportErrors);
+  EXPECT_EQ(only_finding().severity, Severity::kWarning);
+  EXPECT_EQ(only_finding().first_time, kHour + kSecond);
+
+  ++*port_.sample.retries_exceeded;
+  *port_.sample.completion_errors[0] += 128;
+  *port_.sample.flushes[0] += 127;
+  tick(2);
+  EXPECT_EQ(only_finding().severity, Severity::kError);
+  EXPECT_EQ(only_finding().count, 151U);
+  EXPECT_THAT(only_finding().summary,
+              testing::HasSubstr("150 ACK timeouts, 1 request out of retries, 1 failed completion."));
+  tick(61);
+  EXPECT_TRUE(active().empty());
+}
+
+TEST_F(PortHealthTest, AFewTimeoutsAndTheFlushesOfAnEndingJobRaiseNothing) {
+  *port_.sample.timeouts += 4;
+  EXPECT_EQ(tick().transport_errors.timeouts, 4U);
+  // Either counter may be a little ahead when they are read.
+  for (const auto& [errors, flushes] : {std::pair{9500, 10'000}, {10'900, 10'000}, {9600, 10'000}, {0, 0}}) {
+    *port_.sample.completion_errors[1] += errors;
+    *port_.sample.flushes[1] += flushes;
+    EXPECT_FALSE(tick().transport_errors.any());
+  }
+  EXPECT_TRUE(logged_.empty());
 }
 
 TEST_F(PortHealthTest, MutingEndsAFindingButNotTheOutage) {

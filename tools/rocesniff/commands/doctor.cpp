@@ -51,26 +51,28 @@ std::vector<capture::RdmaPort> choose_ports(const DoctorRequest& request, HostFa
 
 int run_examinations(const DoctorRequest& request, const HostFacts& host, const std::vector<capture::RdmaPort>& ports) {
   std::vector<Examination> results;
+  const auto sniffable = std::ranges::count_if(capture::list_rdma_ports(), &capture::RdmaPort::sniffable);
   for (const capture::RdmaPort& port : ports) {
-    results.push_back(examine(port, request.options, request.duration.value_or(kSecond)));
+    results.push_back(examine(port, request.options, request.duration.value_or(kSecond), sniffable));
     if (!request.json) print_text(results.back());
   }
   if (request.json) print_json(host, results);
+  if (std::ranges::any_of(results, &Examination::saw_nothing)) return 1;
   const auto working = std::count_if(results.begin(), results.end(), std::mem_fn(&Examination::captures_now));
   const bool all_named_work = host.problems.empty() && working == std::ssize(results);
   return working > 0 && (request.devices.empty() || all_named_work) ? 0 : 1;
 }
 
 int run_impact_trials(const DoctorRequest& request, const HostFacts& host, std::vector<capture::RdmaPort> ports) {
-  const Nanos spell = request.duration.value_or(2 * kSecond);
-  if (spell < 100 * kMillisecond) throw UsageError("--for is too short to compare counters. Give 100ms or more");
+  const Nanos phase = request.duration.value_or(2 * kSecond);
+  if (phase < 100 * kMillisecond) throw UsageError("--for is too short to compare counters. Give 100ms or more");
   const auto sniffable = std::mem_fn(&capture::RdmaPort::sniffable);
   if (std::any_of(ports.begin(), ports.end(), sniffable)) std::erase_if(ports, std::not_fn(sniffable));
   std::vector<PortImpact> results;
   for (const capture::RdmaPort& port : ports) {
     log::info("{}: {} rounds of {} attached and {} detached; keep the workload steady, and pause any other sniffer",
-              port.name.to_string(), request.rounds, format_duration(spell), format_duration(spell));
-    results.push_back(measure_impact(port, request.options, request.rounds, spell));
+              port.name.to_string(), request.rounds, format_duration(phase), format_duration(phase));
+    results.push_back(measure_impact(port, request.options, request.rounds, phase));
     if (!request.json) print_text(results.back());
   }
   if (request.json) print_json(host, results);
@@ -96,7 +98,7 @@ void add_doctor(cli::Command root) {
   command.flag("--impact", request->impact, "Alternate attached and detached, and compare the port's counters");
   command.option(
       "--for", "TIME", [request](const std::string& word) { request->duration = parse_duration(word); },
-      "How long to watch each port (1s; 0 only attaches), or each spell of --impact (2s)");
+      "How long to watch each port (1s; 0 only attaches), or each phase of --impact (2s)");
   command.count("--rounds", request->rounds, "Rounds of --impact", 3, 1000).shown_default("3");
   command
       .option(

@@ -7,6 +7,7 @@
 #include "doctor/observation.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/host/port_counters.h"
+#include "rocesniff/pipeline/port/other_functions.h"
 
 namespace rocesniff::tool::doctor {
 namespace {
@@ -15,8 +16,8 @@ using Outcome = Check::Result;
 
 // Enough for a trial that needs no depth, and little enough to fit beside a running daemon's locked memory.
 constexpr std::uint64_t kSmallPool = 4 * kMiB;
-// Fewer packets than this may fall between our reading the port's counters and attaching.
-constexpr std::uint64_t kTellingPackets = 100;
+// Fewer packets than this prove nothing by their absence.
+constexpr std::uint64_t kEnoughPackets = 20;
 
 capture::VerbsOptions slices_only(capture::VerbsOptions options, std::uint64_t pool_limit) {
   options.mode = capture::Mode::kHeaders;
@@ -29,15 +30,36 @@ std::optional<std::uint64_t> rise(std::optional<std::uint64_t> before, std::opti
   return *after - *before;
 }
 
-Check check_direction(const char* id, std::uint64_t seen, std::optional<std::uint64_t> counted,
-                      std::uint64_t unplaced) {
+Check check_direction(const char* id, std::uint64_t seen, std::optional<std::uint64_t> counted, std::uint64_t unplaced,
+                      bool wire_is_busy) {
   std::string detail = fmt::format("{} seen", count_of(seen, "RDMA packet"));
   if (counted) detail += fmt::format(", of {} that the port counted", with_commas(*counted));
   if (seen > 0) return {id, Outcome::kOk, detail};
   if (unplaced > 0)
     return {id, Outcome::kUnknown, fmt::format("{}; {} had no local address", detail, with_commas(unplaced))};
-  if (counted.value_or(0) < kTellingPackets) return {id, Outcome::kUnknown, detail + ": run traffic and try again"};
-  return {id, Outcome::kProblem, detail + ": the traffic may be a VF's, or cross another member of a bond"};
+  if (counted.value_or(0) >= kEnoughPackets)
+    return {id, Outcome::kProblem,
+            detail + ": the traffic may cross another member of a bond, or never leave the card"};
+  return {id, Outcome::kUnknown,
+          detail + (wire_is_busy ? ": the wire's traffic is other functions'" : ": run traffic and try again")};
+}
+
+Check check_other_functions(const pipeline::OtherFunctions& others) {
+  const char* id = "other_functions";
+  if (!others.measured()) return {id, Outcome::kUnavailable, "the card has no counters of the physical port"};
+  if (others.any()) return {id, Outcome::kProblem, others.describe()};
+  return {id, Outcome::kOk, "the wire carries no traffic that this function cannot see"};
+}
+
+Check check_counters(host::PortCounters& counters, std::size_t ports) {
+  const host::PollPace& pace = counters.pace();
+  const std::string detail = fmt::format(
+      "traffic and errors take {} to read, every {}; ethtool's take {} under the RTNL lock, every {} with {}",
+      format_duration(pace.cheap.value()), format_duration(pace.cheap_period()), format_duration(pace.costly.value()),
+      format_duration(pace.costly_period(ports)), count_of(ports, "port"));
+  const std::string unreadable = counters.take_warning();
+  if (!unreadable.empty()) return {"counter_cost", Outcome::kProblem, fmt::format("{}; {}", detail, unreadable)};
+  return {"counter_cost", Outcome::kOk, detail};
 }
 
 Check check_icrc(const char* id, const Observation::OneWay& way, const char* if_all_bad) {
@@ -123,7 +145,7 @@ Check try_second_sniffer(const capture::VerbsOptions& options, Nanos duration) {
     if (first.seen().frames > alone && second.seen().frames > 0) return {id, Outcome::kOk, "both get frames"};
   }
   const std::uint64_t most = std::max(first.seen().frames - alone, second.seen().frames);
-  if (most >= kTellingPackets) return {id, Outcome::kProblem, "two can attach, but only one gets frames"};
+  if (most >= 5 * kEnoughPackets) return {id, Outcome::kProblem, "two can attach, but only one gets frames"};
   return {id, Outcome::kUnknown, "two can attach; too little traffic to tell more"};
 }
 
@@ -136,16 +158,24 @@ Check attempt(const char* id, Trial trial, const capture::VerbsOptions& options,
   }
 }
 
-void watch_traffic(Examination& result, const capture::VerbsOptions& options, Nanos duration) {
+void watch_traffic(Examination& result, const capture::VerbsOptions& options, Nanos duration, std::size_t ports) {
   using wire::Direction;
   const capture::RdmaPort& port = result.port;
   host::PortCounters counters({port.sysfs_path, port.name.port, port.netdev});
-  const host::CounterReading before = counters.read();
   Probe probe(options);
   result.capture = probe.source().info().description;
-  probe.run(duration);
+  // The counters are read while the rule is attached, so whatever they count should have been copied.
+  pipeline::OtherFunctions others;
+  std::vector<host::CounterReading> readings;
+  for (const Nanos wait : {Nanos{0}, duration / 2, duration / 2}) {
+    if (duration == 0) break;
+    probe.run(wait);
+    const Observation& so_far = probe.seen();
+    const analysis::ByDirection packets{so_far.going(Direction::kRx).packets, so_far.going(Direction::kTx).packets,
+                                        so_far.going(Direction::kUnknown).packets};
+    others.add(readings.emplace_back(counters.read()), packets, so_far.frames - analysis::sum(packets));
+  }
   const Observation& seen = probe.finish();
-  const host::CounterReading after = counters.read();
 
   for (const std::string& warning : seen.health.warnings) {
     const auto same = [&warning](const capture::Advice& caveat) { return caveat.text() == warning; };
@@ -153,27 +183,35 @@ void watch_traffic(Examination& result, const capture::VerbsOptions& options, Na
   }
   if (!seen.health.failure.empty()) result.notes.push_back("the capture stopped early: " + seen.health.failure);
   if (duration == 0) return;
+  const host::CounterReading& before = readings.front();
+  const host::CounterReading& after = readings.back();
+  const auto received = rise(before.rdma_packets_received(), after.rdma_packets_received());
+  const auto sent = rise(before.rdma_packets_sent(), after.rdma_packets_sent());
+  result.saw_nothing = seen.health.failure.empty() && received.value_or(0) + sent.value_or(0) >= kEnoughPackets &&
+                       std::ranges::none_of(seen.by_direction, &Observation::OneWay::packets);
   const std::uint64_t unplaced = seen.going(Direction::kUnknown).packets;
   const auto flaps = rise(before.find("link_downed"), after.find("link_downed"));
-  result.checks = {check_direction("received_copies", seen.going(Direction::kRx).packets,
-                                   rise(before.rdma_packets_received(), after.rdma_packets_received()), unplaced),
-                   check_direction("transmitted_copies", seen.going(Direction::kTx).packets,
-                                   rise(before.rdma_packets_sent(), after.rdma_packets_sent()), unplaced),
-                   check_icrc("received_icrc", seen.going(Direction::kRx), "something on the path rewrites packets"),
-                   check_icrc("transmitted_icrc", seen.going(Direction::kTx),
-                              "the card copies what it sends before the ICRC is final, so those count as unchecked"),
-                   check_timestamps(seen),
-                   check_long_frames(seen),
-                   check_presence("vlan_tags", seen.tagged, "tagged packet"),
-                   check_presence("pause_frames", seen.pause_frames, "pause frame"),
-                   {"link_flaps", Outcome::kUnknown,
-                    fmt::format("{} meanwhile; flap the link under rocesniffd, and see whether packets come again",
-                                count_of(flaps.value_or(0), "flap"))}};
+  result.checks = {
+      check_direction("received_copies", seen.going(Direction::kRx).packets, received, unplaced, others.any()),
+      check_direction("transmitted_copies", seen.going(Direction::kTx).packets, sent, unplaced, others.any()),
+      check_other_functions(others),
+      check_counters(counters, ports),
+      check_icrc("received_icrc", seen.going(Direction::kRx), "something on the path rewrites packets"),
+      check_icrc("transmitted_icrc", seen.going(Direction::kTx),
+                 "the card copies what it sends before the ICRC is final, so those count as unchecked"),
+      check_timestamps(seen),
+      check_long_frames(seen),
+      check_presence("vlan_tags", seen.tagged, "tagged packet"),
+      check_presence("pause_frames", seen.pause_frames, "pause frame"),
+      {"link_flaps", Outcome::kUnknown,
+       fmt::format("{} meanwhile; flap the link under rocesniffd, and see whether packets come again",
+                   count_of(flaps.value_or(0), "flap"))}};
 }
 
 }  // namespace
 
-Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& options, Nanos duration) {
+Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& options, Nanos duration,
+                    std::size_t ports) {
   Examination result{.port = port, .caveats = port.caveats};
   if (port.obstacle) {
     result.obstacle = port.obstacle->advice();
@@ -184,7 +222,7 @@ Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& 
   own.history = std::make_shared<capture::PortHistory>();
   if (!port.link_up) duration = 0;
   try {
-    watch_traffic(result, own, duration);
+    watch_traffic(result, own, duration, ports);
   } catch (const capture::OpenError& error) {
     result.obstacle = error.advice();
     std::erase_if(result.caveats, [&error](const auto& caveat) { return caveat.id == error.advice().id; });

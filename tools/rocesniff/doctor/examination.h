@@ -24,11 +24,14 @@ struct Examination {
   std::string capture;  // How the sniffer was set up.
   std::vector<std::string> notes;
   std::vector<Check> checks;
+  bool saw_nothing = false;  // While the port counted RDMA packets.
 
   bool captures_now() const { return !obstacle && port.link_up; }
 };
 
 // Attaches to the port a few times, for about twice `duration` in all. With a duration of 0 it only tries to attach.
-Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& options, Nanos duration);
+// `ports` is how many a daemon would watch on this host.
+Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& options, Nanos duration,
+                    std::size_t ports);
 
 }  // namespace rocesniff::tool::doctor

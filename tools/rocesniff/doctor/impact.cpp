@@ -11,8 +11,8 @@
 
 namespace rocesniff::tool::doctor {
 
-PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions options, int rounds, Nanos spell) {
-  // Counters are cached, and a stall outlasts its cause, so the start of each spell counts for neither side.
+PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions options, int rounds, Nanos phase) {
+  // Counters are cached, and a stall outlasts its cause, so the start of each phase counts for neither side.
   constexpr Nanos kSettling = 200 * kMillisecond;
 
   if (port.obstacle) throw capture::OpenError(*port.obstacle);
@@ -21,7 +21,7 @@ PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions o
   host::PortCounters counters({port.sysfs_path, port.name.port, port.netdev});
   analysis::ImpactTrial trial;
   const auto measure = [&](bool attached, const auto& pass_time) {
-    for (const Nanos length : {kSettling, spell}) {
+    for (const Nanos length : {kSettling, phase}) {
       pass_time(length);
       trial.add(pipeline::sample_of(counters.read()), attached);
     }

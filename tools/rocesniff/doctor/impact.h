@@ -14,7 +14,7 @@ struct PortImpact {
   analysis::Impact impact;
 };
 
-// Each round sniffs the port for one spell and leaves it alone for another. Throws Error.
-PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions options, int rounds, Nanos spell);
+// Each round sniffs the port for one phase and leaves it alone for another. Throws Error.
+PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions options, int rounds, Nanos phase);
 
 }  // namespace rocesniff::tool::doctor

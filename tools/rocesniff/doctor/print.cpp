@@ -110,8 +110,9 @@ void print_text(const HostFacts& host) {
 void print_text(const Examination& examination) {
   const capture::RdmaPort& port = examination.port;
   print_line("");
-  print_line(
-      fmt::format("{}: {}", port.name.to_string(), examination.obstacle ? "cannot be sniffed" : "can be sniffed"));
+  const char* result = examination.obstacle ? "cannot be sniffed" : "can be sniffed";
+  if (examination.saw_nothing) result = "the sniffer attaches, but sees none of the RDMA traffic that the port counts";
+  print_line(fmt::format("{}: {}", port.name.to_string(), result));
   print_line(fmt::format("  card:    {}, firmware {}, {}{}", port.part,
                          port.firmware.empty() ? "unknown" : port.firmware, port.infiniband ? "InfiniBand" : "Ethernet",
                          port.netdev.empty() ? "" : ", " + port.netdev));
