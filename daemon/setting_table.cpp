@@ -90,7 +90,7 @@ constexpr Setting kSettings[] = {
   {"The card", "tx-icrc", 0, "on|off|auto", "auto", 0,
    "Check the ICRC of transmitted frames. auto: once one of the card's copies has passed",
    [](Settings& s, Value v) { s.pipeline.sources.check_tx_icrc = switch_or_auto(v); }},
-  {"The card", "guard", 0, "on|off", "off", kReloads,
+  {"The card", "guard", 0, "on|off", "on", kReloads,
    "Detach from a port if sniffing raises its stalls, pauses or discards",
    [](Settings& s, Value v) { s.pipeline.settings.guard = parse_switch(v); }},
 
