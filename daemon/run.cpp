@@ -91,7 +91,8 @@ int run(const Invocation& invocation) {
   const Settings settings = resolve(assignments);
   check_outputs(
       {{"-w", settings.pipeline.store.file, Content::kCapture}, {"--summary", settings.summary_file, Content::kText}},
-      {settings.pipeline.sources.file, invocation.config_file});
+      {settings.pipeline.sources.file, invocation.config_file, settings.tls.certificate, settings.tls.key,
+       settings.tls.client_ca});
   check_summary_path(settings.summary_file);
   pipeline::run_modestly(settings.nice, settings.cpus);
 

@@ -103,7 +103,7 @@ PortJournal& Store::add_port(const std::string& device, int port, bool live, wir
   std::unique_ptr<IncidentCollector> collector;
   if (parts.recorder)
     collector =
-        std::make_unique<IncidentCollector>(*appender, parts.recorder->intake(), parts.recorder->add_port(port_state));
+        std::make_unique<IncidentCollector>(*appender, parts.recorder->inbox(), parts.recorder->add_port(port_state));
   return parts.journals.emplace_back(std::move(appender), std::move(collector));
 }
 

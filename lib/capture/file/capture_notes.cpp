@@ -107,8 +107,23 @@ void add_notes(nlohmann::json& document, const CaptureNotes& notes) {
   }
 }
 
+void write_notes(const std::string& capture_path, const CaptureNotes& notes) {
+  std::error_code error;
+  if (capture_path == "-" || !std::filesystem::is_regular_file(std::filesystem::symlink_status(capture_path, error)))
+    return;
+  const std::string path = notes_path_of(capture_path);
+  const nlohmann::json earlier = nlohmann::json::parse(read_file(path).value_or(""), nullptr, false);
+  if (!earlier.contains("gaps") && std::filesystem::exists(path, error)) return;  // It is somebody else's file.
+  if (notes.empty()) return static_cast<void>(std::filesystem::remove(path, error));
+  nlohmann::json document = {
+      {"version", 1}, {"bytes", std::filesystem::file_size(capture_path)}, {"thinned", notes.thinned}};
+  add_notes(document, notes);
+  write_file(path, dump(document) + "\n", 0600, Content::kOwn);
+}
+
 CaptureNotes notes_in(const nlohmann::json& document) {
-  CaptureNotes notes{.missed_by_coverage = missed_by_coverage(document)};
+  CaptureNotes notes{.missed_by_coverage = missed_by_coverage(document),
+                     .thinned = member(document, "thinned") == true};
   for (const nlohmann::json& each : member(document, "gaps")) {
     const auto* cause = std::find(kGapCauses.begin(), kGapCauses.end(), text_in(member(each, "cause")));
     const Gap gap{cause == kGapCauses.end() ? Gap::Cause::kCapture : Gap::Cause(cause - kGapCauses.begin()),
@@ -129,6 +144,11 @@ nlohmann::json read_notes_document(const std::string& capture_path) {
   for (const std::string& path : {notes_path_of(capture_path), incident, incident + ".draft"}) {
     if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) continue;
     auto document = nlohmann::json::parse(read_file(path).value_or(""), nullptr, false);
+    // Notes with a size are of a file that a user named, and which anything may have replaced since.
+    if (const auto bytes = number_in(member(document, "bytes")); bytes && path != incident) {
+      std::error_code error;
+      return std::filesystem::file_size(capture_path, error) == *bytes ? document : nlohmann::json();
+    }
     // Any other JSON may lie beside a capture under its name.
     if (member(document, "device").is_string() && member(document, "port").is_number()) return document;
   }

@@ -32,11 +32,12 @@ struct CaptureNotes {
   wire::LocalIdentity local;
   // For an incident, which has only some connections of its port: their share of what the port missed.
   std::uint64_t missed_by_coverage = 0;
+  bool thinned = false;  // For a file that was made from thinned ones, and whose name may not say so.
 
   // Beyond `most`, the two nearest gaps of one cause become one.
   void add(const Gap& gap, std::size_t most = kMostGaps);
   std::uint64_t missed() const;
-  bool empty() const { return gaps.empty() && local == wire::LocalIdentity{}; }
+  bool empty() const { return gaps.empty() && !thinned && local == wire::LocalIdentity{}; }
 };
 
 // A rotating file's notes are hidden, so that `DIR/*` still names only captures. The name does not change when the
@@ -44,6 +45,8 @@ struct CaptureNotes {
 std::string notes_path_of(const std::string& capture_path);
 // Adds the keys "gaps" and "local".
 void add_notes(nlohmann::json& document, const CaptureNotes& notes);
+// For a finished capture that a user named. Removes earlier notes if there is nothing to say. Throws Error.
+void write_notes(const std::string& capture_path, const CaptureNotes& notes);
 // Gaps come in order of `from`. Whatever is missing or damaged is left out.
 CaptureNotes notes_in(const nlohmann::json& document);
 // The JSON of a rotating file or an incident; null if the capture has none.

@@ -169,6 +169,7 @@ bool Merge::refill(Input& input) {
     if (input.info.name.empty()) {
       missed_ += input.info.notes.missed();
       input.info.notes = std::exchange(input.info, input.reader->info()).notes;
+      input.info.thinned |= input.info.notes.thinned;
     }
     if (std::optional<FileBatch> batch = input.reader->next()) {
       input.rest = std::move(*batch);
@@ -183,7 +184,6 @@ bool Merge::refill(Input& input) {
     options_.warn(error.what());
   }
   input.reader.reset();
-  input.info.notes = {};
   return false;
 }
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <optional>
 
 #include "rocesniff/base/output.h"
@@ -47,6 +49,40 @@ class LateOutput {
   std::optional<PcapOutput> file_;
 };
 
+// The gaps of the files that packets were taken from, with those packets' share of what is missing.
+class NotesCollector {
+ public:
+  void count(const capture::FileInfo& file, std::uint64_t read, std::uint64_t taken) {
+    files_[&file].read += read;
+    files_[&file].taken += taken;
+  }
+
+  capture::CaptureNotes notes(Nanos from, Nanos to) const {
+    capture::CaptureNotes notes;
+    std::vector<capture::Gap> gaps;
+    for (const auto& [file, counts] : files_) {
+      if (counts.taken == 0) continue;
+      notes.thinned |= file->thinned;
+      const double share = static_cast<double>(counts.taken) / static_cast<double>(counts.read);
+      for (capture::Gap gap : file->notes.gaps) {
+        gap.packets = std::llround(static_cast<double>(gap.packets) * share);
+        if (gap.to >= from && gap.from <= to) gaps.push_back(gap);
+      }
+    }
+    std::sort(gaps.begin(), gaps.end(), [](const auto& a, const auto& b) { return a.from < b.from; });
+    for (const capture::Gap& gap : gaps) notes.add(gap);
+    return notes;
+  }
+
+ private:
+  struct Counts {
+    std::uint64_t read = 0;
+    std::uint64_t taken = 0;
+  };
+
+  std::map<const capture::FileInfo*, Counts> files_;
+};
+
 }  // namespace
 
 ExtractResult extract(ExtractRequest request) {
@@ -72,7 +108,9 @@ ExtractResult extract(ExtractRequest request) {
 
   Copies copies = copies_among(request.files);
   LateOutput output(request.output);
+  NotesCollector collector;
   choose_packets(merge, request.choice, [&](const ChosenBatch& batch) {
+    const std::uint64_t before = result.packets;
     for (const std::uint32_t i : batch.chosen) {
       const wire::Frame& frame = batch.frames[i];
       if (finding && !finding->covers(frame, batch.packets[i])) continue;
@@ -80,11 +118,16 @@ ExtractResult extract(ExtractRequest request) {
       output.add(frame, batch);
       if (result.packets++ == 0) result.first_time = frame.time;
       result.last_time = frame.time;
-      result.thinned |= batch.file->thinned;
     }
+    const auto in_range = [&selector](const wire::Frame& frame) { return selector.matches_time(frame.time); };
+    collector.count(*batch.file, std::count_if(batch.frames.begin(), batch.frames.end(), in_range),
+                    result.packets - before);
     return true;
   });
   output.finish();
+  const capture::CaptureNotes notes = collector.notes(result.first_time, result.last_time);
+  capture::write_notes(request.output, notes);
+  result.incomplete = !notes.empty();
   result.damaged = merge.damaged();
   return result;
 }

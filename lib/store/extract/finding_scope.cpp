@@ -7,7 +7,6 @@
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/file/byte_stream.h"
-#include "rocesniff/report/report.h"
 
 namespace rocesniff::store {
 namespace {
@@ -81,7 +80,7 @@ std::vector<analysis::Finding> analysed_findings(const ExtractRequest& request) 
       throw UsageError("--finding reads the capture twice: save the pipe to a file first");
     if (!entry.incident && entry.overlaps(request.choice.selector)) paths.push_back(entry.path);
   }
-  return report::analyse(paths, {.decode = {.udp_port = request.udp_port}, .listed = true}).findings;
+  return request.analyse(paths);
 }
 
 }  // namespace

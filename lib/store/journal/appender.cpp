@@ -109,7 +109,7 @@ std::size_t Appender::drop(const Batch& batch, std::size_t from) {
     if (batch.packets[i].kind != wire::FrameKind::kPacket) continue;
     ++packets_;
     if (port_state_.has_writer) ++port_state_.dropped;
-    if (keeper_ != nullptr) keeper_->never_stored(batch.tags[i].slot);
+    if (listener_ != nullptr) listener_->never_stored(batch.tags[i].slot);
   }
   return batch.frames.size();
 }
@@ -131,7 +131,7 @@ bool Appender::open_block(wire::Link link) {
 void Appender::close_block() {
   pool_.close(*open_);
   writer_.ring();
-  if (keeper_ != nullptr) held_.push_back(std::move(open_));
+  if (listener_ != nullptr) held_.push_back(std::move(open_));
   open_.reset();
 }
 
@@ -140,7 +140,7 @@ void Appender::release_old_blocks() {
 }
 
 void Appender::release_oldest() {
-  keeper_->leaving(*held_.front());
+  listener_->evicting(*held_.front());
   held_.pop_front();
 }
 

@@ -24,22 +24,22 @@ struct Batch {
 class Appender {
  public:
   // Sees every packet once more, in order, just before the journal lets go of it.
-  class Keeper {
+  class EvictionListener {
    public:
-    virtual ~Keeper() = default;
-    virtual void leaving(const Block& block) = 0;
+    virtual ~EvictionListener() = default;
+    virtual void evicting(const Block& block) = 0;
     virtual void never_stored(std::uint32_t slot) = 0;
   };
 
   Appender(BlockPool& pool, PortJournalState& port_state, Cut cut, Wakeup& writer);
 
-  void set_keeper(Keeper& keeper) { keeper_ = &keeper; }
+  void set_listener(EvictionListener& listener) { listener_ = &listener; }
   bool has_room() const;
   void append(const Batch& batch);
   // Lets go of blocks that other ports' traffic has made old.
   void release_old_blocks();
 
-  // The oldest block from that sequence number on that the keeper has not yet seen leave; null if there is none.
+  // The oldest block from that sequence number on that the listener has not yet seen leave; null if there is none.
   const Block* held_from(std::uint64_t sequence) const;
   std::uint64_t packets() const { return packets_; }
   const PortJournalState& port_state() const { return port_state_; }
@@ -59,7 +59,7 @@ class Appender {
   PortJournalState& port_state_;
   Cut cut_;
   Wakeup& writer_;
-  Keeper* keeper_ = nullptr;
+  EvictionListener* listener_ = nullptr;
   Pin open_;
   boost::circular_buffer<Pin> held_;  // Closed, oldest first.
   std::uint64_t packets_ = 0;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "rocesniff/store/recorder/contents.h"
-#include "rocesniff/store/recorder/intake.h"
+#include "rocesniff/store/recorder/inbox.h"
 #include "rocesniff/store/store.h"
 
 // The JSON beside each saved pcap. incident.cpp reads it back.

@@ -30,9 +30,9 @@ std::uint64_t destination_hash(const wire::Address& address, std::uint32_t qp) {
 }  // namespace
 
 History::History()
-    : memory_(kMostSlots * (sizeof(Trail) + sizeof(Kept))),
-      trails_(reinterpret_cast<Trail*>(memory_.data())),
-      kept_(reinterpret_cast<Kept*>(trails_ + kMostSlots)),
+    : memory_(kMostSlots * (sizeof(Progress) + sizeof(Kept))),
+      progress_(reinterpret_cast<Progress*>(memory_.data())),
+      kept_(reinterpret_cast<Kept*>(progress_ + kMostSlots)),
       first_slots_(kFirstSlots),
       slab_(kSize),
       credit_(kCellsPerSecond, kMostCredit) {}
@@ -41,44 +41,44 @@ bool History::note(const Batch& batch) {
   constexpr std::uint16_t kCongestion = wire::Packet::kCongested | wire::Packet::kCnp;
   const auto packets = batch.packets;
   const auto tags = batch.tags;
-  Trail* const trails = trails_;
+  Progress* const all_progress = progress_;
   bool handshake = false;
   for (std::size_t i = 0; i < tags.size(); ++i) {
     const analysis::Tag tag = tags[i];
     handshake |= tag.has(analysis::Tag::kHandshake);
     if (tag.slot >= kMostSlots || packets[i].kind != wire::FrameKind::kPacket) continue;
-    Trail& trail = trails[tag.slot];
+    Progress& progress = all_progress[tag.slot];
     if (tag.flags == 0 && !packets[i].has(wire::Packet::kHasAeth | kCongestion)) {
-      ++trail.count;
+      ++progress.count;
       continue;
     }
     if (packets[i].has(wire::Packet::kHasAeth)) {
-      trail.answered = trail.count;
-      if (!trail.troubled() && !trail.congested()) trail.anchor = trail.count;
+      progress.answered = progress.count;
+      if (!progress.troubled() && !progress.congested()) progress.last_good = progress.count;
     }
-    ++trail.count;
-    if (packets[i].has(kCongestion)) trail.clear_at = trail.count + Trail::kCalm;
+    ++progress.count;
+    if (packets[i].has(kCongestion)) progress.clear_at = progress.count + Progress::kRecoveryPackets;
     if (tag.flags != 0) note_flagged(packets[i], tag);
   }
   return handshake;
 }
 
 void History::note_flagged(const wire::Packet& packet, analysis::Tag tag) {
-  Trail& trail = trails_[tag.slot];
+  Progress& progress = progress_[tag.slot];
   if (tag.has(analysis::Tag::kFirst)) {
-    trail.answered = trail.anchor = trail.count - 1;
-    trail.calm_at = trail.clear_at = trail.count;
+    progress.answered = progress.last_good = progress.count - 1;
+    progress.recovered_at = progress.clear_at = progress.count;
     const std::uint64_t hash = destination_hash(packet.dst, packet.dest_qp);
     first_slots_[hash % kFirstSlots] = {static_cast<std::uint32_t>(hash >> 32), tag.slot};
   }
   if (tag.has(analysis::Tag::kNotable | analysis::Tag::kResent) && !packet.has(wire::Packet::kMad)) {
-    if (!trail.troubled()) trail.anchor = trail.answered;
-    trail.calm_at = trail.count + Trail::kCalm;
+    if (!progress.troubled()) progress.last_good = progress.answered;
+    progress.recovered_at = progress.count + Progress::kRecoveryPackets;
   }
 }
 
 void History::note_quiet(std::uint32_t slot) {
-  if (slot < kMostSlots) trails_[slot].quiet_at = trails_[slot].count;
+  if (slot < kMostSlots) progress_[slot].quiet_at = progress_[slot].count;
 }
 
 void History::tick(Nanos now) {
@@ -87,27 +87,27 @@ void History::tick(Nanos now) {
 }
 
 void History::never_stored(std::uint32_t slot) {
-  if (slot < kMostSlots) ++trails_[slot].released;
+  if (slot < kMostSlots) ++progress_[slot].released;
 }
 
-void History::leaving(const Block& block) {
+void History::evicting(const Block& block) {
   const std::uint32_t records = block.committed.load(std::memory_order_relaxed);
   const std::uint32_t usual_depth = kDepth >> pressure_;
   const std::uint32_t retained_depth = kDepth >> (std::max(pressure_, kRetainGrace) - kRetainGrace);
   const Priority least_priority = pressure_ == 0 ? Priority::kCnp : Priority::kNotable;
-  Trail* const trails = trails_;
+  Progress* const all_progress = progress_;
   std::uint32_t cost = 0;
   const IndexEntry* next = block.index_end;
   for (std::uint32_t i = 0; i < records; ++i) {
     const IndexEntry entry = *--next;
     __builtin_prefetch(next - kPrefetchedEntries);  // The block is the oldest, so it has long left the cache.
     if (entry.slot >= kMostSlots) continue;
-    Trail& trail = trails[entry.slot];
-    const std::uint32_t ordinal = trail.released++;
-    if (entry.priority() == Priority::kOrdinary && !trail.telling(ordinal, kDepth)) continue;
-    const std::uint32_t depth = trail.must_retain() ? retained_depth : usual_depth;
-    if (trail.telling(ordinal, depth) || (entry.priority() >= least_priority && depth > 0))
-      cost += rescue(block, i, ordinal);
+    Progress& progress = all_progress[entry.slot];
+    const std::uint32_t ordinal = progress.released++;
+    if (entry.priority() == Priority::kOrdinary && !progress.worth_keeping(ordinal, kDepth)) continue;
+    const std::uint32_t depth = progress.must_retain() ? retained_depth : usual_depth;
+    if (progress.worth_keeping(ordinal, depth) || (entry.priority() >= least_priority && depth > 0))
+      cost += keep_record(block, i, ordinal);
   }
   const double earned = records * kCellsPerPacket - cost;
   credit_.add(earned);
@@ -115,16 +115,17 @@ void History::leaving(const Block& block) {
   if (credit_.fullness() > 0.75 && pressure_ > 0) --pressure_;
 }
 
-std::uint32_t History::rescue(const Block& block, std::uint32_t record, std::uint32_t ordinal) {
+std::uint32_t History::keep_record(const Block& block, std::uint32_t record, std::uint32_t ordinal) {
   const IndexEntry entry = block.entry(record);
   Bytes bytes = block.record(record);
   // When memory or time is short, payload is the first thing to go. Two cells hold any headers.
-  std::array<std::uint8_t, 216> lean;
-  if (bytes.size() > lean.size() && entry.priority() != Priority::kNotable && (pressure_ > 0 || slab_.half_full())) {
+  std::array<std::uint8_t, 216> shortened;
+  if (bytes.size() > shortened.size() && entry.priority() != Priority::kNotable &&
+      (pressure_ > 0 || slab_.half_full())) {
     wire::Frame frame = decode_record(block.link, bytes.data());
-    frame.captured = lean.size() - record_overhead(block.link);
-    encode_record(block.link, frame, lean.data());
-    bytes = lean;
+    frame.captured = shortened.size() - record_overhead(block.link);
+    encode_record(block.link, frame, shortened.data());
+    bytes = shortened;
   }
 
   const std::uint32_t cells = RecordSlab::needed_for(bytes.size());
@@ -143,14 +144,14 @@ std::uint32_t History::rescue(const Block& block, std::uint32_t record, std::uin
 
 void History::retire_oldest_recent(std::uint32_t slot) {
   Kept& kept = kept_[slot];
-  if (!trails_[slot].near_anchor(slab_.front(kept.recent).ordinal, kDepth)) return slab_.pop(kept.recent);
+  if (!progress_[slot].near_last_good(slab_.front(kept.recent).ordinal, kDepth)) return slab_.pop(kept.recent);
   slab_.move_front(kept.recent, kept.onset);
   if (kept.onset.records > kDepth) slab_.pop(kept.onset);
 }
 
-// Who has the better claim to a cell: a retained connection, and among equals the one that has fewer.
-std::uint64_t History::claim(std::uint32_t slot) const {
-  const bool must_retain = trails_[slot].must_retain() && now_ - kept_[slot].touched < kRetainTime;
+// Higher keeps its cells longer: a retained connection, and among equals the one that has fewer.
+std::uint64_t History::retention_rank(std::uint32_t slot) const {
+  const bool must_retain = progress_[slot].must_retain() && now_ - kept_[slot].touched < kRetainTime;
   return std::uint64_t{must_retain} << 32 | ~kept_[slot].records();
 }
 
@@ -160,7 +161,7 @@ bool History::make_room(std::uint32_t slot, std::uint32_t cells) {
     std::uint32_t victim = slot;
     for (int i = 0; i < kCandidates && victim == slot; ++i) {
       const std::uint32_t holder = slab_.next_holder();
-      if (kept_[holder].records() > 0 && claim(holder) < claim(slot)) victim = holder;
+      if (kept_[holder].records() > 0 && retention_rank(holder) < retention_rank(slot)) victim = holder;
     }
     if (kept_[victim].records() == 0) return false;
     give_up_one(victim);
@@ -172,7 +173,7 @@ bool History::make_room(std::uint32_t slot, std::uint32_t cells) {
 void History::give_up_one(std::uint32_t slot) {
   Kept& kept = kept_[slot];
   while (kept.recent.records > kept.onset.records) {
-    const bool leads_up = trails_[slot].anchor - slab_.front(kept.recent).ordinal < kDepth / 2;
+    const bool leads_up = progress_[slot].last_good - slab_.front(kept.recent).ordinal < kDepth / 2;
     if (!leads_up) return slab_.pop(kept.recent);
     slab_.move_front(kept.recent, kept.onset);
   }
@@ -189,7 +190,7 @@ std::optional<std::uint32_t> History::first_slot(const analysis::Endpoint& desti
 void History::copy(std::uint32_t slot, std::uint32_t depth, Excerpt& out) const {
   // With room for them all, this also takes the NAKs and CNPs from in between.
   const auto wanted = [&](std::uint32_t ordinal) {
-    return depth >= 2 * kDepth || trails_[slot].telling(ordinal, depth);
+    return depth >= 2 * kDepth || progress_[slot].worth_keeping(ordinal, depth);
   };
   slab_.copy(kept_[slot].onset, wanted, out);
   slab_.copy(kept_[slot].recent, wanted, out);

@@ -4,9 +4,9 @@
 
 namespace rocesniff::store {
 
-IncidentCollector::IncidentCollector(Appender& journal, Intake& intake, Mailbox& mailbox)
-    : journal_(journal), intake_(intake), mailbox_(mailbox), limiter_(intake, journal.port_state()) {
-  journal.set_keeper(*this);
+IncidentCollector::IncidentCollector(Appender& journal, Inbox& inbox, PortQueues& queues)
+    : journal_(journal), inbox_(inbox), queues_(queues), limiter_(inbox, journal.port_state()) {
+  journal.set_listener(*this);
 }
 
 void IncidentCollector::observe(const Batch& batch) {
@@ -14,7 +14,7 @@ void IncidentCollector::observe(const Batch& batch) {
   now_ = batch.frames.back().time + batch.system_offset;
   history_.tick(now_);
   const bool handshake = history_.note(batch);
-  if (handshake || !open_.empty()) pick_out(batch);
+  if (handshake || !open_.empty()) collect_from(batch);
   // A little of the longer work for each batch, so that capture never waits for it.
   for (OpenIncident& incident : open_) {
     if (incident.search()) break;
@@ -22,8 +22,8 @@ void IncidentCollector::observe(const Batch& batch) {
   serve_request();
 }
 
-void IncidentCollector::pick_out(const Batch& batch) {
-  SlotSieve followed;
+void IncidentCollector::collect_from(const Batch& batch) {
+  SlotFilter followed;
   for (const OpenIncident& incident : open_) incident.add_followed_slots(followed);
   Cut::Scratch scratch;
   std::uint64_t next_number = journal_.packets();
@@ -43,9 +43,9 @@ void IncidentCollector::pick_out(const Batch& batch) {
   }
 }
 
-void IncidentCollector::leaving(const Block& block) {
+void IncidentCollector::evicting(const Block& block) {
   for (OpenIncident& incident : open_) incident.search(block.sequence);
-  history_.leaving(block);
+  history_.evicting(block);
 }
 
 void IncidentCollector::tick(Nanos now) {
@@ -63,8 +63,8 @@ void IncidentCollector::tick(Nanos now) {
       return true;
     }
     if (const auto draft = incident.take_draft()) {
-      mailbox_.finished.push(draft);
-      intake_.wakeup.ring();
+      queues_.finished.push(draft);
+      inbox_.wakeup.ring();
     }
     return false;
   });
@@ -99,7 +99,7 @@ Recording IncidentCollector::record(const analysis::Finding& finding) {
   if (auto recording = limiter_.settled(finding)) return *recording;
   if (OpenIncident* incident = find_open(has_its_packets)) return join(*incident, finding);
   if (const auto pending = limiter_.open(finding, now_)) {
-    open_.emplace_back(pending, past_, now_).cover(connections, now_);
+    open_.emplace_back(pending, sources_, now_).cover(connections, now_);
     return {Recording::Outcome::kOpened, pending->path};
   }
   if (OpenIncident* incident = find_open(same_storm)) return join(*incident, finding);
@@ -118,13 +118,13 @@ void IncidentCollector::flush() {
 
 void IncidentCollector::hand_over(OpenIncident& incident) {
   incident.pending().skipped_findings = limiter_.take_skipped();
-  mailbox_.finished.push(incident.finish());  // It has a place for every pending incident there can be.
-  intake_.wakeup.ring();
+  queues_.finished.push(incident.finish());  // It has a place for every pending incident there can be.
+  inbox_.wakeup.ring();
 }
 
 bool IncidentCollector::serve_request() {
   if (!request_) {
-    if (!mailbox_.requests.pop(request_)) return false;
+    if (!queues_.requests.pop(request_)) return false;
     request_cursor_ = 0;
     handshakes_.copy_all(request_->packets);
   }

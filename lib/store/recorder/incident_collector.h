@@ -10,9 +10,9 @@ namespace rocesniff::store {
 
 // The part of the flight recorder that runs on a port's tracker thread. Collecting packets there, and not on the
 // recorder's thread, means that none is lost to a late wake-up or a slow disk. It allocates only for a finding.
-class IncidentCollector final : public Appender::Keeper {
+class IncidentCollector final : public Appender::EvictionListener {
  public:
-  IncidentCollector(Appender& journal, Intake& intake, Mailbox& mailbox);
+  IncidentCollector(Appender& journal, Inbox& inbox, PortQueues& queues);
 
   // Before the batch is appended.
   void observe(const Batch& batch);
@@ -21,11 +21,11 @@ class IncidentCollector final : public Appender::Keeper {
   void note_quiet(std::uint32_t slot) { history_.note_quiet(slot); }
   void flush();
 
-  void leaving(const Block& block) override;
+  void evicting(const Block& block) override;
   void never_stored(std::uint32_t slot) override { history_.never_stored(slot); }
 
  private:
-  void pick_out(const Batch& batch);
+  void collect_from(const Batch& batch);
   template <typename Wanted>
   OpenIncident* find_open(Wanted wanted);
   Recording join(OpenIncident& incident, const analysis::Finding& finding);
@@ -34,11 +34,11 @@ class IncidentCollector final : public Appender::Keeper {
   bool serve_request();
 
   Appender& journal_;
-  Intake& intake_;
-  Mailbox& mailbox_;
+  Inbox& inbox_;
+  PortQueues& queues_;
   History history_;
   Handshakes handshakes_;
-  const Past past_{journal_, history_, handshakes_};
+  const PacketSources sources_{journal_, history_, handshakes_};
   IncidentLimiter limiter_;
   std::vector<OpenIncident> open_;
   std::shared_ptr<HistoryRequest> request_;

@@ -14,8 +14,8 @@ constexpr std::size_t kMostDecisions = 16'384;
 
 }  // namespace
 
-IncidentLimiter::IncidentLimiter(Intake& intake, const PortJournalState& port_state)
-    : intake_(intake),
+IncidentLimiter::IncidentLimiter(Inbox& inbox, const PortJournalState& port_state)
+    : inbox_(inbox),
       port_state_(port_state),
       allowances_(2 * analysis::kKindCount, {kIncidentsPerSecond, kIncidentsAtOnce}) {}
 
@@ -40,18 +40,18 @@ std::shared_ptr<PendingIncident> IncidentLimiter::open(const analysis::Finding& 
   TokenBucket& allowance = allowances_[2 * index(finding.kind) + (error ? 1 : 0)];
   allowance.refill(now);
   const bool first = allowance.fullness() >= 1;
-  const std::size_t limit = intake_.pending_limit;
-  const std::size_t places = std::min(Intake::kMostPending, kPendingMemory / limit);
+  const std::size_t limit = inbox_.pending_limit;
+  const std::size_t places = std::min(Inbox::kMostPending, kPendingMemory / limit);
   // The last quarter is kept for the first of each storm.
-  if (++intake_.pending_incidents > (first ? places : places - places / 4) || !allowance.take(1)) {
-    --intake_.pending_incidents;
+  if (++inbox_.pending_incidents > (first ? places : places - places / 4) || !allowance.take(1)) {
+    --inbox_.pending_incidents;
     return nullptr;
   }
 
   last_name_time_ = std::max(system_now(), last_name_time_ + kMicrosecond);
   const FileName file{port_state_.device, port_state_.port, last_name_time_, std::string(name(finding.kind))};
   auto pending = std::make_shared<PendingIncident>(PendingIncident{.name = file,
-                                                                   .path = intake_.folder + "/" + file.to_string(),
+                                                                   .path = inbox_.folder + "/" + file.to_string(),
                                                                    .port_state = &port_state_,
                                                                    .findings = {finding},
                                                                    .first_of_storm = first,
@@ -68,7 +68,7 @@ Recording IncidentLimiter::merge(const analysis::Finding& finding, PendingIncide
     *known = finding;
   } else {
     pending.findings.push_back(finding);
-    ++intake_.merged;
+    ++inbox_.merged;
   }
   remember(finding, pending.path);
   return {Recording::Outcome::kMerged, pending.path};
@@ -80,7 +80,7 @@ Recording IncidentLimiter::skip(const analysis::Finding& finding) {
     return {earlier.empty() ? Recording::Outcome::kSkipped : Recording::Outcome::kMerged, earlier};
   }
   ++skipped_;
-  ++intake_.skipped;
+  ++inbox_.skipped;
   remember(finding, {});
   return {Recording::Outcome::kSkipped, {}};
 }

@@ -8,7 +8,7 @@
 
 #include "rocesniff/base/token_bucket.h"
 #include "rocesniff/store/port_journal.h"
-#include "rocesniff/store/recorder/intake.h"
+#include "rocesniff/store/recorder/inbox.h"
 
 namespace rocesniff::store {
 
@@ -16,7 +16,7 @@ namespace rocesniff::store {
 // cannot crowd out the first of another, or a worse one. One thread at a time may use it.
 class IncidentLimiter {
  public:
-  IncidentLimiter(Intake& intake, const PortJournalState& port_state);
+  IncidentLimiter(Inbox& inbox, const PortJournalState& port_state);
 
   // The answer for a finding that needs nothing new: it is only `info`, or it is saved and has neither got worse nor
   // spread.
@@ -38,7 +38,7 @@ class IncidentLimiter {
 
   void remember(const analysis::Finding& finding, const std::string& path);
 
-  Intake& intake_;
+  Inbox& inbox_;
   const PortJournalState& port_state_;
   std::vector<TokenBucket> allowances_;
   std::map<std::uint64_t, Decision> decisions_;  // By the finding's ID.

@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t kMostIncidents = 10'000;
 
 // The oldest go first, but an error and the first of a storm each count as a day younger.
-Nanos standing(const IncidentRetention::Item& item) {
+Nanos counted_time(const IncidentRetention::Item& item) {
   return item.opened + 24 * kHour * (int{item.error} + int{item.first_of_storm});
 }
 
@@ -102,7 +102,7 @@ void IncidentRetention::admit(const Item& item) {
          items_.size() - (draft_size > 0 ? 1 : 0) >= kMostIncidents) {
     const auto victim = least_needed(share / 2 - std::min(share / 2, item.snapshot ? item.size : 0));
     if (victim->draft || is_recent_snapshot(*victim) ||
-        (!item.snapshot && !victim->snapshot && standing(*victim) > standing(item))) {
+        (!item.snapshot && !victim->snapshot && counted_time(*victim) > counted_time(item))) {
       throw Error(missing > 0
                       ? disk_full
                       : "the incidents' share of the disk is full of worse or first ones. Delete some, or raise "
@@ -137,7 +137,7 @@ IncidentRetention::Items::iterator IncidentRetention::least_needed(std::uint64_t
   std::uint64_t snapshots = 0;
   for (const Item& item : items_) snapshots += item.snapshot ? item.size : 0;
   const auto rank = [crowded = snapshots > snapshot_room](const Item& item) {
-    return std::tuple(item.draft || is_recent_snapshot(item), !(crowded && item.snapshot), standing(item));
+    return std::tuple(item.draft || is_recent_snapshot(item), !(crowded && item.snapshot), counted_time(item));
   };
   return std::min_element(items_.begin(), items_.end(),
                           [&](const Item& a, const Item& b) { return rank(a) < rank(b); });

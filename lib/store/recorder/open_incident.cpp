@@ -17,9 +17,9 @@ auto same_connection_as(const analysis::ConnectionRef& x) {
 
 }  // namespace
 
-OpenIncident::OpenIncident(std::shared_ptr<PendingIncident> pending, const Past& past, Nanos now)
+OpenIncident::OpenIncident(std::shared_ptr<PendingIncident> pending, const PacketSources& sources, Nanos now)
     : pending_(std::move(pending)),
-      past_(&past),
+      sources_(&sources),
       room_before_(pending_->limit - pending_->limit / 4),
       room_after_(pending_->limit / 4),
       opened_(now),
@@ -31,7 +31,7 @@ bool OpenIncident::covers(const analysis::ConnectionRef& connection) const {
 }
 
 void OpenIncident::cover(const std::vector<analysis::ConnectionRef>& connections, Nanos now) {
-  const History& history = past_->history;
+  const History& history = sources_->history;
   const std::size_t before = pending_->connections.size();
   std::vector<std::uint32_t> slots;
   for (const analysis::ConnectionRef& each : connections) {
@@ -64,64 +64,65 @@ void OpenIncident::copy_handshake(analysis::ConnectionRef connection) {
   // A loop is made of all the attempts between the two hosts, and the finding names only those after it was noticed.
   const auto is_loop = [](const analysis::Finding& finding) { return finding.kind == analysis::Kind::kConnectLoop; };
   if (std::any_of(pending_->findings.begin(), pending_->findings.end(), is_loop)) connection.id = 0;
-  past_->handshakes.copy(connection, pending_->packets);
+  sources_->handshakes.copy(connection, pending_->packets);
 }
 
 void OpenIncident::collect(const std::vector<std::uint32_t>& slots) {
-  // A slot takes up to its depth at the anchor, as much at the end, and a quarter in extras. A quarter of the room is
-  // left for connections that come later.
-  const std::size_t record_size = past_->journal.cut().usual_record_size();
+  // A slot takes up to its depth at the last good answer, as much at the end, and a quarter in extras. A quarter of the
+  // room is left for connections that come later.
+  const std::size_t record_size = sources_->journal.cut().usual_record_size();
   const std::size_t records_each = (room_before_ - room_before_ / 4) / slots.size() / record_size;
   const auto depth = static_cast<std::uint32_t>(std::min(records_each * 4 / 9, kMostDepth));
-  const Block* oldest = past_->journal.held_from(0);
+  const Block* oldest = sources_->journal.held_from(0);
   for (const std::uint32_t slot : slots) {
-    const Trail& trail = past_->history.trail(slot);
-    room_before_ -= std::min(depth * 9 / 4, trail.count) * record_size;
-    past_->history.copy(slot, depth, pending_->packets);
-    if (oldest != nullptr && trail.released != trail.count) {
-      quarries_.push_back({slot, trail, depth, depth / 4, oldest->sequence});
+    const Progress& progress = sources_->history.progress(slot);
+    room_before_ -= std::min(depth * 9 / 4, progress.count) * record_size;
+    sources_->history.copy(slot, depth, pending_->packets);
+    if (oldest != nullptr && progress.released != progress.count) {
+      searches_.push_back({slot, progress, depth, depth / 4, oldest->sequence});
     }
   }
 }
 
 bool OpenIncident::search(std::uint64_t last_sequence) {
-  if (quarries_.empty()) return false;
-  const auto earlier = [](const Quarry& a, const Quarry& b) { return a.next_sequence < b.next_sequence; };
-  const std::uint64_t next = std::min_element(quarries_.begin(), quarries_.end(), earlier)->next_sequence;
+  if (searches_.empty()) return false;
+  const auto earlier = [](const JournalSearch& a, const JournalSearch& b) { return a.next_sequence < b.next_sequence; };
+  const std::uint64_t next = std::min_element(searches_.begin(), searches_.end(), earlier)->next_sequence;
   if (next > last_sequence) return false;
-  if (const Block* block = past_->journal.held_from(next)) {
+  if (const Block* block = sources_->journal.held_from(next)) {
     search_block(*block);
-    std::erase_if(quarries_, [](const Quarry& quarry) { return quarry.trail.released == quarry.trail.count; });
+    std::erase_if(searches_, [](const JournalSearch& each) { return each.progress.released == each.progress.count; });
   } else {
-    quarries_.clear();
+    searches_.clear();
   }
   return true;
 }
 
 void OpenIncident::search_block(const Block& block) {
-  SlotSieve sieve;
-  for (const Quarry& quarry : quarries_) sieve.add(quarry.slot);
+  SlotFilter filter;
+  for (const JournalSearch& each : searches_) filter.add(each.slot);
   const std::uint32_t records = block.committed.load(std::memory_order_relaxed);
   for (std::uint32_t i = 0; i < records; ++i) {
     const IndexEntry entry = block.entry(i);
-    if (!sieve.may_hold(entry.slot)) continue;
-    for (Quarry& quarry : quarries_) {
-      Trail& trail = quarry.trail;
-      if (quarry.slot != entry.slot || quarry.next_sequence > block.sequence || trail.released == trail.count) continue;
-      if (!trail.telling(trail.released++, quarry.depth)) {
-        if (entry.priority() == Priority::kOrdinary || quarry.extras == 0) continue;
-        --quarry.extras;
+    if (!filter.may_hold(entry.slot)) continue;
+    for (JournalSearch& each : searches_) {
+      Progress& progress = each.progress;
+      if (each.slot != entry.slot || each.next_sequence > block.sequence || progress.released == progress.count)
+        continue;
+      if (!progress.worth_keeping(progress.released++, each.depth)) {
+        if (entry.priority() == Priority::kOrdinary || each.extras == 0) continue;
+        --each.extras;
       }
       pending_->packets.add(block.first_packet + i, block.link, block.record(i));
     }
   }
-  for (Quarry& quarry : quarries_) quarry.next_sequence = std::max(quarry.next_sequence, block.sequence + 1);
+  for (JournalSearch& each : searches_) each.next_sequence = std::max(each.next_sequence, block.sequence + 1);
 }
 
-void OpenIncident::add_followed_slots(SlotSieve& sieve) const {
+void OpenIncident::add_followed_slots(SlotFilter& filter) const {
   if (room_after_ == 0) return;
   for (const analysis::ConnectionRef& connection : pending_->connections) {
-    if (connection.id != 0) sieve.add(connection.slot);
+    if (connection.id != 0) filter.add(connection.slot);
   }
 }
 
@@ -139,7 +140,7 @@ void OpenIncident::follow(std::uint64_t number, wire::Link link, const wire::Fra
 std::shared_ptr<PendingIncident> OpenIncident::take_draft() {
   // A file's incidents are mostly finished sooner than this, and need none.
   constexpr Nanos kDraftAfter = 50 * kMillisecond;
-  if (drafted_ || !quarries_.empty() || steady_now() < steady_opened_ + kDraftAfter) return nullptr;
+  if (drafted_ || !searches_.empty() || steady_now() < steady_opened_ + kDraftAfter) return nullptr;
   drafted_ = true;
   auto draft = std::make_shared<PendingIncident>(*pending_);
   draft->draft = true;
@@ -147,7 +148,7 @@ std::shared_ptr<PendingIncident> OpenIncident::take_draft() {
 }
 
 bool OpenIncident::due(Nanos now) const {
-  if (!quarries_.empty()) return false;
+  if (!searches_.empty()) return false;
   return now >= std::min(open_until_, opened_ + kLongestOpen) || steady_now() >= steady_opened_ + kLongestOpen;
 }
 

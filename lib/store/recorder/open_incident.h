@@ -6,12 +6,12 @@
 
 #include "rocesniff/store/recorder/handshakes.h"
 #include "rocesniff/store/recorder/history.h"
-#include "rocesniff/store/recorder/intake.h"
+#include "rocesniff/store/recorder/inbox.h"
 
 namespace rocesniff::store {
 
 // A quick first test for a few slots among many.
-class SlotSieve {
+class SlotFilter {
  public:
   void add(std::uint32_t slot) { bits_.set(slot % bits_.size()); }
   bool may_hold(std::uint32_t slot) const { return bits_[slot % bits_.size()]; }
@@ -21,7 +21,7 @@ class SlotSieve {
 };
 
 // Where a port's past packets are.
-struct Past {
+struct PacketSources {
   const Appender& journal;
   const History& history;
   const Handshakes& handshakes;
@@ -33,7 +33,7 @@ class OpenIncident {
  public:
   static constexpr std::size_t kMostConnections = analysis::Finding::kMostConnections;
 
-  OpenIncident(std::shared_ptr<PendingIncident> pending, const Past& past, Nanos now);
+  OpenIncident(std::shared_ptr<PendingIncident> pending, const PacketSources& sources, Nanos now);
 
   // Takes on those of the connections that are new to it, while it has room.
   void cover(const std::vector<analysis::ConnectionRef>& connections, Nanos now);
@@ -43,7 +43,7 @@ class OpenIncident {
   bool search(std::uint64_t last_sequence = UINT64_MAX);
   // `frame` is cut to what may be kept, and has system time.
   void follow(std::uint64_t number, wire::Link link, const wire::Frame& frame, analysis::Tag tag);
-  void add_followed_slots(SlotSieve& sieve) const;
+  void add_followed_slots(SlotFilter& filter) const;
 
   // A copy with all that led up to the finding, once that is collected; null before and after.
   std::shared_ptr<PendingIncident> take_draft();
@@ -53,9 +53,9 @@ class OpenIncident {
 
  private:
   // One slot's packets that were in the journal when it was taken on.
-  struct Quarry {
+  struct JournalSearch {
     std::uint32_t slot;
-    Trail trail;  // As it was then; `released` counts up as they are found.
+    Progress progress;  // As it was then; `released` counts up as they are found.
     std::uint32_t depth;
     std::uint32_t extras;  // NAKs and CNPs that it may still take from outside the depth.
     std::uint64_t next_sequence;
@@ -67,8 +67,8 @@ class OpenIncident {
   void search_block(const Block& block);
 
   std::shared_ptr<PendingIncident> pending_;
-  const Past* past_;
-  std::vector<Quarry> quarries_;
+  const PacketSources* sources_;
+  std::vector<JournalSearch> searches_;
   std::vector<std::uint32_t> known_slots_;
   std::size_t room_before_;  // Bytes not yet promised to a connection.
   std::size_t room_after_;

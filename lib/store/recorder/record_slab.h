@@ -68,7 +68,7 @@ class RecordSlab {
   Mapping memory_;
   std::uint32_t capacity_;
   std::uint32_t free_count_;
-  std::uint32_t touched_ = 0;  // RecordSlab from here on were never used, and are not on the free list.
+  std::uint32_t touched_ = 0;  // Cells from here on were never used, and are not on the free list.
   std::uint32_t free_head_ = 0;
   std::uint32_t hand_ = 0;
 };

@@ -14,7 +14,7 @@
 namespace rocesniff::store {
 namespace {
 
-constexpr std::size_t kMostDescriptions = 4 * Intake::kMostPending;
+constexpr std::size_t kMostDescriptions = 4 * Inbox::kMostPending;
 
 bool carries(const analysis::Endpoint& from, const analysis::Endpoint& to, const wire::Packet& packet) {
   if (packet.src != from.address || packet.dst != to.address) return false;
@@ -45,7 +45,7 @@ void make_durable(const std::string& path) {
 
 Recorder::Recorder(BlockPool& pool, const StoreOptions& options, IncidentSpace& space, std::uint64_t share)
     : pool_(pool), cut_(options.snaplen), udp_port_(options.udp_port), space_(space), retention_(options, space) {
-  intake_.folder = incident_folder(options.dir);
+  inbox_.folder = incident_folder(options.dir);
   set_share(share);
   thread_ = std::thread([this] {
     name_this_thread("recorder");
@@ -53,30 +53,30 @@ Recorder::Recorder(BlockPool& pool, const StoreOptions& options, IncidentSpace& 
   });
 }
 
-Mailbox& Recorder::add_port(const PortJournalState& port_state) {
+PortQueues& Recorder::add_port(const PortJournalState& port_state) {
   const std::lock_guard lock(mutex_);
   started_ = true;
-  intake_.wakeup.ring();
-  return ports_.emplace_back(intake_, port_state).mailbox;
+  inbox_.wakeup.ring();
+  return ports_.emplace_back(inbox_, port_state).queues;
 }
 
 void Recorder::set_share(std::uint64_t share) {
   const std::uint64_t ample = cut_.usual_record_size() > 256 ? 8 * kMiB : 2 * kMiB;
-  intake_.pending_limit = std::min(ample, share / 4);
+  inbox_.pending_limit = std::min(ample, share / 4);
   space_.share = share;
-  intake_.wakeup.ring();
+  inbox_.wakeup.ring();
 }
 
 Recording Recorder::record(const std::string& device, int port, const analysis::Finding& finding) {
   const std::lock_guard lock(mutex_);
   for (Port& each : ports_) {
-    if (each.mailbox.port_state.device != device || each.mailbox.port_state.port != port) continue;
+    if (each.queues.port_state.device != device || each.queues.port_state.port != port) continue;
     if (auto recording = each.limiter.settled(finding)) return *recording;
     const auto pending = each.limiter.open(finding, steady_now());
     if (!pending) return each.limiter.skip(finding);
     pending->skipped_findings = each.limiter.take_skipped();
     port_pending_.push_back(pending);
-    intake_.wakeup.ring();
+    inbox_.wakeup.ring();
     return {Recording::Outcome::kOpened, pending->path};
   }
   return {};
@@ -86,21 +86,21 @@ void Recorder::describe(const std::string& path, std::string description) {
   const std::lock_guard lock(mutex_);
   if (descriptions_.size() == kMostDescriptions) descriptions_.pop_front();
   descriptions_.emplace_back(path, std::move(description));
-  intake_.wakeup.ring();
+  inbox_.wakeup.ring();
 }
 
-RecorderStatus Recorder::status() const { return {space_.used, saved_, intake_.merged, intake_.skipped, failed_}; }
+RecorderStatus Recorder::status() const { return {space_.used, saved_, inbox_.merged, inbox_.skipped, failed_}; }
 
 void Recorder::stop() {
   if (!thread_.joinable()) return;
   stopping_ = true;
-  intake_.wakeup.ring();
+  inbox_.wakeup.ring();
   thread_.join();
 }
 
 void Recorder::run() {
   for (bool last_round = false; !last_round;) {
-    intake_.wakeup.arm();
+    inbox_.wakeup.arm();
     last_round = stopping_;
     while (const auto pending = next_pending()) try_to_save(*pending);
     add_late_descriptions();
@@ -108,7 +108,7 @@ void Recorder::run() {
       const std::lock_guard lock(retention_mutex_);
       retention_.shrink();
     }
-    if (!last_round) intake_.wakeup.wait(kMinute);
+    if (!last_round) inbox_.wakeup.wait(kMinute);
   }
 }
 
@@ -130,7 +130,7 @@ void Recorder::try_to_save(const PendingIncident& pending) {
   make_durable(pending.draft ? draft_path_of(pending.path) : json_path_of(pending.path));
   if (pending.draft) return;
   ++(state == SaveState::kSaved ? saved_ : failed_);
-  --intake_.pending_incidents;
+  --inbox_.pending_incidents;
 }
 
 SaveState Recorder::save_state(const std::string& path) const {
@@ -147,7 +147,7 @@ std::shared_ptr<PendingIncident> Recorder::next_pending() {
     pending = std::move(port_pending_.front());
     port_pending_.pop_front();
   }
-  for (auto port = ports_.begin(); !pending && port != ports_.end(); ++port) port->mailbox.finished.pop(pending);
+  for (auto port = ports_.begin(); !pending && port != ports_.end(); ++port) port->queues.finished.pop(pending);
   return pending;
 }
 

@@ -21,8 +21,8 @@ class Recorder {
   Recorder(BlockPool& pool, const StoreOptions& options, IncidentSpace& space, std::uint64_t share);
   ~Recorder() { stop(); }
 
-  Intake& intake() { return intake_; }
-  Mailbox& add_port(const PortJournalState& port_state);
+  Inbox& inbox() { return inbox_; }
+  PortQueues& add_port(const PortJournalState& port_state);
   void set_share(std::uint64_t share);
   Recording record(const std::string& device, int port, const analysis::Finding& finding);
   void describe(const std::string& path, std::string description);
@@ -33,9 +33,9 @@ class Recorder {
 
  private:
   struct Port {
-    Port(Intake& intake, const PortJournalState& port_state) : mailbox(port_state), limiter(intake, port_state) {}
+    Port(Inbox& inbox, const PortJournalState& port_state) : queues(port_state), limiter(inbox, port_state) {}
 
-    Mailbox mailbox;
+    PortQueues queues;
     IncidentLimiter limiter;  // For findings from its counters.
   };
 
@@ -53,13 +53,13 @@ class Recorder {
   void amend(const std::string& path, const std::string& description);
   std::string description_of(const std::string& path, bool take);
   std::vector<SnapshotFile> take_snapshot(const SnapshotRequest& request);
-  std::vector<Mailbox*> busy_mailboxes();
+  std::vector<PortQueues*> ports_with_packets();
   void write_files(IncidentRetention::Item item, Contents& contents, const std::string& document);
 
   BlockPool& pool_;
   const Cut cut_;
   const std::uint16_t udp_port_;
-  Intake intake_;
+  Inbox inbox_;
   IncidentSpace& space_;
   std::atomic<std::uint64_t> saved_{0};
   std::atomic<std::uint64_t> failed_{0};

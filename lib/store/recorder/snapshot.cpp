@@ -13,9 +13,9 @@ namespace rocesniff::store {
 namespace {
 
 // Null if the tracker thread does not answer: a snapshot matters most when something is stuck.
-std::shared_ptr<HistoryRequest> fetch_history(Mailbox& mailbox) {
+std::shared_ptr<HistoryRequest> fetch_history(PortQueues& queues) {
   auto request = std::make_shared<HistoryRequest>(History::kSize + Handshakes::kMost * Handshakes::kRecordRoom);
-  if (!mailbox.requests.push(request)) return nullptr;
+  if (!queues.requests.push(request)) return nullptr;
   const Nanos deadline = steady_now() + 3 * kSecond;
   while (!request->done) {
     if (steady_now() > deadline) return nullptr;
@@ -26,11 +26,11 @@ std::shared_ptr<HistoryRequest> fetch_history(Mailbox& mailbox) {
 
 }  // namespace
 
-std::vector<Mailbox*> Recorder::busy_mailboxes() {
+std::vector<PortQueues*> Recorder::ports_with_packets() {
   const std::lock_guard lock(mutex_);
-  std::vector<Mailbox*> busy;
+  std::vector<PortQueues*> busy;
   for (Port& port : ports_) {
-    if (port.mailbox.port_state.blocks_opened > 0) busy.push_back(&port.mailbox);
+    if (port.queues.port_state.blocks_opened > 0) busy.push_back(&port.queues);
   }
   return busy;
 }
@@ -52,7 +52,7 @@ std::vector<SnapshotFile> Recorder::snapshot(const SnapshotRequest& request) {
 
 std::vector<SnapshotFile> Recorder::take_snapshot(const SnapshotRequest& request) {
   const Nanos now = system_now();
-  const std::vector<Mailbox*> busy = busy_mailboxes();
+  const std::vector<PortQueues*> busy = ports_with_packets();
   if (busy.empty()) return {};
 
   std::unique_lock retention_lock(retention_mutex_);
@@ -79,12 +79,12 @@ std::vector<SnapshotFile> Recorder::take_snapshot(const SnapshotRequest& request
     const Contents::Span span = contents[i].span();
     if (span.packets == 0) continue;
     const FileName name{port_state.device, port_state.port, now, std::string(kSnapshotLabel)};
-    const std::string path = intake_.folder + "/" + name.to_string();
+    const std::string path = inbox_.folder + "/" + name.to_string();
     try {
       write_files({.pcap_path = path, .opened = now, .snapshot = true}, contents[i],
                   snapshot_document(name, span, port_state, request));
     } catch (const Error& error) {
-      throw Error("cannot save a snapshot in " + intake_.folder + ": " + error.what());
+      throw Error("cannot save a snapshot in " + inbox_.folder + ": " + error.what());
     }
     files.push_back(
         {path, port_state.device, port_state.port, span.packets, span.first_time, span.journal_time, span.last_time});

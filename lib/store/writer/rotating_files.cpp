@@ -94,9 +94,9 @@ std::uint64_t RotatingFiles::open_bytes() const {
 
 // On a disk that is smaller than the budget, incidents get the same part of what there is.
 std::int64_t RotatingFiles::space_for_files() const {
-  const std::int64_t usable = usable_space(archive_.folder().path());
+  const std::int64_t usable = usable_space(retention_.folder().path());
   const auto used = static_cast<std::int64_t>(incidents_.used);
-  const std::int64_t ours = usable + used + static_cast<std::int64_t>(archive_.size() + open_bytes());
+  const std::int64_t ours = usable + used + static_cast<std::int64_t>(retention_.size() + open_bytes());
   const std::int64_t share = std::min(static_cast<std::int64_t>(incidents_.share), ours / IncidentSpace::kPartsOfDisk);
   return usable - std::max<std::int64_t>(share - used, 0);
 }
@@ -104,10 +104,10 @@ std::int64_t RotatingFiles::space_for_files() const {
 std::uint64_t RotatingFiles::make_room(std::uint64_t wanted) {
   const std::uint64_t budget_left = limits_.disk_budget - std::min(limits_.disk_budget, open_bytes());
   if (wanted > budget_left) return 0;
-  archive_.shrink_to(budget_left - wanted);
+  retention_.shrink_to(budget_left - wanted);
   const std::int64_t usable = space_for_files();
   const std::int64_t missing = static_cast<std::int64_t>(wanted) - usable;
-  if (wanted == 0 || missing <= 0 || archive_.free_up(missing)) return wanted;
+  if (wanted == 0 || missing <= 0 || retention_.free_up(missing)) return wanted;
   return std::max<std::int64_t>(usable, 0);
 }
 
@@ -115,10 +115,10 @@ bool RotatingFiles::start_file(Series& series, wire::Link link, Nanos first_time
   // Names keep the order of writing even if the clock is set back.
   series.name.time = std::max(first_time, series.name.time + kMicrosecond);
   series.name.thinned = false;
-  Fd fd = archive_.create(series.name);
+  Fd fd = retention_.create(series.name);
   if (!fd) {
     const int error = errno;
-    if (archive_.folder().lost()) {
+    if (retention_.folder().lost()) {
       follow_folder();
     } else {
       fail_with(error);
@@ -140,12 +140,12 @@ void RotatingFiles::finish_file(Series& series, Nanos until) {
   const int close_error = series.file->close();
   series.file.reset();
   series.notes_size = 0;
-  if (size <= kFileHeaderSize) return archive_.discard(series.name);
+  if (size <= kFileHeaderSize) return retention_.discard(series.name);
   // A gap that reaches past the last packet is also the next file's, but is counted once.
   series.notes.local = {};
   std::erase_if(series.notes.gaps, [&series](const Gap& gap) { return gap.to <= series.last_time; });
   for (Gap& gap : series.notes.gaps) gap.packets = 0;
-  const int rename_error = archive_.keep(series.name, size);
+  const int rename_error = retention_.keep(series.name, size);
   if (close_error != 0 || rename_error != 0) fail_with(close_error != 0 ? close_error : rename_error);
 }
 
@@ -157,7 +157,7 @@ void RotatingFiles::save_notes(Series& series, Nanos until) {
   wire::LocalIdentity local = series.gaps->local();
   const bool changed = !gaps.empty() || local != series.notes.local || series.notes_size == 0;
   series.notes.local = std::move(local);
-  if (!changed || series.notes.empty() || archive_.folder().lost()) return;
+  if (!changed || series.notes.empty() || retention_.folder().lost()) return;
 
   nlohmann::json document = {{"version", 1}, {"device", series.name.device}, {"port", series.name.port}};
   add_notes(document, series.notes);
@@ -165,7 +165,7 @@ void RotatingFiles::save_notes(Series& series, Nanos until) {
   series.notes_size = text.size();
   make_room(0);
   try {
-    write_file(capture::notes_path_of(archive_.path_of(series.name.to_string())), text, 0600, Content::kOwn);
+    write_file(capture::notes_path_of(retention_.path_of(series.name.to_string())), text, 0600, Content::kOwn);
   } catch (const Error&) {
     series.notes_size = 0;  // The packets' own writes report the disk. This is tried again.
   }
@@ -176,12 +176,12 @@ void RotatingFiles::mark_thinned(Series& series) {
   if (!series.file || series.name.thinned) return;
   FileName thinned = series.name;
   thinned.thinned = true;
-  if (archive_.rename(series.name, thinned) == 0) series.name = thinned;
+  if (retention_.rename(series.name, thinned) == 0) series.name = thinned;
 }
 
 void RotatingFiles::service() {
   const Nanos now = steady_now();
-  if (now >= retry_time_ && (folder_lost_ || archive_.folder().lost())) follow_folder();
+  if (now >= retry_time_ && (folder_lost_ || retention_.folder().lost())) follow_folder();
   for (Series& series : series_) {
     if (!series.file) continue;
     const bool due = limits_.rotate_time > 0 && now - series.opened >= limits_.rotate_time;
@@ -192,14 +192,14 @@ void RotatingFiles::service() {
       series.notes_due = now + (series.notes.gaps.empty() ? kSecond : 5 * kSecond);
     }
   }
-  archive_.tidy(now);
+  retention_.tidy(now);
 }
 
 void RotatingFiles::follow_folder() {
   rotate();
-  const std::string path = archive_.folder().path();
+  const std::string path = retention_.folder().path();
   try {
-    if (archive_.folder().lost()) archive_ = Archive(path, take_over_);
+    if (retention_.folder().lost()) retention_ = FileRetention(path, take_over_);
     folder_lost_ = false;
     log::warn("{} was deleted or moved; writing goes on in a new folder of that name", path);
   } catch (const Error& error) {
@@ -219,13 +219,13 @@ void RotatingFiles::rotate() {
 }
 
 WriterStatus RotatingFiles::status() const {
-  WriterStatus status{.disk_bytes = archive_.size() + open_bytes(), .error = error_};
+  WriterStatus status{.disk_bytes = retention_.size() + open_bytes(), .error = error_};
   for (const Series& series : series_) {
     if (!series.file) continue;
-    status.open_files.push_back(archive_.path_of(series.name.to_string()));
+    status.open_files.push_back(retention_.path_of(series.name.to_string()));
     status.thinning |= series.name.thinned;
   }
-  status.files = archive_.count() + status.open_files.size();
+  status.files = retention_.count() + status.open_files.size();
   return status;
 }
 
@@ -233,7 +233,7 @@ void RotatingFiles::fail_with(int error) { fail(errno_text(error) + ". Check the
 
 void RotatingFiles::fail(const std::string& cause) {
   const Nanos now = steady_now();
-  error_ = fmt::format("cannot write to {}: {}", archive_.folder().path(), cause);
+  error_ = fmt::format("cannot write to {}: {}", retention_.folder().path(), cause);
   retry_time_ = now + kSecond;
   if (complained_ || now < next_complaint_) return;
   log::error("{}. Packets are counted as dropped until writing works again", error_);
@@ -242,7 +242,7 @@ void RotatingFiles::fail(const std::string& cause) {
 }
 
 void RotatingFiles::succeed() {
-  if (complained_) log::info("writing to {} again", archive_.folder().path());
+  if (complained_) log::info("writing to {} again", retention_.folder().path());
   complained_ = false;
   error_.clear();
 }

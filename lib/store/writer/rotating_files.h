@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "rocesniff/store/writer/archive.h"
+#include "rocesniff/store/writer/file_retention.h"
 #include "rocesniff/store/writer/record_file.h"
 #include "rocesniff/store/writer/sink.h"
 
@@ -17,7 +17,7 @@ class RotatingFiles final : public Sink {
  public:
   // Throws Error.
   RotatingFiles(const StoreOptions& options, const IncidentSpace& incidents)
-      : take_over_(options.live), archive_(options.dir, take_over_), incidents_(incidents) {}
+      : take_over_(options.live), retention_(options.dir, take_over_), incidents_(incidents) {}
 
   Records write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) override;
   void add_port(const PortJournalState& port_state) override;
@@ -60,7 +60,7 @@ class RotatingFiles final : public Sink {
   void succeed();
 
   const bool take_over_;
-  Archive archive_;
+  FileRetention retention_;
   const IncidentSpace& incidents_;
   WriteSettings limits_;
   std::deque<Series> series_;  // By port.

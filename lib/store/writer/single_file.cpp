@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <chrono>
 #include <filesystem>
+#include <limits>
 #include <thread>
 #include <utility>
 
@@ -104,6 +105,14 @@ void SingleFile::close() {
   if (!file_->link()) begin(port_state_ != nullptr ? port_state_->expected_link : wire::Link::kEthernet);
   if (inherited_flags_) fcntl(file_->fd(), F_SETFL, *inherited_flags_);
   if (const int error = file_->close()) fail(error);
+  if (port_state_ == nullptr) return;
+  CaptureNotes notes{.gaps = port_state_->gaps->take_for_files(std::numeric_limits<Nanos>::max())};
+  if (!notes.empty()) notes.local = port_state_->gaps->local();
+  try {
+    write_notes(path_, notes);
+  } catch (const Error& error) {
+    log::warn("{}", error.what());
+  }
 }
 
 WriterStatus SingleFile::status() const {

@@ -18,28 +18,28 @@ Writer::Writer(BlockPool& pool, Wakeup& wakeup, std::unique_ptr<Sink> sink, cons
 }
 
 template <typename Change>
-void Writer::order(Change change) {
+void Writer::request(Change change) {
   const std::lock_guard lock(mutex_);
-  change(orders_);
-  has_orders_ = true;
+  change(requests_);
+  has_requests_ = true;
   wakeup_.ring();
 }
 
 void Writer::add_port(PortJournalState& port_state) {
-  order([&port_state](Orders& orders) { orders.new_ports.push_back(&port_state); });
+  request([&port_state](Requests& requests) { requests.new_ports.push_back(&port_state); });
 }
 
 void Writer::rotate() {
-  order([](Orders& orders) { orders.rotate = true; });
+  request([](Requests& requests) { requests.rotate = true; });
 }
 
 void Writer::configure(const WriteSettings& settings) {
-  order([&settings](Orders& orders) { orders.settings = settings; });
+  request([&settings](Requests& requests) { requests.settings = settings; });
 }
 
 void Writer::stop() {
   if (!thread_.joinable()) return;
-  order([](Orders& orders) { orders.stop = true; });
+  request([](Requests& requests) { requests.stop = true; });
   thread_.join();
 }
 
@@ -52,7 +52,7 @@ void Writer::run() {
   // Full blocks are written at once. What a quiet port has brought waits this long, which keeps the writes few.
   constexpr Nanos kServiceInterval = 100 * kMillisecond;
   Nanos next_service = 0;
-  while (follow_orders()) {
+  while (serve_requests()) {
     const bool due = steady_now() >= next_service;
     if (due) {
       sink_->service();
@@ -63,7 +63,7 @@ void Writer::run() {
     if (more) continue;
     sink_->idle();
     wakeup_.arm();
-    if (has_orders_ || drain(false)) {
+    if (has_requests_ || drain(false)) {
       wakeup_.disarm();
     } else {
       wakeup_.wait(std::max<Nanos>(next_service - steady_now(), 0));
@@ -74,25 +74,25 @@ void Writer::run() {
   publish_status();
 }
 
-bool Writer::follow_orders() {
-  if (!has_orders_.exchange(false)) return true;
+bool Writer::serve_requests() {
+  if (!has_requests_.exchange(false)) return true;
   std::unique_lock lock(mutex_);
-  const Orders orders = std::exchange(orders_, {});
+  const Requests requests = std::exchange(requests_, {});
   lock.unlock();
-  for (PortJournalState* port_state : orders.new_ports) {
+  for (PortJournalState* port_state : requests.new_ports) {
     ports_.push_back({port_state});
     selector_.add_port();
     sink_->add_port(*port_state);
   }
-  if (orders.rotate) {
+  if (requests.rotate) {
     drain_backlog();
     sink_->rotate();
   }
-  if (orders.settings) {
-    selector_.configure(*orders.settings);
-    sink_->set_limits(*orders.settings);
+  if (requests.settings) {
+    selector_.configure(*requests.settings);
+    sink_->set_limits(*requests.settings);
   }
-  return !orders.stop;
+  return !requests.stop;
 }
 
 void Writer::drain_backlog() {

@@ -34,7 +34,7 @@ class Writer {
     std::uint64_t next_packet = 0;
     Nanos last_time = 0;  // Of the packet before that.
   };
-  struct Orders {
+  struct Requests {
     std::vector<PortJournalState*> new_ports;
     std::optional<WriteSettings> settings;
     bool rotate = false;
@@ -42,10 +42,10 @@ class Writer {
   };
 
   template <typename Change>
-  void order(Change change);
+  void request(Change change);
   void run();
   // Returns false once told to stop.
-  bool follow_orders();
+  bool serve_requests();
   // Takes one block from each port; true if any port may have more.
   bool drain(bool open_blocks_too);
   void drain_backlog();
@@ -59,9 +59,9 @@ class Writer {
   std::vector<Port> ports_;
 
   mutable std::mutex mutex_;  // Guards the next two, and is never held during I/O.
-  Orders orders_;
+  Requests requests_;
   WriterStatus status_;
-  std::atomic<bool> has_orders_{false};
+  std::atomic<bool> has_requests_{false};
   std::thread thread_;
 };
 

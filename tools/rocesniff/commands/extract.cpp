@@ -8,6 +8,7 @@
 #include "inputs.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/report/report.h"
 #include "rocesniff/store/file_name.h"
 #include "selection.h"
 
@@ -48,9 +49,10 @@ void tell_result(const store::ExtractResult& result, const std::string& output, 
   log::info("{} from {}, {} to {}, written to {}", count_of(result.packets, "packet"), files,
             format_time(result.first_time, 3), format_time(result.last_time, 3),
             output == "-" ? "standard output" : output);
-  if (result.thinned && output.find(".thinned.") == std::string::npos) {
-    log::warn(
-        "some come from thinned files. Name the result NAME.thinned.pcap, so that `report` blames nobody for its gaps");
+  if (result.incomplete) {
+    log::warn("some come from files that are thinned or have gaps. {}",
+              output == "-" ? "With -w FILE, `report` is told so"
+                            : "Keep " + capture::notes_path_of(output) + " beside the result, so that `report` knows");
   }
 }
 
@@ -71,6 +73,9 @@ int run_extract(ExtractFlags& flags) {
   }
   request.choice.filter = flags.selection.filter;
   request.udp_port = flags.inputs.udp_port;
+  request.analyse = [&flags](const std::vector<std::string>& paths) {
+    return report::analyse(paths, {.decode = flags.inputs.decode_options(), .listed = true}).findings;
+  };
 
   const store::ExtractResult result = store::extract(request);
   tell_result(result, request.output, newest);

@@ -10,11 +10,11 @@
 namespace rocesniff::store {
 
 // The folder of rotating files: it names the new ones and deletes the old. Owned by the writer thread.
-class Archive {
+class FileRetention {
  public:
   // With `take_over`, the files of earlier runs count and can be deleted, and those that were left open are mended.
   // Throws Error.
-  Archive(const std::string& path, bool take_over);
+  FileRetention(const std::string& path, bool take_over);
 
   // Moves name.time on until nothing can be overwritten. On failure errno is set.
   Fd create(FileName& name) const;

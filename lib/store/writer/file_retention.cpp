@@ -1,4 +1,4 @@
-#include "rocesniff/store/writer/archive.h"
+#include "rocesniff/store/writer/file_retention.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -46,7 +46,7 @@ std::optional<WholePart> find_whole_part(int fd, std::uint64_t file_size) {
 
 }  // namespace
 
-Archive::Archive(const std::string& path, bool take_over) : folder_(path) {
+FileRetention::FileRetention(const std::string& path, bool take_over) : folder_(path) {
   if (!take_over) return;
   for (const ListedFile& file : list_files(path)) {
     if (!file.name.label.empty()) continue;
@@ -60,17 +60,17 @@ Archive::Archive(const std::string& path, bool take_over) : folder_(path) {
   delete_stray_notes();
 }
 
-std::uint64_t Archive::size_of_notes(const std::string& name) const {
+std::uint64_t FileRetention::size_of_notes(const std::string& name) const {
   struct stat info {};
   return fstatat(folder_.fd(), capture::notes_path_of(name).c_str(), &info, 0) == 0 ? info.st_size : 0;
 }
 
-void Archive::delete_notes(const std::string& name) const {
+void FileRetention::delete_notes(const std::string& name) const {
   unlinkat(folder_.fd(), capture::notes_path_of(name).c_str(), 0);
 }
 
 // Those whose file was removed while no daemon ran, and those that a killed daemon was writing.
-void Archive::delete_stray_notes() const {
+void FileRetention::delete_stray_notes() const {
   std::set<std::string> names, wanted;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder_.path(), error), end; entry != end; entry.increment(error)) {
@@ -84,7 +84,7 @@ void Archive::delete_stray_notes() const {
   }
 }
 
-void Archive::recover(const ListedFile& file) {
+void FileRetention::recover(const ListedFile& file) {
   const Fd fd(open(file.path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
   const auto whole = fd ? find_whole_part(fd.get(), file.size) : std::nullopt;
   if (whole && whole->packets == 0) return discard(file.name);
@@ -97,7 +97,7 @@ void Archive::recover(const ListedFile& file) {
   log::info("recovered {} from {}, which was left open", count_of(whole->packets, "packet"), file.path);
 }
 
-bool Archive::taken(FileName name) const {
+bool FileRetention::taken(FileName name) const {
   for (const bool thinned : {false, true}) {
     for (const bool open : {false, true}) {
       name.thinned = thinned;
@@ -109,12 +109,12 @@ bool Archive::taken(FileName name) const {
   return false;
 }
 
-Fd Archive::create(FileName& name) const {
+Fd FileRetention::create(FileName& name) const {
   while (taken(name)) name.time += kMicrosecond;
   return Fd(openat(folder_.fd(), name.to_string().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
-int Archive::rename(const FileName& from, const FileName& to) const {
+int FileRetention::rename(const FileName& from, const FileName& to) const {
   const std::string old_name = from.to_string();
   const std::string new_name = to.to_string();
   const int fd = folder_.fd();
@@ -125,12 +125,12 @@ int Archive::rename(const FileName& from, const FileName& to) const {
   return renameat(fd, old_name.c_str(), fd, new_name.c_str()) == 0 ? 0 : errno;
 }
 
-void Archive::discard(const FileName& name) const {
+void FileRetention::discard(const FileName& name) const {
   unlinkat(folder_.fd(), name.to_string().c_str(), 0);
   delete_notes(name.to_string());
 }
 
-int Archive::keep(const FileName& open_name, std::uint64_t size) {
+int FileRetention::keep(const FileName& open_name, std::uint64_t size) {
   FileName name = open_name;
   name.open = false;
   int error = rename(open_name, name);
@@ -150,7 +150,7 @@ int Archive::keep(const FileName& open_name, std::uint64_t size) {
   return error;
 }
 
-void Archive::delete_oldest() {
+void FileRetention::delete_oldest() {
   const Closed& oldest = files_.front();
   if (unlinkat(folder_.fd(), oldest.name.c_str(), 0) != 0 && errno != ENOENT) {
     log::warn("cannot delete {}/{}: {}. It no longer counts towards the disk budget", folder_.path(), oldest.name,
@@ -161,11 +161,11 @@ void Archive::delete_oldest() {
   files_.pop_front();
 }
 
-void Archive::shrink_to(std::uint64_t size) {
+void FileRetention::shrink_to(std::uint64_t size) {
   while (size_ > size) delete_oldest();
 }
 
-bool Archive::free_up(std::uint64_t wanted) {
+bool FileRetention::free_up(std::uint64_t wanted) {
   // Whatever filled the disk may be the very trouble that the newest files explain.
   const Nanos old_enough = system_now() - 10 * kMinute;
   std::uint64_t found = 0;
@@ -177,7 +177,7 @@ bool Archive::free_up(std::uint64_t wanted) {
   return true;
 }
 
-void Archive::tidy(Nanos steady_time) {
+void FileRetention::tidy(Nanos steady_time) {
   constexpr Nanos kWrittenBack = 35 * kSecond;  // The kernel's own delay is 30 s.
   if (steady_time < next_tidy_) return;
   next_tidy_ = steady_time + 5 * kSecond + static_cast<Nanos>(files_.size()) * kMillisecond;

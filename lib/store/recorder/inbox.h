@@ -38,7 +38,7 @@ struct HistoryRequest {
 };
 
 // Shared by all ports.
-struct Intake {
+struct Inbox {
   static constexpr std::size_t kMostPending = 32;
 
   std::string folder;
@@ -50,11 +50,11 @@ struct Intake {
 };
 
 // One for each port.
-struct Mailbox {
-  explicit Mailbox(const PortJournalState& its_port) : port_state(its_port) {}
+struct PortQueues {
+  explicit PortQueues(const PortJournalState& its_port) : port_state(its_port) {}
 
   const PortJournalState& port_state;
-  Ring<std::shared_ptr<PendingIncident>> finished{2 * Intake::kMostPending};  // And a draft of each.
+  Ring<std::shared_ptr<PendingIncident>> finished{2 * Inbox::kMostPending};  // And a draft of each.
   Ring<std::shared_ptr<HistoryRequest>> requests{4};
 };
 
