@@ -9,7 +9,7 @@
 namespace rocesniff {
 namespace {
 
-// The daemon has about six. One that finds no room is charged to capture.
+// The daemon has eight at most. One that finds no room is charged to capture.
 std::array<std::atomic<clockid_t>, 16> client_clocks{};  // 0 for a free slot.
 std::atomic<Nanos> other_client_time{0};
 

@@ -127,3 +127,9 @@ def test_impact_blames_the_sniffer_only_for_what_follows_it(ramp, verdict):
     port = only_port("--impact", "--for", "400ms", sim=sim)
     assert port["verdict"] == verdict and port["frames"] > 0
     assert [row["measure"] for row in port["measures"] if row["worse"]] == (["discards"] if verdict == "harmful" else [])
+
+
+def test_impact_gives_no_all_clear_beside_a_running_daemon(daemon):
+    sim = ["--load", "--rate", "2k", "--owner", f"0x77:0:{daemon('--no-files', sim=['--idle']).process.pid}"]
+    port = only_port("--impact", "--for", "100ms", sim=sim)
+    assert port["verdict"] == "unknown" and "rocesniff pause" in port["summary"]

@@ -146,5 +146,5 @@ def test_a_second_daemon_is_refused_before_it_touches_the_card(daemon, tmp_path)
     stats = tmp_path / "stats.json"
     for clash in (["--dir", first.dir, "--listen", "off"], ["--no-files", "--listen", first.url.removeprefix("http://")]):
         second = run(SIMNIC, "--stats", stats, "--", ROCESNIFFD, "--control", "off", *clash, status=1)
-        assert str(first.process.pid) in second.stderr
+        assert (str(first.process.pid) if "--dir" in clash else "already in use") in second.stderr
         assert not stats.exists() or json.loads(stats.read_text())["attaches"] == 0

@@ -7,9 +7,25 @@
 
 #include "doctor/observation.h"
 #include "rocesniff/host/port_counters.h"
+#include "rocesniff/host/qp_owners.h"
 #include "rocesniff/pipeline/port_sample.h"
 
 namespace rocesniff::tool::doctor {
+namespace {
+
+// A daemon that sniffs the port as well; null if there is none, or the kernel does not say.
+std::shared_ptr<const host::Owner> running_daemon(const capture::PortName& port) {
+  try {
+    for (const host::OwnedQp& qp : host::list_qps({port.device})) {
+      if (qp.owner->command == "rocesniffd" && (qp.port == port.port || qp.port == 0)) return qp.owner;
+    }
+  } catch (const Error&) {
+    return nullptr;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions options, int rounds, Nanos phase) {
   // Counters are cached, and a stall outlasts its cause, so the start of each phase counts for neither side.
@@ -43,6 +59,12 @@ PortImpact measure_impact(const capture::RdmaPort& port, capture::VerbsOptions o
     measure(false, [](Nanos length) { std::this_thread::sleep_for(std::chrono::nanoseconds(length)); });
   }
   result.impact = trial.result();
+  const auto daemon = running_daemon(port.name);
+  if (daemon && result.impact.verdict == analysis::Impact::Verdict::kHarmless) {
+    result.impact.verdict = analysis::Impact::Verdict::kUnknown;
+    result.impact.summary = fmt::format(
+        "{} is sniffing this port too, so it was never left alone. Run rocesniff pause first.", daemon->to_string());
+  }
   return result;
 }
 
