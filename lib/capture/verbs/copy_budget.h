@@ -1,38 +1,32 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
-#include "rocesniff/base/time.h"
+#include "rocesniff/base/token_bucket.h"
 
 namespace rocesniff::capture::verbs {
 
-// A token bucket of the bytes that the card may copy to the host. It is charged as frames complete, so it acts one
+// The bytes that the card may copy to the host. They are charged as frames complete, so the limit acts one
 // queue late, and pays that debt off afterwards.
 class CopyBudget {
  public:
   // `most_debt` is what one queue can overspend. Slices cannot be refused, and must not pile up debt beyond it.
   CopyBudget(std::uint64_t bytes_per_second, std::uint64_t most_debt, Nanos now)
-      : rate_(static_cast<double>(bytes_per_second)),
-        most_debt_(static_cast<double>(most_debt)),
-        balance_(rate_ * kBurstSeconds),
-        updated_(now) {}
-
-  void charge(std::uint64_t bytes, Nanos now) {
-    balance_ = std::min(balance_ + rate_ * to_seconds(now - updated_), rate_ * kBurstSeconds);
-    balance_ = std::max(balance_ - static_cast<double>(bytes), -most_debt_);
-    updated_ = now;
+      : bytes_(static_cast<double>(bytes_per_second), static_cast<double>(bytes_per_second) * kBurstSeconds,
+               static_cast<double>(most_debt)) {
+    bytes_.refill(now);
   }
 
-  bool lasts() const { return balance_ > 0; }
+  void charge(std::uint64_t bytes, Nanos now) {
+    bytes_.refill(now);
+    bytes_.add(-static_cast<double>(bytes));
+  }
+  bool lasts() const { return bytes_.level() > 0; }
 
  private:
   static constexpr double kBurstSeconds = 0.1;
 
-  double rate_;
-  double most_debt_;
-  double balance_;
-  Nanos updated_;
+  TokenBucket bytes_;
 };
 
 }  // namespace rocesniff::capture::verbs

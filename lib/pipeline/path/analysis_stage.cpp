@@ -47,6 +47,8 @@ void AnalysisStage::analyse(Batch& batch) {
   if (batch.restart_before) tracker_.restart();
   if (poll.blind_before) tracker_.blind();
   capture_gaps_ += poll.blind_before ? 1 : 0;
+  if (batch.restart_before || poll.blind_before) journal_.note_gap(batch.restart_before);
+  if (batch.options && batch.options != decoding_) journal_.set_local((decoding_ = batch.options)->local.identity());
   if (poll.system_offset != system_offset_) tracker_.set_system_offset(system_offset_ = poll.system_offset);
   if (poll.count == 0) {
     source_time_ = poll.now;

@@ -83,6 +83,7 @@ class AnalysisStage {
   std::atomic<bool> waits_for_disk_{false};
   analysis::Tracker tracker_;
   store::PortJournal& journal_;
+  std::shared_ptr<const wire::DecodeOptions> decoding_;  // As the journal was last told.
   TxIcrcScreen screen_;
   wire::AddressBook addresses_;
   std::shared_ptr<const wire::AddressBook> published_addresses_;
