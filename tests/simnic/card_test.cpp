@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 #include <infiniband/mlx5dv.h>
+#include <sys/syscall.h>
 
 #include <thread>
 
@@ -71,6 +72,24 @@ TEST(Refuses, WhatItsProfileLacks) {
   EXPECT_EQ(mlx4.cq->read_qp_num, nullptr) << "it was not asked for";
 }
 
+TEST(Describes, ACardThatCouldBond) {
+  mlx5dv_context features{.comp_mask = MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS};
+  ASSERT_EQ(mlx5dv_query_device(Rig().context, &features), 0);
+  EXPECT_EQ(features.num_lag_ports, 2);
+}
+
+TEST(CpuTime, OfTheCardIsNotThePrograms) {
+  Rig rig("busy");
+  rig.ready(1).attach();
+  const auto card_time = [] { return control()["card_cpu_ns"].get<Nanos>(); };
+  const Nanos card_before = card_time();
+  while (card_time() < card_before + 20 * kMillisecond) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const Nanos own = process_cpu_time();
+  timespec all{};
+  ::syscall(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &all);
+  EXPECT_GE(all.tv_sec * kSecond + all.tv_nsec - own, card_before + 19 * kMillisecond);
+}
+
 TEST(Receives, WholeSlicedAndScatteredFramesAndNothingMore) {
   Rig rig;
   ibv_mr* nowhere = ibv_alloc_null_mr(rig.pd);
@@ -80,7 +99,7 @@ TEST(Receives, WholeSlicedAndScatteredFramesAndNothingMore) {
   rig.post(3, {rig.buffer(3, 1000)});
   rig.post(4, {rig.buffer(4)});
   rig.attach();
-  const std::vector<ibv_wc> done = rig.poll();
+  const std::vector<ibv_wc> done = rig.poll(5);
   ASSERT_EQ(done.size(), 5U);
   for (const std::size_t whole : {0, 2, 4}) {
     EXPECT_EQ(wire::decode({rig.slot(whole), 0, done[whole].byte_len, done[whole].byte_len}).icrc, wire::Icrc::kGood);
@@ -89,7 +108,6 @@ TEST(Receives, WholeSlicedAndScatteredFramesAndNothingMore) {
   EXPECT_EQ(done[1].byte_len, kLoadFrame);
   EXPECT_EQ(std::count(rig.slot(1) + 192, rig.slot(2), Rig::kUntouched), Rig::kSlot - 192);
   EXPECT_EQ(done[3].status, IBV_WC_LOC_LEN_ERR);
-  EXPECT_GT(done[3].byte_len, Rig::kSlot) << "a failed completion has no length to rely on";
   ibv_destroy_flow(std::exchange(rig.flow, nullptr));
   ibv_dereg_mr(nowhere);
 }
@@ -99,7 +117,7 @@ TEST(Receives, AWrongKeyFlushesTheQueue) {
   rig.ready().post(0, {{rig.buffer(0).addr, Rig::kSlot, rig.mr->lkey + 1}});
   rig.post(1, {rig.buffer(1)});
   rig.attach();
-  const std::vector<ibv_wc> done = rig.poll();
+  const std::vector<ibv_wc> done = rig.poll(2);
   ASSERT_EQ(done.size(), 2U);
   EXPECT_EQ(done[0].status, IBV_WC_LOC_PROT_ERR);
   EXPECT_EQ(done[1].status, IBV_WC_WR_FLUSH_ERR);
@@ -124,6 +142,7 @@ TEST(Receives, TwoQpsOnOneCqEachGetTheirBuffersBack) {
 TEST(Receives, ASmallCqOverruns) {
   Rig rig("unpaced", 4);
   rig.ready(Rig::kDepth).attach();
+  ASSERT_TRUE(readable(rig.context->async_fd, kPatienceMs));
   EXPECT_EQ(rig.poll().size(), 7U);
   EXPECT_EQ(rig.next_event(), IBV_EVENT_CQ_ERR);
 }
@@ -132,7 +151,7 @@ TEST(Receives, APacedCardDropsWhatCameWhileNoBufferWasPosted) {
   Rig rig("paced");
   rig.ready(1).attach();
   const auto next_stamp = [&rig] {
-    while (rig.start_poll() != 0) std::this_thread::yield();
+    rig.wait_and_start_poll();
     const std::uint64_t cycles = ibv_wc_read_completion_ts(rig.cq);
     ibv_end_poll(rig.cq);
     return cycles;
@@ -156,15 +175,17 @@ TEST(Wakes, OnceAndOnlyForANewCompletion) {
   Rig rig("idle");
   rig.ready(4).attach();
   control("idle/long-frame=100");
+  ASSERT_EQ(rig.poll().size(), 1U);
   ibv_req_notify_cq(rig.plain_cq(), 0);
-  EXPECT_FALSE(readable(rig.channel->fd, 5));
+  rig.settle();
+  EXPECT_FALSE(readable(rig.channel->fd, 0));
   control("idle/long-frame=100 idle/long-frame=100");
   EXPECT_TRUE(readable(rig.channel->fd, kPatienceMs));
   EXPECT_TRUE(rig.take_wakeup());
   EXPECT_FALSE(rig.take_wakeup());
   EXPECT_FALSE(readable(rig.channel->fd, 5));
   ibv_ack_cq_events(rig.plain_cq(), 1);
-  EXPECT_EQ(rig.poll().size(), 3U);
+  EXPECT_EQ(rig.poll().size(), 2U);
 }
 
 TEST(Wakes, NotWhenArmedBeforeTheLastEventWasTaken) {
@@ -177,7 +198,7 @@ TEST(Wakes, NotWhenArmedBeforeTheLastEventWasTaken) {
   control("idle/long-frame=100");
   EXPECT_FALSE(rig.take_wakeup());
   ibv_req_notify_cq(rig.plain_cq(), 0);
-  control("idle/long-frame=100");
+  EXPECT_TRUE(readable(rig.channel->fd, kPatienceMs)) << "an arming fires for what was not polled before it";
   EXPECT_TRUE(rig.take_wakeup());
   ibv_ack_cq_events(rig.plain_cq(), 2);
 }
@@ -187,7 +208,7 @@ TEST(Clock, StampsConvertToTheCardsOwnTime) {
   control("cx7/clock-wrap=0");
   const Nanos before = system_now();
   rig.ready(1).attach();
-  ASSERT_EQ(rig.start_poll(), 0);
+  rig.wait_and_start_poll();
   const std::uint64_t stamp = ibv_wc_read_completion_ts(rig.cq);
   ibv_end_poll(rig.cq);
   mlx5dv_clock_info page{};
@@ -228,8 +249,8 @@ TEST(MisuseDeathTest, OfBuffersAndRules) {
   Rig rig;
   rig.ready(1);
   EXPECT_DEATH(rig.attach(1), "match specs");
-  EXPECT_DEATH(rig.post(1, {rig.buffer(0)}), "posted twice");
-  EXPECT_DEATH(rig.post(1, {rig.buffer(Rig::kDepth, Rig::kSlot + 1)}), "outside its memory region");
+  EXPECT_DEATH((rig.post(1, {rig.buffer(0)}), rig.settle()), "posted twice");
+  EXPECT_DEATH((rig.post(1, {rig.buffer(Rig::kDepth, Rig::kSlot + 1)}), rig.settle()), "outside its memory region");
   EXPECT_DEATH(ibv_close_device(rig.context), "objects left");
 }
 
@@ -237,10 +258,24 @@ TEST(MisuseDeathTest, OfABufferWhoseCompletionWasNotPolled) {
   Rig rig;
   rig.ready(2).attach();
   ibv_wc first{};
-  ASSERT_EQ(ibv_poll_cq(rig.plain_cq(), 1, &first), 1);
+  while (ibv_poll_cq(rig.plain_cq(), 1, &first) != 1) std::this_thread::yield();
+  rig.settle();
   ASSERT_NE(rig.slot(1)[0], Rig::kUntouched);
   EXPECT_EQ(rig.post(0, {rig.buffer(0)}), 0);
-  EXPECT_DEATH(rig.post(1, {rig.buffer(1)}), "posted twice");
+  EXPECT_DEATH((rig.post(1, {rig.buffer(1)}), rig.settle()), "posted twice");
+}
+
+TEST(MisuseDeathTest, OfDoorbells) {
+  Rig rig("idle");
+  rig.ready(Rig::kDepth).attach();
+  mlx5dv_qp qp{};
+  mlx5dv_cq cq{};
+  mlx5dv_obj objects{.qp = {rig.qp, &qp}, .cq = {rig.plain_cq(), &cq}};
+  ASSERT_EQ(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ), 0);
+  auto* arm_register = static_cast<std::uint64_t*>(cq.cq_uar) + MLX5_CQ_DOORBELL / sizeof(std::uint64_t);
+  EXPECT_DEATH((qp.dbrec[MLX5_RCV_DBR] = htobe32(Rig::kDepth + 1), rig.settle()), "end of the ring");
+  EXPECT_DEATH((cq.dbrec[0] = htobe32(1), rig.settle()), "consumer index");
+  EXPECT_DEATH((*arm_register = htobe64(0xabcdef), rig.settle()), "no CQ's");
 }
 
 TEST(MisuseDeathTest, OfPolling) {
@@ -248,7 +283,7 @@ TEST(MisuseDeathTest, OfPolling) {
   rig.ready(4).attach();
   EXPECT_DEATH(ibv_end_poll(rig.cq), "without a successful ibv_start_poll");
   EXPECT_DEATH(ibv_next_poll(rig.cq), "without a successful ibv_start_poll");
-  ASSERT_EQ(rig.start_poll(), 0);
+  rig.wait_and_start_poll();
   EXPECT_DEATH(rig.start_poll(), "before ibv_end_poll");
   EXPECT_DEATH(rig.post(9, {rig.buffer(9)}), "posted between");
   EXPECT_DEATH(std::thread([&rig] { rig.start_poll(); }).join(), "two threads");
@@ -260,12 +295,13 @@ TEST(MisuseDeathTest, OfEvents) {
     Rig rig;
     rig.ready(1).attach();
     ibv_req_notify_cq(rig.plain_cq(), 0);
+    readable(rig.channel->fd, kPatienceMs);
     rig.take_wakeup();
   };
   const auto leave_event = [] {
     Rig rig("unpaced", 4);
     rig.ready(Rig::kDepth).attach();
-    rig.poll();
+    readable(rig.context->async_fd, kPatienceMs);
     rig.next_event(false);
   };
   EXPECT_DEATH(leave_wakeup(), "unacknowledged");

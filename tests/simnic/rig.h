@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "rocesniff/base/files.h"
@@ -89,8 +90,12 @@ struct Rig {
     return ibv_post_recv(qp, &request, &refused);
   }
   int attach(std::uint8_t specs = 0) {
-    ibv_flow_attr rule{.type = IBV_FLOW_ATTR_SNIFFER, .size = sizeof rule, .num_of_specs = specs, .port = 1};
-    flow = ibv_create_flow(qp, &rule);
+    struct {
+      ibv_flow_attr attributes;
+      ibv_flow_spec_eth spec;
+    } rule{{.type = IBV_FLOW_ATTR_SNIFFER, .size = sizeof(ibv_flow_attr), .num_of_specs = specs, .port = 1},
+           {.type = IBV_FLOW_SPEC_ETH, .size = sizeof(ibv_flow_spec_eth)}};
+    flow = ibv_create_flow(qp, &rule.attributes);
     return flow == nullptr ? errno : 0;
   }
 
@@ -105,10 +110,25 @@ struct Rig {
     ibv_poll_cq_attr none{};
     return ibv_start_poll(cq, &none);
   }
-  std::vector<ibv_wc> poll() const {
-    std::vector<ibv_wc> completions(2 * kDepth);
-    completions.resize(static_cast<std::size_t>(ibv_poll_cq(plain_cq(), 2 * kDepth, completions.data())));
-    return completions;
+  void wait_and_start_poll() const {
+    while (start_poll() != 0) std::this_thread::yield();
+  }
+  // All that there are, once there are that many.
+  std::vector<ibv_wc> poll(std::size_t least = 0) const {
+    std::vector<ibv_wc> completions;
+    for (ibv_wc next{};;) {
+      if (ibv_poll_cq(plain_cq(), 1, &next) == 1) {
+        completions.push_back(next);
+      } else if (completions.size() >= least) {
+        return completions;
+      }
+    }
+  }
+  // The card reads its doorbells before it answers a query.
+  void settle() const {
+    ibv_qp_attr now{};
+    ibv_qp_init_attr at_creation{};
+    ibv_query_qp(qp, &now, IBV_QP_STATE, &at_creation);
   }
   // -1 if there is none.
   int next_event(bool acknowledge = true) const {

@@ -14,7 +14,8 @@ target_include_directories(simnic_card SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(simnic_card PRIVATE simnic_setup PkgConfig::MNL Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(simnic_card PRIVATE LINKER:--version-script=${exports})
 rocesniff_optimise(simnic_card)
-set_source_files_properties(card/verbs_unsupported.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# It defines functions of the C library under other names, which cannot stand beside calls of them.
+set_source_files_properties(card/system_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(installed_library_folder ${CMAKE_INSTALL_LIBDIR}/rocesniff)
 file(RELATIVE_PATH from_binary ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/rocesniff)

@@ -134,8 +134,10 @@ std::optional<bool> Card::link_up(int port) const {
 }
 
 std::vector<ibv_gid> Card::gids(int port, int table_length) const {
+  // The length of an ioctl's buffer has 16 bits, and libibverbs aborts on more.
+  constexpr int kMostGidsAtOnce = UINT16_MAX / sizeof(ibv_gid_entry);
   std::vector<ibv_gid> found;
-  std::vector<ibv_gid_entry> table(std::max(1, table_length * limits().phys_port_cnt));
+  std::vector<ibv_gid_entry> table(std::clamp(table_length * limits().phys_port_cnt, 1, kMostGidsAtOnce));
   const ssize_t count = ibv_query_gid_table(context(), table.data(), table.size(), 0);
   for (ssize_t i = 0; i < count; ++i) {
     if (static_cast<int>(table[i].port_num) == port) found.push_back(table[i].gid);

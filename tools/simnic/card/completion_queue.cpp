@@ -1,91 +1,150 @@
-// What a CQ holds, and when it wakes its channel.
-#include <sys/timerfd.h>
+// How a card writes CQEs, and when it wakes the channel.
+#include <endian.h>
+#include <infiniband/mlx4dv.h>
+#include <infiniband/mlx5dv.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "card/objects.h"
 #include "card/port.h"
 
 namespace rocesniff::simnic {
+namespace {
 
-void Channel::schedule(bool expired) {
-  constexpr Nanos kAtOnce = 1;
-  Nanos next = events.empty() ? traffic::kNever : kAtOnce;
-  for (const Cq* cq : cqs) next = std::min(next, std::max(kAtOnce, cq->next_event_time()));
-  if (next == deadline && !expired) return;
-  deadline = next;
-  itimerspec setting{};
-  if (next != traffic::kNever) setting.it_value = {next / kSecond, next % kSecond};
-  ::timerfd_settime(timer.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+constexpr std::uint32_t kConsumerIndexMask = 0xffffff;
+
+// The two cards number them alike.
+std::uint8_t syndrome_of(ibv_wc_status status) {
+  if (status == IBV_WC_LOC_LEN_ERR) return MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR;
+  return status == IBV_WC_LOC_PROT_ERR ? MLX5_CQE_SYNDROME_LOCAL_PROT_ERR : MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
 }
 
-Nanos Cq::next_event_time() const {
-  if (!armed || dead) return traffic::kNever;
-  const Nanos period = moderation.cq_period * kMicrosecond;
-  const std::uint64_t missing = moderation.cq_count > unannounced ? moderation.cq_count - unannounced : 1;
-  Nanos time = unannounced > 0 ? first_unannounced + period : traffic::kNever;
-  for (const Port* port : ports) time = std::min(time, port->arrival_time(*this, missing, period));
-  return time;
+// Each of these two fills the CQE that ends at `end`, but for its last byte, which it returns.
+inline std::uint8_t fill_mlx5_cqe(std::uint8_t* end, const Qp& qp, std::uint16_t wqe, const Completion& done,
+                                  bool lap) {
+  auto* cqe = reinterpret_cast<mlx5_cqe64*>(end) - 1;
+  cqe->srqn_uidx = htobe32(qp.user_index);
+  cqe->byte_cnt = htobe32(done.length);
+  cqe->timestamp = htobe64(done.stamp);
+  cqe->sop_drop_qpn = htobe32(qp.number);
+  cqe->wqe_counter = htobe16(wqe);
+  if (done.status == IBV_WC_SUCCESS) return MLX5_CQE_RESP_SEND << 4 | lap;
+  reinterpret_cast<mlx5_err_cqe*>(cqe)->syndrome = syndrome_of(done.status);
+  return MLX5_CQE_RESP_ERR << 4 | lap;
 }
 
-void Cq::announce(std::uint64_t count) {
-  if (!armed || count == 0) return;
-  if (unannounced == 0 && moderation.cq_period != 0) {
-    // The frames came before this call did: the period began no later than the timer was set for.
-    const Nanos due = channel == nullptr ? traffic::kNever : static_cast<Channel*>(channel)->deadline;
-    first_unannounced = std::min(steady_now(), due - moderation.cq_period * kMicrosecond);
+inline std::uint8_t fill_mlx4_cqe(std::uint8_t* end, const Qp& qp, std::uint16_t wqe, const Completion& done,
+                                  bool lap) {
+  auto* cqe = reinterpret_cast<mlx4_cqe*>(end) - 1;
+  const std::uint8_t owner = lap ? MLX4_CQE_OWNER_MASK : 0;
+  cqe->vlan_my_qpn = htobe32(qp.number);
+  cqe->ts_47_16 = htobe32(static_cast<std::uint32_t>(done.stamp >> 16));
+  cqe->ts_15_8 = static_cast<std::uint8_t>(done.stamp >> 8);
+  cqe->ts_7_0 = static_cast<std::uint8_t>(done.stamp);
+  cqe->byte_cnt = htobe32(done.length);
+  cqe->wqe_index = htobe16(wqe);
+  if (done.status == IBV_WC_SUCCESS) return MLX4_RECV_OPCODE_SEND | owner;
+  reinterpret_cast<mlx4_err_cqe*>(cqe)->syndrome = syndrome_of(done.status);
+  return MLX4_CQE_OPCODE_ERROR | owner;
+}
+
+}  // namespace
+
+void Cq::take_over() {
+  if (driver == Driver::kMlx4) {
+    for (std::uint32_t index = 0; index < entries; ++index) entry(index)[entry_size - 1] = MLX4_CQE_OWNER_MASK;
   }
-  unannounced += count;
-  if (moderation.cq_period == 0 || unannounced >= moderation.cq_count) return fire();
-  if (channel != nullptr) static_cast<Channel*>(channel)->schedule();
+  // mlx5's first arm record is all zeros, and must differ from none.
+  doorbell[1] = ~0U;
 }
 
-void Cq::release_due_event(Nanos now) {
-  if (armed && unannounced > 0 && now >= first_unannounced + moderation.cq_period * kMicrosecond) fire();
+void Cq::write(const Qp& qp, std::uint64_t receive, const Completion& completion) {
+  constexpr std::uint64_t kPrefetchAhead = 16;
+  const std::uint64_t index = produced++;
+  __builtin_prefetch(entry(index + kPrefetchAhead), 1);
+  std::uint8_t* end = entry(index) + entry_size;
+  const auto wqe = static_cast<std::uint16_t>(receive);
+  const bool lap = (index & entries) != 0;
+  const std::uint8_t owner = driver == Driver::kMlx5 ? fill_mlx5_cqe(end, qp, wqe, completion, lap)
+                                                     : fill_mlx4_cqe(end, qp, wqe, completion, lap);
+  if (index == withheld_) [[unlikely]] {
+    withheld_owner_ = owner;
+  } else {
+    __atomic_store_n(end - 1, owner, __ATOMIC_RELEASE);
+  }
+}
+
+void Cq::note_written(Qp& qp, std::uint64_t count) {
+  if (unpolled_.empty() || unpolled_.back().qp != &qp) unpolled_.push_back({&qp, 0});
+  unpolled_.back().count += count;
+}
+
+void Cq::push(Qp& qp, std::uint64_t receive, const Completion& completion) {
+  if (room() == 0) read_consumer_index();
+  if (room() == 0 && !ignores_overrun) overrun();
+  if (dead) return;
+  write(qp, receive, completion);
+  note_written(qp, 1);
+}
+
+void Cq::hold() { withheld_ = std::min(withheld_, produced); }
+
+void Cq::publish() {
+  const std::uint64_t index = std::exchange(withheld_, traffic::kUnlimited);
+  if (index < produced) __atomic_store_n(entry(index) + entry_size - 1, withheld_owner_, __ATOMIC_RELEASE);
+}
+
+void Cq::overrun() {
+  if (!std::exchange(dead, true))
+    async_events += context->raise(IBV_EVENT_CQ_ERR, reinterpret_cast<std::uintptr_t>(user_object));
+}
+
+void Cq::read_consumer_index() {
+  std::uint64_t count = (be32toh(__atomic_load_n(doorbell, __ATOMIC_ACQUIRE)) - consumed) & kConsumerIndexMask;
+  if (count > held()) abort_on_misuse("a CQ's consumer index passes the completions that the card has written");
+  consumed += count;
+  while (count > 0) {
+    Run& run = unpolled_.front();
+    const std::uint64_t part = std::min(count, run.count);
+    if (run.qp != nullptr) run.qp->retire(part);
+    if (run.qp != nullptr && run.qp->port != nullptr) run.qp->port->count_polled(part);
+    count -= part;
+    if ((run.count -= part) == 0) unpolled_.pop_front();
+  }
+}
+
+void Cq::read_arm_record() {
+  const bool mlx4 = driver == Driver::kMlx4;
+  const std::uint32_t record = be32toh(__atomic_load_n(doorbell + 1, __ATOMIC_ACQUIRE));
+  // The sequence number rises with each event that is taken, so an arming before that is ignored.
+  const std::uint32_t sequence = (wakeups + (mlx4 ? 1 : 0)) & 3;
+  // No sniffed frame is a solicited one.
+  const std::uint32_t any_completion = mlx4 ? MLX4_CQ_DB_REQ_NOT : MLX5_CQ_DB_REQ_NOT;
+  if ((record & ~kConsumerIndexMask) != (sequence << 28 | any_completion)) return;
+  armed = true;
+  armed_at_ = record;
+}
+
+void Cq::notify(Nanos now) {
+  const std::uint64_t fresh = armed && !dead ? (produced - armed_at_) & kConsumerIndexMask : 0;
+  waiting_since_ = fresh == 0 ? traffic::kNever : std::min(waiting_since_, now);
+  if (fresh > 0 && (fresh >= moderation.cq_count || now - waiting_since_ >= moderation.cq_period * kMicrosecond))
+    fire();
 }
 
 void Cq::fire() {
   armed = false;
-  unannounced = 0;
-  if (channel == nullptr) return;
-  auto& own = *static_cast<Channel*>(channel);
-  own.events.push_back(this);
-  // A timer that has run out is readable already.
-  if (own.deadline == traffic::kNever || own.deadline > steady_now()) own.schedule();
+  waiting_since_ = traffic::kNever;
+  const ib_uverbs_comp_event_desc event{reinterpret_cast<std::uintptr_t>(user_object)};
+  if (channel != nullptr) wakeups += channel->send(&event);
 }
 
-void Cq::push(const Completion& completion) {
-  if (dead) return;
-  if (room() == 0) return ignores_overrun ? void() : overrun();
-  at(tail++) = completion;
-  announce(1);
-}
-
-void Cq::overrun() {
-  if (std::exchange(dead, true)) return;
-  Context::of(context).raise({.element = {.cq = ibv_cq_ex_to_cq(this)}, .event_type = IBV_EVENT_CQ_ERR});
-}
-
-void Cq::hand_back(std::uint64_t end) {
-  if (!ports.empty()) ports.front()->count_polled(end - head);
-  if (receivers.size() == 1) {
-    receivers.front()->retire(end - head);
-  } else {
-    for (Qp* qp : receivers) {
-      for (std::uint64_t index = head; index < end; ++index) qp->retire(at(index).qp_number == qp->qp_num ? 1 : 0);
-    }
-  }
-  head = end;
-  // Starting again at the front keeps the entries in use within the cache.
-  if (held() == 0) head = tail = 0;
-}
-
-void Cq::forget_completions(std::uint32_t qp_number) {
-  std::uint64_t kept = head;
-  for (std::uint64_t index = head; index < tail; ++index) {
-    if (at(index).qp_number != qp_number) at(kept++) = at(index);
-  }
-  tail = kept;
+void Cq::forget(const Qp& qp) {
+  Run removed{nullptr, 0};
+  for (const Run& run : unpolled_) removed.count += run.qp == &qp ? run.count : 0;
+  std::erase_if(unpolled_, [&qp](const Run& run) { return run.qp == &qp; });
+  unpolled_.push_front(removed);
 }
 
 }  // namespace rocesniff::simnic

@@ -1,17 +1,13 @@
 // A counter's file is made up to date as it is opened, and costs firmware commands, as a card's does.
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdarg>
 #include <thread>
 
 #include "card/entry.h"
 
 namespace rocesniff::simnic {
-namespace {
 
-// Returns the errno. A path that is no simulated counter's is left alone.
 int refresh_counter_file(std::string_view path) {
   Host* host = Host::started();
   if (host == nullptr || !path.starts_with(host->sysfs_root()) || path.find("counters/") == std::string_view::npos)
@@ -20,7 +16,7 @@ int refresh_counter_file(std::string_view path) {
   for (Device& device : host->devices()) {
     Lock lock = device.lock();
     for (Port& port : device.ports) {
-      if (!path.starts_with(fmt::format("{}/ports/{}/", device.ibdev_path, port.settings.name.port))) continue;
+      if (!path.starts_with(fmt::format("{}/ports/{}/", device.folder().path(), port.settings.name.port))) continue;
       const auto counter = std::ranges::find(port.counters.all(), name, &Counter::name);
       if (!device.plugged() || counter == port.counters.all().end() || counter->state == Counter::State::kMissing)
         return 0;
@@ -33,22 +29,6 @@ int refresh_counter_file(std::string_view path) {
     }
   }
   return 0;
-}
-
-}  // namespace
-
-// Under a name of its own, since a fortified <fcntl.h> defines open() inline.
-SIMNIC_EXPORT int simnic_open(const char* path, int flags, ...) __asm__("open");
-SIMNIC_EXPORT int simnic_open(const char* path, int flags, ...) {
-  static auto* const real = next_definition<int(const char*, int, ...)>("open");
-  std::va_list rest;
-  va_start(rest, flags);
-  const mode_t mode = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-  va_end(rest);
-  const int error = refresh_counter_file(path);
-  if (error == 0) return real(path, flags, mode);
-  errno = error;
-  return -1;
 }
 
 }  // namespace rocesniff::simnic

@@ -28,17 +28,7 @@ void mark_all_published(Counters& counters) {
 }  // namespace
 
 Device::Device(const DeviceSettings& settings, const std::string& scratch)
-    : ibv_device{},
-      clock(settings.profile()),
-      settings_(settings),
-      folder_(scratch, settings),
-      index_(settings.position) {
-  node_type = IBV_NODE_CA;
-  transport_type = IBV_TRANSPORT_IB;
-  settings.name.copy(name, sizeof name - 1);
-  folder_.node_name().copy(dev_name, sizeof dev_name - 1);
-  folder_.node_path().copy(dev_path, sizeof dev_path - 1);
-  folder_.path().copy(ibdev_path, sizeof ibdev_path - 1);
+    : clock(settings.profile()), settings_(settings), folder_(scratch, settings), index_(settings.position) {
   for (const PortSettings& each : settings.ports) mark_all_published(ports.emplace_back(*this, each).counters);
   drained_ = std::ranges::none_of(ports, &Port::busy);
 }
@@ -47,18 +37,20 @@ Port* Device::port(int number) {
   return number >= 1 && number <= std::ssize(ports) ? &ports[static_cast<std::size_t>(number - 1)] : nullptr;
 }
 
-void Device::catch_up() {
-  for (Port& each : ports) {
-    if (each.paced()) each.advance();
-  }
+Lock Device::lock() {
+  ++waiting_for_lock_;
+  Lock held(mutex_);
+  --waiting_for_lock_;
+  return held;
 }
 
-void Device::reschedule() {
-  for (const Port& each : ports) {
-    for (const Qp* qp : each.sniffers()) {
-      if (ibv_comp_channel* channel = qp->completions().channel) static_cast<Channel*>(channel)->schedule();
-    }
-  }
+void Device::wait_while_stuck() const {
+  while (stuck_) ::usleep(10'000);
+}
+
+void Device::show_clock() const {
+  const bool busy = std::ranges::any_of(ports, [](const Port& each) { return each.faults.clock_busy; });
+  for (const Context& context : contexts) context.show_clock(clock, busy);
 }
 
 void Device::publish_counters(Lock* held) {
@@ -87,7 +79,7 @@ void Device::note_if_drained() {
 }
 
 void Device::raise(ibv_event_type type, int port_number) {
-  for (Context* context : contexts) context->raise({.element = {.port_num = port_number}, .event_type = type});
+  for (const Context& context : contexts) context.raise(type, static_cast<std::uint64_t>(port_number));
 }
 
 void Device::show_port(const Port& changed) {
@@ -104,7 +96,7 @@ void Device::set_link(Port& changed, bool up) {
 
 void Device::break_contexts() {
   raise(IBV_EVENT_DEVICE_FATAL);
-  for (Context* context : contexts) context->health = std::max(context->health, Context::Health::kFatal);
+  for (Context& context : contexts) context.health = std::max(context.health.load(), Context::Health::kFatal);
 }
 
 void Device::unplug() {
@@ -112,7 +104,7 @@ void Device::unplug() {
   const std::lock_guard writing(files_mutex_);
   folder_.remove(settings_);
   break_contexts();
-  for (Context* context : contexts) context->disconnect();
+  for (Context& context : contexts) context.disconnect();
 }
 
 void Device::plug() {
@@ -151,11 +143,15 @@ void Device::change_counter(const Fault& fault, Port& target) {
 void Device::inject(const Fault& fault, Port& target) {
   using enum Fault::Kind;
   const auto amount = static_cast<std::uint64_t>(fault.amount);
+  const DmaScope dma;
   switch (fault.kind) {
-    case kFail: failures_[static_cast<std::size_t>(fault.call)] = {fault.error, fault.amount}; break;
+    case kFail:
+      failures_[static_cast<std::size_t>(fault.call)].error = fault.error;
+      failures_[static_cast<std::size_t>(fault.call)].times = fault.amount;
+      break;
     case kHeal:
-      failures_ = {};
-      polls_are_stuck = false;
+      for (Failure& failure : failures_) failure.times = 0;
+      stuck_ = false;
       target.faults = {};
       for (Counter& counter : target.counters.all()) counter.state = Counter::State::kPresent;
       break;
@@ -165,11 +161,11 @@ void Device::inject(const Fault& fault, Port& target) {
     case kUnplug: unplug(); break;
     case kPlug: plug(); break;
     case kCqOverrun:
-      for (const Qp* qp : target.sniffers()) qp->completions().overrun();
+      for (const Qp* qp : target.sniffers()) qp->completions->overrun();
       break;
     case kQpFatal:
       for (Qp* qp : target.sniffers()) {
-        qp->owner->raise({.element = {.qp = qp}, .event_type = IBV_EVENT_QP_FATAL});
+        qp->async_events += qp->context->raise(IBV_EVENT_QP_FATAL, reinterpret_cast<std::uintptr_t>(qp->user_object));
         qp->fail();
       }
       break;
@@ -183,10 +179,10 @@ void Device::inject(const Fault& fault, Port& target) {
     case kBlind: target.faults.blind = true; break;
     case kClockBusy: target.faults.clock_busy = true; break;
     case kBurst: target.burst(amount); break;
-    case kStuckPoll: polls_are_stuck = true; [[fallthrough]];
+    case kStuckPoll: stuck_ = true; [[fallthrough]];
     case kEmptyWakeup:
       for (const Qp* qp : target.sniffers()) {
-        if (qp->completions().armed) qp->completions().fire();
+        if (qp->completions->armed) qp->completions->fire();
       }
       break;
     case kClockDrift: clock.drift(steady_now(), fault.amount); break;
@@ -222,7 +218,8 @@ void Device::inject(const Fault& fault, Port& target) {
       break;
     case kFailover: target.settings.bond = other_part(target.settings.bond); break;
   }
-  reschedule();
+  show_clock();
+  woken_.notify_one();
 }
 
 }  // namespace rocesniff::simnic

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <condition_variable>
 #include <deque>
+#include <list>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -15,12 +18,16 @@ namespace rocesniff::simnic {
 
 using Lock = std::unique_lock<std::mutex>;
 
-// One card. Its mutex guards it, its ports and every object opened on it; a poll takes it once for a batch.
-class Device : public ibv_device {
+// One card. Its mutex guards it, its ports and every object opened on it. Polling, posting and arming never take it.
+class Device {
  public:
+  static constexpr std::uint32_t kMlx4CqeSize = 64;
+
   Device(const DeviceSettings& settings, const std::string& scratch);
 
-  Lock lock() { return Lock(mutex_); }
+  Lock lock();
+  const std::string& name() const { return settings_.name; }
+  const DeviceFolder& folder() const { return folder_; }
   const Profile& profile() const { return settings_.profile(); }
   std::uint64_t guid() const { return settings_.guid(); }
   // Null if there is no such port.
@@ -30,38 +37,45 @@ class Device : public ibv_device {
   Port* wire_of(int number) { return port(number > std::ssize(ports) && number <= verbs_ports() ? 1 : number); }
   bool plugged() const { return plugged_; }
   int index() const { return index_; }
+  // Of objects and counters.
+  std::uint32_t new_handle() { return ++last_handle_; }
+  bool has_issued(std::uint32_t handle) const { return handle > 0 && handle <= last_handle_; }
 
-  // The errno that `fail=` has in store for this call, or 0.
+  // The errno that `fail=` has in store for this call, or 0. Neither this nor the next needs the mutex.
   int injected_error(Call call) {
     Failure& failure = failures_[static_cast<std::size_t>(call)];
-    if (failure.times == 0) return 0;
-    --failure.times;
-    return failure.error;
+    return failure.times > 0 && failure.times-- > 0 ? failure.error.load() : 0;
   }
+  void wait_while_stuck() const;
+  bool stuck() const { return stuck_; }
   // A fault of the whole card ignores `port`.
   void inject(const Fault& fault, Port& port);
-  // Lets paced traffic catch up with the present.
+  // Reads the doorbells, and lets paced traffic catch up with the present.
   void catch_up();
-  // Sets the channels' timers anew, after a change in when frames will come.
-  void reschedule();
+  // Has the silicon look again, after a change in when frames will come.
+  void wake();
+  // Brings the clock's registers up to date.
+  void show_clock() const;
   // Brings the counter files up to date. `held`, if given, is unlocked before they are written.
   void publish_counters(Lock* held = nullptr);
   // Tells the host once that this card's traffic has all been polled.
   void note_if_drained();
 
   CardClock clock;
-  bool polls_are_stuck = false;
   std::deque<Port> ports;
-  std::vector<Context*> contexts;
+  std::list<Context> contexts;
   std::uint64_t opens = 0;
-  std::uint32_t next_handle = 0x100;  // Of QPs, keys and counters.
 
  private:
   struct Failure {
-    int error = 0;
-    std::int64_t times = 0;
+    std::atomic<int> error{0};
+    std::atomic<std::int64_t> times{0};
   };
 
+  [[noreturn]] void run_silicon();
+  // Returns whether frames moved.
+  bool take_turn(bool unpaced_too);
+  bool awaits_program() const;
   void raise(ibv_event_type type, int port_number = 0);
   void show_port(const Port& port);
   void set_link(Port& port, bool up);
@@ -71,6 +85,11 @@ class Device : public ibv_device {
   void change_counter(const Fault& fault, Port& port);
 
   std::mutex mutex_;
+  std::atomic<int> waiting_for_lock_{0};
+  std::condition_variable woken_;
+  bool silicon_started_ = false;
+  std::atomic<bool> stuck_{false};
+  std::uint32_t last_handle_ = 0;
   std::mutex files_mutex_;  // Taken after `mutex_`.
   DeviceSettings settings_;
   DeviceFolder folder_;

@@ -1,24 +1,20 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <sys/types.h>
 
-#include <cerrno>
 #include <cstddef>
+#include <optional>
+#include <string_view>
 
 #include "card/host.h"
 
-// What the files that define verbs share.
+// Where a program's calls enter the library.
 
 // The library's other symbols are hidden, so that a program that is built from the same code keeps its own.
 #define SIMNIC_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace rocesniff::simnic {
-
-// For the calls that return a pointer.
-inline std::nullptr_t null_with_errno(int error) {
-  errno = error;
-  return nullptr;
-}
 
 // The function of this name that the library stands in front of.
 template <typename Function>
@@ -26,29 +22,18 @@ Function* next_definition(const char* name) {
   return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
 }
 
-// A verb at work on a context, with the device locked.
-class Verb {
- public:
-  explicit Verb(ibv_context* handle) : context(Context::of(handle)), device(context.device), lock_(device.lock()) {}
-
-  // Why a call that needs the card cannot succeed, or 0.
-  int refusal(Call call) const { return context.health == Context::Health::kWell ? device.injected_error(call) : EIO; }
-  // The same for destroying an object.
-  int destroy_refusal() const;
-
-  Context& context;
-  Device& device;
-
- private:
-  Lock lock_;
-};
-
-// Each fills in the operations that verbs.h calls through a context's pointers.
-void install_query_operations(Context& context);
-void install_memory_operations(Context& context);
-void install_cq_operations(Context& context);
-void install_qp_operations(Context& context);
-void install_poll_operations(Cq& cq, std::uint64_t wanted_fields);
-int poll_plain(ibv_cq* handle, int most, ibv_wc* completions);
+// The card behind /dev/infiniband/uverbsN. Null for any other path.
+Device* device_at(std::string_view path);
+// The context whose device node or event file this is, or null. It takes no lock.
+Context* context_of(int fd);
+// Makes a context for `fd`, which was just opened on the card's node. Returns the errno, as do the next two.
+int open_context(Device& device, int fd);
+int answer_uverbs(Context& context, void* request);
+// A path that is no simulated counter's is left alone.
+int refresh_counter_file(std::string_view path);
+// The errno, or nothing if the request is not about a simulated netdev.
+std::optional<int> answer_netdev(unsigned long code, void* argument);
+// The program is about to close one of the context's descriptors.
+void release_descriptor(Context& context, int fd);
 
 }  // namespace rocesniff::simnic

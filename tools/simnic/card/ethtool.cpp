@@ -6,7 +6,6 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
-#include <cstdarg>
 #include <cstring>
 #include <thread>
 
@@ -62,7 +61,8 @@ int answer_ethtool(Port& port, char* command, Nanos& cost) {
   }
 }
 
-// The errno, or nothing if the request is not about a simulated netdev.
+}  // namespace
+
 std::optional<int> answer_netdev(unsigned long code, void* argument) {
   if ((code != SIOCETHTOOL && code != SIOCGIFMTU && code != SIOCGIFHWADDR) || argument == nullptr) return std::nullopt;
   auto& request = *static_cast<ifreq*>(argument);
@@ -93,21 +93,6 @@ std::optional<int> answer_netdev(unsigned long code, void* argument) {
     }
   }
   return std::nullopt;
-}
-
-}  // namespace
-
-SIMNIC_EXPORT int ioctl(int fd, unsigned long code, ...) noexcept {
-  static auto* const real = next_definition<int(int, unsigned long, ...)>("ioctl");
-  std::va_list rest;
-  va_start(rest, code);
-  void* argument = va_arg(rest, void*);
-  va_end(rest);
-  const std::optional<int> error = answer_netdev(code, argument);
-  if (!error) return real(fd, code, argument);
-  if (*error == 0) return 0;
-  errno = *error;
-  return -1;
 }
 
 }  // namespace rocesniff::simnic

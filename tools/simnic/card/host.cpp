@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "card/cpu_account.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/text.h"
@@ -52,6 +53,17 @@ std::string read_request(const Fd& client) {
 
 }  // namespace
 
+void start_card_thread(const char* name, std::function<void()> work) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread thread(std::move(work));
+  ::pthread_setname_np(thread.native_handle(), name);
+  thread.detach();
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 Host& Host::get() {
   static Host* const host = [] {
     try {
@@ -82,19 +94,12 @@ Host::Host(const std::string& scratch)
   for (Device& device : devices_) device.publish_counters();
   listener_ = ControlAddress(scratch).listen();
   started_host = this;
-
-  // The program's signals must reach the program's threads.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread([this] { serve(); }).detach();
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  start_card_thread("simnic", [this] { serve(); });
 }
 
 void Host::serve() {
-  ::pthread_setname_np(::pthread_self(), "simnic");
-  for (Nanos next_refresh = start_ + kRefreshPeriod;;) {
+  CardWork work;
+  for (Nanos next_refresh = start_ + kRefreshPeriod;; work.settle()) {
     wakeup_.arm();
     if (end_is_pending_ && busy_devices_ == 0) signal_end();
     const Nanos next_fault = timed_faults_.empty() ? traffic::kNever : start_ + *timed_faults_.back().at_time;
@@ -111,6 +116,7 @@ void Host::refresh() {
   for (Device& device : devices_) {
     Lock lock = device.lock();
     device.catch_up();
+    device.show_clock();
     device.note_if_drained();
     device.publish_counters(&lock);
   }
@@ -141,7 +147,7 @@ void Host::accept_fault(const Fault& fault) {
     return;
   }
   for (Device& device : devices_) {
-    if (!fault.target.device.empty() && fault.target.device != device.name) continue;
+    if (!fault.target.device.empty() && fault.target.device != device.name()) continue;
     const Lock lock = device.lock();
     device.catch_up();
     for (Port& port : device.ports) {

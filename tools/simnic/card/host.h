@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,9 @@
 #include "rocesniff/base/wakeup.h"
 
 namespace rocesniff::simnic {
+
+// A detached thread that takes no signals, since the program's signals must reach the program's threads.
+void start_card_thread(const char* name, std::function<void()> work);
 
 // All the cards of this process, and the thread that keeps their time: it injects timed faults, serves `simnic ctl`
 // and keeps the counter files fresh. Any thread may call it. It lives until the process is gone.

@@ -2,6 +2,7 @@
 // which binding and receiving work as ever. Only what it sends to the kernel is caught, and answered from here.
 #include <libmnl/libmnl.h>
 #include <linux/capability.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/rdma_netlink.h>
 
 #include <array>
@@ -21,6 +22,12 @@ int real_socket(int domain, int type, int protocol) {
 ssize_t real_sendto(int fd, const void* data, std::size_t size, int flags, const sockaddr* to, socklen_t to_size) {
   static auto* const real = next_definition<decltype(::sendto)>("sendto");
   return real(fd, data, size, flags, to, to_size);
+}
+
+// By these libibverbs picks the provider.
+std::pair<rdma_driver_id, std::uint64_t> driver_and_abi(Driver driver) {
+  if (driver == Driver::kMlx5) return {RDMA_DRIVER_MLX5, 1};
+  return driver == Driver::kMlx4 ? std::pair{RDMA_DRIVER_MLX4, 4} : std::pair{RDMA_DRIVER_RXE, 2};
 }
 
 // One request and its replies.
@@ -65,7 +72,7 @@ class NetlinkExchange {
   void begin_about(const Device& device) {
     begin(request_.nlmsg_type);
     mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_DEV_INDEX, static_cast<std::uint32_t>(device.index()));
-    mnl_attr_put_strz(reply_, RDMA_NLDEV_ATTR_DEV_NAME, device.name);
+    mnl_attr_put_strz(reply_, RDMA_NLDEV_ATTR_DEV_NAME, device.name().c_str());
   }
   void send() {
     real_sendto(sender_.get(), reply_, reply_->nlmsg_len, MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&client_),
@@ -98,6 +105,7 @@ class NetlinkExchange {
   int carry_out_on(Device& device, int command) {
     switch (command) {
       case RDMA_NLDEV_CMD_GET: return describe(device);
+      case RDMA_NLDEV_CMD_GET_CHARDEV: return describe_node(device);
       case RDMA_NLDEV_CMD_RES_QP_GET: return list_qps(device);
       case RDMA_NLDEV_CMD_RES_CM_ID_GET: return 0;
       case RDMA_NLDEV_CMD_STAT_SET: return bind_counter(device);
@@ -108,9 +116,21 @@ class NetlinkExchange {
 
   int describe(const Device& device) {
     begin_about(device);
-    mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_PORT_INDEX, static_cast<std::uint32_t>(device.ports.size()));
+    mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_PORT_INDEX, static_cast<std::uint32_t>(device.verbs_ports()));
     mnl_attr_put_u64(reply_, RDMA_NLDEV_ATTR_NODE_GUID, device.guid());
     mnl_attr_put_u8(reply_, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, IBV_NODE_CA);
+    send();
+    return 0;
+  }
+
+  int describe_node(const Device& device) {
+    constexpr std::uint64_t kDevNull = 0x103;
+    const auto [driver, abi] = driver_and_abi(device.profile().driver);
+    begin(request_.nlmsg_type);
+    mnl_attr_put_u64(reply_, RDMA_NLDEV_ATTR_CHARDEV, kDevNull);
+    mnl_attr_put_u64(reply_, RDMA_NLDEV_ATTR_CHARDEV_ABI, abi);
+    mnl_attr_put_strz(reply_, RDMA_NLDEV_ATTR_CHARDEV_NAME, device.folder().node_name().c_str());
+    mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, driver);
     send();
     return 0;
   }
@@ -145,9 +165,11 @@ class NetlinkExchange {
     return 0;
   }
 
-  static std::vector<Qp*> all_qps(const Device& device) {
+  static std::vector<Qp*> all_qps(Device& device) {
     std::vector<Qp*> qps;
-    for (const Context* context : device.contexts) qps.insert(qps.end(), context->qps.begin(), context->qps.end());
+    for (Context& context : device.contexts) {
+      for (Qp& qp : context.qps) qps.push_back(&qp);
+    }
     return qps;
   }
 
@@ -159,13 +181,13 @@ class NetlinkExchange {
         device.port(static_cast<int>(argument(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0))) == nullptr)
       return EINVAL;
     for (Qp* qp : all_qps(device)) {
-      if (argument(RDMA_NLDEV_ATTR_RES_LQPN) != qp->qp_num) continue;
+      if (argument(RDMA_NLDEV_ATTR_RES_LQPN) != qp->number) continue;
       if (qp->counter_id != 0) return EINVAL;
-      qp->counter_id = device.next_handle++;
+      qp->counter_id = device.new_handle();
       qp->counter_waits = qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_RTS;
       begin_about(device);
       mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_STAT_COUNTER_ID, qp->counter_id);
-      mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_RES_LQPN, qp->qp_num);
+      mnl_attr_put_u32(reply_, RDMA_NLDEV_ATTR_RES_LQPN, qp->number);
       send();
       return 0;
     }
@@ -219,6 +241,14 @@ sockaddr_nl netlink_address_of(int fd) {
   return address;
 }
 
+ssize_t answer_requests(int fd, const void* data, std::size_t size) {
+  int left = static_cast<int>(size);
+  for (const auto* request = static_cast<const nlmsghdr*>(data); mnl_nlmsg_ok(request, left);
+       request = mnl_nlmsg_next(request, &left))
+    NetlinkExchange(*request, netlink_address_of(fd)).answer();
+  return static_cast<ssize_t>(size);
+}
+
 }  // namespace
 
 SIMNIC_EXPORT int socket(int domain, int type, int protocol) noexcept {
@@ -227,12 +257,15 @@ SIMNIC_EXPORT int socket(int domain, int type, int protocol) noexcept {
 
 SIMNIC_EXPORT ssize_t sendto(int fd, const void* data, std::size_t size, int flags, const sockaddr* to,
                              socklen_t to_size) {
-  if (!is_for_rdma_kernel(fd, to, to_size)) return real_sendto(fd, data, size, flags, to, to_size);
-  int left = static_cast<int>(size);
-  for (const auto* request = static_cast<const nlmsghdr*>(data); mnl_nlmsg_ok(request, left);
-       request = mnl_nlmsg_next(request, &left))
-    NetlinkExchange(*request, netlink_address_of(fd)).answer();
-  return static_cast<ssize_t>(size);
+  return is_for_rdma_kernel(fd, to, to_size) ? answer_requests(fd, data, size)
+                                             : real_sendto(fd, data, size, flags, to, to_size);
+}
+
+SIMNIC_EXPORT ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+  static auto* const real = next_definition<decltype(::sendmsg)>("sendmsg");
+  const bool ours = message->msg_iovlen == 1 &&
+                    is_for_rdma_kernel(fd, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen);
+  return ours ? answer_requests(fd, message->msg_iov->iov_base, message->msg_iov->iov_len) : real(fd, message, flags);
 }
 
 }  // namespace rocesniff::simnic

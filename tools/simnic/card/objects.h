@@ -1,160 +1,152 @@
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <pthread.h>
 
 #include <atomic>
 #include <cstdint>
 #include <deque>
-#include <mutex>
+#include <list>
+#include <optional>
 #include <string_view>
 #include <vector>
 
-#include "rocesniff/base/fd.h"
+#include "card/event_file.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/traffic/stream.h"
+#include "setup/profile.h"
 
-// The objects behind the handles that verbs return. Each is guarded by its device's mutex, unless it says otherwise.
+// What the kernel and the card know of a program's verbs objects. Each is guarded by its device's mutex. The rings and
+// doorbells that they point at are the program's memory, which it uses at any time.
 namespace rocesniff::simnic {
 
+class CardClock;
 class Device;
 class Port;
-struct Cq;
-struct Mr;
+struct Context;
 struct Qp;
 
 // For misuse that a real card would hide.
 [[noreturn]] void abort_on_misuse(std::string_view what);
 
-struct LiveObjects {
-  std::uint64_t pds = 0, mrs = 0, channels = 0, cqs = 0, qps = 0, flows = 0;
-  bool operator==(const LiveObjects&) const = default;
+// While it lives, ThreadSanitizer sees none of this thread's reads and writes, as it sees none of a card's.
+class DmaScope {
+ public:
+  DmaScope();
+  DmaScope(const DmaScope&) = delete;
+  DmaScope& operator=(const DmaScope&) = delete;
+  ~DmaScope();
 };
 
-struct Context : verbs_context {
-  enum class Health { kWell, kFatal, kUnplugged };
+// A share of the locked-memory limit.
+class Pin {
+ public:
+  Pin() = default;
+  Pin(Pin&& other) noexcept;
+  ~Pin();
 
-  explicit Context(Device& opened);
-  static Context& of(ibv_context* handle) { return *static_cast<Context*>(verbs_get_ctx(handle)); }
+  // Returns the errno.
+  int take(std::uint64_t bytes);
 
-  void raise(const ibv_async_event& event);
-  // Takes back the events about an object that were not read yet.
-  void forget_events(const void* object);
-  void disconnect();
-  Mr* find_region(std::uint32_t key) const;
-
-  Device& device;
-  Health health = Health::kWell;
-  LiveObjects live;
-  std::vector<Mr*> regions;  // By the low half of their keys.
-  std::vector<Qp*> qps;
-  std::deque<ibv_async_event> events;
-  Fd event_reader;  // A byte for each event.
-  Fd event_writer;
+ private:
+  std::uint64_t bytes_ = 0;
 };
 
-struct Pd : ibv_pd {
-  int users = 0;
+struct Pd {
+  std::uint32_t handle = 0;
 };
 
-struct Mr : ibv_mr {
-  static constexpr std::uint32_t kIndexMask = 0xffff;
+struct Mr {
+  static constexpr std::uint32_t kNullKey = 0x700;
   static constexpr std::size_t kGranule = 64;
 
+  std::uint32_t handle = 0;  // Also its key.
+  Pin pin;
+  const Pd* pd = nullptr;
+  std::uint8_t* start = nullptr;
+  std::uint64_t length = 0;
   std::uint64_t iova = 0;
   bool writable = false;
-  bool null = false;
-  std::uint64_t locked_bytes = 0;
   std::vector<std::uint64_t> posted;  // A bit for each granule in which a posted buffer starts.
-};
-
-inline Mr* Context::find_region(std::uint32_t key) const {
-  const std::size_t index = key & Mr::kIndexMask;
-  Mr* region = index < regions.size() ? regions[index] : nullptr;
-  return region != nullptr && region->lkey == key ? region : nullptr;
-}
-
-// Its descriptor is a timer, so a program that sleeps on it wakes when a frame is due without any thread's help.
-struct Channel : ibv_comp_channel {
-  // Sets the timer for the next event. `expired` says that its last setting is used up.
-  void schedule(bool expired = false);
-
-  Fd timer;
-  Nanos deadline = traffic::kNever;
-  std::vector<Cq*> cqs;
-  std::deque<Cq*> events;
 };
 
 struct Completion {
   // Its length and stamp are not valid, so they are made to look it.
-  static Completion failed(std::uint64_t wr_id, std::uint32_t qp_number, ibv_wc_status status) {
-    return {wr_id, 0xdeadbeef'deadbeef, 0xdeadbeef, qp_number, status};
-  }
+  static Completion failed(ibv_wc_status status) { return {0xdeadbeef'deadbeef, 0xdeadbeef, status}; }
 
-  std::uint64_t wr_id;
   std::uint64_t stamp;
   std::uint32_t length;
-  std::uint32_t qp_number;
   ibv_wc_status status;
 };
 
-struct Cq : ibv_cq_ex {
-  static Cq& of(ibv_cq* handle) { return *reinterpret_cast<Cq*>(handle); }
-
-  std::uint64_t held() const { return tail - head; }
-  std::uint64_t room() const { return static_cast<std::uint64_t>(cqe) - held(); }
-  Completion& at(std::uint64_t index) { return ring[index & index_mask]; }
+struct Cq {
+  std::uint64_t held() const { return produced - consumed; }
+  std::uint64_t room() const { return held() < entries ? entries - 1 - held() : 0; }
+  // Marks the ring as the card's, and the CQ as not armed.
+  void take_over();
+  // Writes the CQE of the QP's next receive. The caller has seen to it that there is room, and calls note_written().
+  void write(const Qp& qp, std::uint64_t receive, const Completion& completion);
+  void note_written(Qp& qp, std::uint64_t count);
   // Adds one completion, or overruns.
-  void push(const Completion& completion);
-  // Counts completions that were just added towards an event.
-  void announce(std::uint64_t count);
-  // Fires an event that moderation has held back for long enough.
-  void release_due_event(Nanos now);
-  Nanos next_event_time() const;
-  void fire();
+  void push(Qp& qp, std::uint64_t receive, const Completion& completion);
+  // What is written between these two calls appears to the program all at once.
+  void hold();
+  void publish();
   void overrun();
-  // Frees the entries before `end`, and the receive requests that they complete.
-  void hand_back(std::uint64_t end);
-  void forget_completions(std::uint32_t qp_number);
 
-  // Only the thread inside a poll uses these three.
-  const Completion* current = nullptr;
-  std::uint64_t cursor = 0;
-  std::uint64_t visible_end = 0;
-  std::atomic<pthread_t> poller{};
-  std::mutex poll_mutex;  // Held through a poll, unless single_threaded.
+  // Frees the entries that the program has polled, and the receives that they complete.
+  void read_consumer_index();
+  void read_arm_record();
+  // Fires if it is armed, and moderation has held new completions back for long enough.
+  void notify(Nanos now);
+  void fire();
+  // The provider takes a QP's entries out of the ring when that is reset or destroyed.
+  void forget(const Qp& qp);
 
-  Device* device = nullptr;
-  std::vector<Completion> ring;
-  std::uint64_t index_mask = 0;
-  std::uint64_t head = 0;  // Entries before it were handed back by the end of a poll.
-  std::uint64_t tail = 0;
-  std::vector<Port*> ports;  // Whose sniffers have fed it.
-  std::vector<Qp*> receivers;
-  int users = 0;
-  bool single_threaded = false;
+  std::uint32_t handle = 0;  // Also its number.
+  Pin pin;
+  Context* context = nullptr;
+  ibv_cq* user_object = nullptr;
+  const EventFile* channel = nullptr;
+  Driver driver = Driver::kMlx5;
+  std::uint8_t* ring = nullptr;
+  std::uint32_t entries = 0;
+  std::uint32_t entry_size = 0;
+  std::uint32_t* doorbell = nullptr;  // The consumer index, then the arm record.
   bool stamped = false;
   bool ignores_overrun = false;
+  ib_uverbs_cq_moderation moderation{};
+
   bool dead = false;
   bool armed = false;
-  std::uint64_t unannounced = 0;
-  Nanos first_unannounced = 0;
-  ibv_moderate_cq moderation{};
-  std::uint64_t unacknowledged_wakeups = 0;
-  std::uint64_t unacknowledged_events = 0;
-  std::uint64_t locked_bytes = 0;
+  std::uint64_t produced = 0;
+  std::uint64_t consumed = 0;
+  std::uint32_t wakeups = 0;
+  std::uint32_t async_events = 0;
+
+ private:
+  struct Run {
+    Qp* qp;
+    std::uint64_t count;
+  };
+
+  std::uint8_t* entry(std::uint64_t index) const { return ring + (index & (entries - 1)) * entry_size; }
+
+  std::deque<Run> unpolled_;
+  std::uint32_t armed_at_ = 0;  // The consumer index that the arming gave.
+  Nanos waiting_since_ = traffic::kNever;
+  std::uint64_t withheld_ = traffic::kUnlimited;  // The entry that waits for publish(),
+  std::uint8_t withheld_owner_ = 0;               // and its last byte.
 };
 
-// A posted receive request.
+// A receive WQE, as the card read it.
 struct Receive {
   enum Kind : std::uint8_t {
     kWhole,
-    kSliced,     // One buffer, then null regions.
+    kSliced,     // One buffer, then the null MR.
     kScattered,  // Anything else: see Qp::scatter.
     kForbidden,  // A wrong key, or a region that the card may not write to.
   };
 
-  std::uint64_t wr_id;
   std::uint8_t* data;
   std::uint64_t* posted_word;  // In Mr::posted, or null.
   std::uint32_t room;          // At `data`.
@@ -165,52 +157,108 @@ struct Receive {
   bool fits(std::uint32_t length) const { return length <= std::uint64_t{room} + further_room; }
 };
 
-struct Qp : ibv_qp {
+struct Qp {
   struct Piece {
-    std::uint8_t* data;  // Null in a null region.
+    std::uint8_t* data;  // Null in the null MR.
     std::uint32_t length;
   };
 
   std::uint64_t posted() const { return tail - head; }
-  Receive& at(std::uint64_t index) { return ring[index & index_mask]; }
-  Cq& completions() const { return Cq::of(recv_cq); }
-  bool receiving() const { return (state == IBV_QPS_RTR || state == IBV_QPS_RTS) && !completions().dead; }
-  // Returns 0, or the errno with `requests` at the one that was refused.
-  int post(ibv_recv_wr*& requests);
-  const Receive& take() { return at(head++); }
-  // A request keeps its place in the queue, and its buffer, until its completion has been polled.
+  std::uint64_t unpolled() const { return head - retired; }
+  Receive& at(std::uint64_t index) { return receives[index & (receives.size() - 1)]; }
+  bool receiving() const { return (state == IBV_QPS_RTR || state == IBV_QPS_RTS) && !completions->dead; }
+  // Fetches the WQEs that were posted since the last look.
+  void read_doorbell();
+  // A receive keeps its place in the queue, and its buffer, until its completion has been polled.
   void retire(std::uint64_t count);
   // Puts one frame into the oldest buffer.
   ibv_wc_status receive(const std::uint8_t* frame, std::uint32_t length, std::uint64_t stamp, bool slicing_fails);
   // Enters the error state, which flushes every buffer.
   void fail();
-  void flush();
   void reset();
   void revoke(const Mr& region);
 
-  Context* owner = nullptr;
-  ibv_qp_cap capacity{};
-  std::vector<Receive> ring;
-  std::vector<std::vector<Piece>> scatter;  // Beside `ring`, once a request needs it.
-  std::uint64_t index_mask = 0;
+  std::uint32_t handle = 0;
+  Pin pin;
+  Context* context = nullptr;
+  ibv_qp* user_object = nullptr;
+  const Pd* pd = nullptr;
+  Cq* completions = nullptr;
+  const Cq* send_completions = nullptr;
+  std::uint32_t number = 0;
+  std::uint32_t user_index = 0;  // By which mlx5's provider finds it from a CQE.
+  ibv_qp_type type = IBV_QPT_RAW_PACKET;
+  const std::uint8_t* wqes = nullptr;  // The first one's first segment.
+  std::uint32_t wqe_size = 0;
+  std::uint32_t segments = 0;  // In each WQE.
+  const std::uint32_t* doorbell = nullptr;
+
+  ibv_qp_state state = IBV_QPS_RESET;
+  std::vector<Receive> receives;
+  std::vector<std::vector<Piece>> scatter;  // Beside `receives`, once a WQE needs it.
   std::uint64_t retired = 0;
-  std::uint64_t head = 0;  // The requests from `retired` up to it have completed.
+  std::uint64_t head = 0;  // The receives from `retired` up to it have completed.
   std::uint64_t tail = 0;
   Port* port = nullptr;
-  int flows = 0;
   std::uint32_t counter_id = 0;  // Not 0 once it has a drop counter of its own.
   bool counter_waits = false;    // One that is bound after RESET counts only from RTS on.
   std::uint64_t own_drops = 0;
-  std::uint64_t unacknowledged_events = 0;
-  std::uint64_t locked_bytes = 0;
+  std::uint32_t async_events = 0;
 
  private:
-  void describe_pieces(const ibv_recv_wr& request, Receive& receive);
+  void fetch(std::uint64_t count);
+  void fetch_scattered(std::uint64_t index);
 };
 
-struct Flow : ibv_flow {
+struct Flow {
+  std::uint32_t handle = 0;
   Qp* qp = nullptr;
   Port* port = nullptr;
+};
+
+// The provider's own functions, where library_calls.cpp has put others in front of them.
+struct ProviderCalls {
+  decltype(ibv_context_ops::post_recv) post_recv;
+  decltype(ibv_context_ops::req_notify_cq) req_notify_cq;
+  decltype(verbs_context::create_cq_ex) create_cq_ex;
+  decltype(verbs_context::alloc_null_mr) alloc_null_mr;
+  decltype(verbs_context::query_rt_values) query_rt_values;
+};
+
+// One open device node.
+struct Context {
+  enum class Health { kWell, kFatal, kUnplugged };
+
+  Context(Device& opened, int descriptor) : device(opened), fd(descriptor) {}
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  bool well() const { return health == Health::kWell; }
+  // False if the event is lost.
+  bool raise(ibv_event_type type, std::uint64_t element) const;
+  // Destroys every object, as the kernel does when the card is gone.
+  void disconnect();
+  // Puts the pages that a provider maps behind `fd`. Returns the errno.
+  int map_pages();
+  // Brings the counter's register and mlx5's clock page up to date.
+  void show_clock(const CardClock& clock, bool busy) const;
+  void read_doorbells();
+
+  Device& device;
+  const int fd;
+  std::atomic<Health> health{Health::kWell};  // It may be read without the mutex, as may the next two.
+  ProviderCalls provider{};
+  EventFile async_events;
+  std::list<EventFile> channels;
+  std::list<Pd> pds;
+  std::list<Mr> mrs;
+  std::list<Cq> cqs;
+  std::list<Qp> qps;
+  std::list<Flow> flows;
+
+ private:
+  std::uint8_t* pages_ = nullptr;
 };
 
 }  // namespace rocesniff::simnic

@@ -4,14 +4,25 @@
 #include <array>
 #include <bit>
 
+#include "card/cpu_account.h"
 #include "card/device.h"
 
 namespace rocesniff::simnic {
 namespace {
 
 constexpr std::size_t kFramesAtOnce = 64;
+constexpr std::uint64_t kFramesInATurn = 4096;
+constexpr Nanos kShortestTick = 20 * kMicrosecond;
+constexpr Nanos kLongestGrace = 250 * kMillisecond;
+constexpr Nanos kLongestBacklog = kSecond;
 constexpr std::uint32_t kPrefetchedBytes = 192;
 constexpr std::size_t kLongestFrame = 1 << 18;  // libpcap's limit.
+
+// A card reads the doorbell again before it drops a frame.
+bool has_no_buffer(Qp& qp) {
+  if (qp.posted() == 0) qp.read_doorbell();
+  return qp.posted() == 0;
+}
 
 bool bond_shows(BondView view, const wire::Packet& packet) {
   const bool sent = packet.kind == wire::FrameKind::kPacket && packet.direction == wire::Direction::kTx;
@@ -62,7 +73,7 @@ Port::Port(Device& device, const PortSettings& given)
 }
 
 bool Port::hears(const Qp& qp) const {
-  return qp.receiving() && qp.owner->health == Context::Health::kWell && !faults.blind;
+  return qp.receiving() && qp.context->well() && !faults.blind && !device_.stuck();
 }
 
 Qp* Port::first_listener() const {
@@ -70,26 +81,63 @@ Qp* Port::first_listener() const {
   return found == sniffers_.end() ? nullptr : *found;
 }
 
-void Port::advance() {
-  if (!started_ || frames_->next_time() == traffic::kNever) return;
-  const Qp* qp = first_listener();
-  if (!paced() && (qp == nullptr || qp->posted() == 0)) return;
+bool Port::advance() {
+  if (!flowing()) return false;
   const Nanos now = steady_now();
   const std::uint64_t before = stats_.delivered;
+  if (before == 0 && !sniffers_.empty()) stats_.setup_cpu = program_cpu_time();
   if (paced()) {
-    transfer(traffic::kUnlimited, {now - start_, true});
+    follow_wire(now);
   } else {
-    // A card fills every buffer at once. Only a CQ that is too small for that can tell the difference.
-    const std::uint64_t most = qp->posted() > qp->completions().room() ? qp->posted() : kFramesAtOnce;
-    transfer(most, {timing_ == Timing::kRecorded ? traffic::kNever : now - start_, false});
+    transfer(kFramesInATurn, {timing_ == Timing::kRecorded ? traffic::kNever : now - start_, false});
   }
-  if (stats_.delivered == before) return;
+  if (stats_.delivered == before) return false;
   if (before == 0) stats_.first_frame = now;
   stats_.last_frame = now;
+  return true;
+}
+
+void Port::follow_wire(Nanos now) {
+  const auto age_of_next = [this, now] { return flowing() ? now - start_ - frames_->next_time() : -1; };
+  const auto starved = [this] { return first_listener() == nullptr || first_listener()->posted() == 0; };
+  const Nanos absence = std::min(now - std::exchange(looked_at_, now), age_of_next());
+  if (!starved()) grace_ = std::clamp(absence, grace_, kLongestGrace);
+  transfer(kFramesInATurn, {now - start_, false});
+
+  const Nanos age = age_of_next();
+  const Qp* qp = first_listener();
+  if (age < 0) {
+    if (qp == nullptr || qp->posted() >= qp->unpolled()) grace_ = 0;
+  } else if (!starved()) {
+    // The card is slower than the wire.
+    const Nanos pause = std::max<Nanos>(0, age - kLongestBacklog);
+    start_ += pause;
+    stats_.paused += static_cast<std::uint64_t>(pause);
+  } else if (qp == nullptr || age >= grace_) {
+    const std::uint64_t before = stats_.dropped;
+    transfer(traffic::kUnlimited, {.until = now - start_, .lossy = true, .most_copies = kFramesInATurn});
+    if (stats_.dropped != before) grace_ = 0;
+  }
+}
+
+Nanos Port::next_turn() const {
+  const Qp* qp = first_listener();
+  if (!flowing() || qp == nullptr) return traffic::kNever;
+  if (!paced()) return qp->posted() > 0 ? 0 : traffic::kNever;
+  const Nanos due = start_ + frames_->next_time();
+  if (due <= looked_at_ && qp->posted() > 0) return 0;
+  const Nanos eighth_of_queue = spacing_ > 0 ? spacing_ * std::ssize(qp->receives) / 8 : kLongestTick;
+  return std::max(due, looked_at_ + std::clamp(eighth_of_queue, kShortestTick, kLongestTick));
+}
+
+bool Port::waits_for_buffers() const {
+  const Qp* qp = first_listener();
+  return !paced() && flowing() && qp != nullptr && qp->posted() == 0;
 }
 
 void Port::transfer(std::uint64_t most, const Move& move) {
-  while (most > 0 && up_) {
+  const std::uint64_t before = stats_.delivered;
+  while (most > 0 && up_ && stats_.delivered - before < move.most_copies) {
     const std::uint64_t before_fault =
         frame_faults_.empty() ? traffic::kUnlimited : *frame_faults_.back().at_frame - stats_.offered();
     const std::uint64_t moved = step(std::min(most, before_fault), move);
@@ -108,10 +156,10 @@ std::uint64_t Port::step(std::uint64_t most, const Move& move) {
     stats_.unseen += missed;
     return missed;
   }
-  if (sniffers_.size() == 1 && qp->posted() == 0) return drop(*qp, most, move);
+  if (sniffers_.size() == 1 && has_no_buffer(*qp)) return drop(*qp, most, move);
   if (sniffers_.size() > 1 || settings.bond != BondView::kAll) return copy_one(move);
   const bool plain = !faults.slicing_fails && !faults.zero_stamps && !faults.bad_tx_icrc &&
-                     qp->at(qp->head).kind <= Receive::kSliced && qp->completions().room() > 0;
+                     qp->at(qp->head).kind <= Receive::kSliced && qp->completions->room() > 0;
   return plain ? copy_straight(*qp, most, move) : copy_one(move);
 }
 
@@ -132,7 +180,7 @@ std::uint64_t Port::drop(Qp& qp, std::uint64_t most, const Move& move) {
 
 // The fast path: the stream writes a run of frames straight into their buffers.
 std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) {
-  Cq& cq = qp.completions();
+  Cq& cq = *qp.completions;
   if (paced()) {
     // An estimate, so that no more buffers are looked at than will be filled.
     const auto lag = static_cast<std::uint64_t>(move.until - frames_->next_time());
@@ -154,24 +202,20 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
   const CardClock clock = device_.clock;
   const Nanos start = start_;
   const Nanos latest = move.latest_stamp;
-  const std::uint32_t qp_number = qp.qp_num;
   std::uint64_t copied = 0;
   std::uint64_t oversized = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const traffic::Slot& slot = slots[i];
-    const Receive& buffer = qp.take();
-    Completion& completion = cq.at(cq.tail + i);
-    if (!buffer.fits(slot.length)) [[unlikely]] {
-      completion = Completion::failed(buffer.wr_id, qp_number, IBV_WC_LOC_LEN_ERR);
+    const std::uint64_t receive = qp.head++;
+    if (!qp.at(receive).fits(slot.length)) [[unlikely]] {
+      cq.write(qp, receive, Completion::failed(IBV_WC_LOC_LEN_ERR));
       ++oversized;
       continue;
     }
-    completion = {buffer.wr_id, clock.cycles_at(std::min(start + slot.time, latest)), slot.length, qp_number,
-                  IBV_WC_SUCCESS};
+    cq.write(qp, receive, {clock.cycles_at(std::min(start + slot.time, latest)), slot.length, IBV_WC_SUCCESS});
     copied += std::min(slot.length, slot.room);
   }
-  cq.tail += count;
-  cq.announce(count);
+  cq.note_written(qp, count);
   stats_.copied_bytes += copied;
   stats_.oversized += oversized;
   stats_.delivered += count - oversized;
@@ -196,7 +240,7 @@ void Port::offer(const std::uint8_t* frame, std::uint32_t length, Nanos time) {
   const std::uint64_t stamp = faults.zero_stamps ? 0 : device_.clock.cycles_at(time);
   for (Qp* qp : sniffers_) {
     if (!hears(*qp)) continue;
-    if (qp->posted() == 0) {
+    if (has_no_buffer(*qp)) {
       count_drops(*qp, 1);
       continue;
     }
@@ -204,7 +248,7 @@ void Port::offer(const std::uint8_t* frame, std::uint32_t length, Nanos time) {
     const ibv_wc_status status = qp->receive(frame, length, stamp, faults.slicing_fails);
     if (status == IBV_WC_LOC_LEN_ERR) {
       ++stats_.oversized;
-    } else if (status != IBV_WC_SUCCESS || qp->completions().dead) {
+    } else if (status != IBV_WC_SUCCESS || qp->completions->dead) {
       ++stats_.unseen;
     } else {
       ++stats_.delivered;
@@ -218,21 +262,10 @@ void Port::count_drops(Qp& qp, std::uint64_t count) {
   if (qp.counter_id != 0 && !qp.counter_waits) qp.own_drops += count;
 }
 
-Nanos Port::arrival_time(const Cq& cq, std::uint64_t count, Nanos patience) const {
-  const auto feeds = [this, &cq](const Qp* qp) { return &qp->completions() == &cq && qp->posted() > 0 && hears(*qp); };
-  const Nanos next = frames_->next_time();
-  if (!up_ || next == traffic::kNever || std::ranges::none_of(sniffers_, feeds)) return traffic::kNever;
-  if (!paced()) return 0;
-  return start_ + next + (spacing_ > 0 ? std::min(patience, static_cast<Nanos>(count - 1) * spacing_) : patience);
-}
-
 void Port::attach(Qp& qp) {
-  advance();
   update_counters();
   sniffers_.push_back(&qp);
   ++stats_.attaches;
-  std::vector<Port*>& feeders = qp.completions().ports;
-  if (std::ranges::find(feeders, this) == feeders.end()) feeders.push_back(this);
   if (!std::exchange(started_, true)) {
     down_since_ = steady_now();
     start_ = down_since_ + (paced() ? settings.traffic.start_delay.value_or(0) : 0);
@@ -241,7 +274,6 @@ void Port::attach(Qp& qp) {
 }
 
 void Port::detach(Qp& qp) {
-  if (paced()) advance();
   update_counters();
   sniffers_.erase(std::ranges::find(sniffers_, &qp));
 }
@@ -260,8 +292,10 @@ void Port::set_up(bool up) {
 
 void Port::burst(std::uint64_t count) {
   const Nanos now = steady_now();
-  if (timing_ == Timing::kRecorded) return transfer(count, {traffic::kNever, true});
-  transfer(count, {paced() ? traffic::kNever : now - start_, true, now});
+  for (const Qp* qp : sniffers_) qp->completions->hold();
+  transfer(count, {timing_ == Timing::kOnDemand ? now - start_ : traffic::kNever, true,
+                   timing_ == Timing::kRecorded ? traffic::kNever : now});
+  for (const Qp* qp : sniffers_) qp->completions->publish();
   // The rest of the traffic follows without a pause.
   if (paced() && frames_->next_time() != traffic::kNever) start_ = std::min(start_, now - frames_->next_time());
 }
@@ -291,7 +325,7 @@ void Port::inject_due_faults() {
 }
 
 bool Port::busy() const {
-  const auto unpolled = [](const Qp* qp) { return qp->completions().held() > 0; };
+  const auto unpolled = [](const Qp* qp) { return qp->unpolled() > 0 && !qp->completions->dead; };
   return frames_->next_time() != traffic::kNever || std::ranges::any_of(sniffers_, unpolled);
 }
 

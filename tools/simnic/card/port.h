@@ -19,10 +19,12 @@ struct PortStats {
   std::uint64_t attaches = 0;
   std::uint64_t attached = 0;
   std::uint64_t posted = 0;
+  std::uint64_t paused = 0;  // Nanoseconds for which the wire stood, since the card could not keep up with it.
   std::uint64_t counter_commands = 0;  // Firmware commands that were run to read counters.
   std::uint64_t ethtool_reads = 0;
   Nanos first_frame = 0;  // In steady time.
   Nanos last_frame = 0;
+  Nanos setup_cpu = 0;  // The program's CPU time at the first frame.
   bool ended = true;
 
   std::uint64_t offered() const { return delivered + dropped + oversized; }
@@ -38,18 +40,21 @@ struct LastingFaults {
 
 // One port's traffic, its sniffers and its counters. Guarded by its device's mutex.
 //
-// Nothing runs while the program is busy. Instead, each call that could show or change the fate of a frame first lets
-// the frames that have come due meet the buffers that were posted before. That drops exactly what a card would.
+// The card is a thread, and may be late. That must not become the program's drops. So late frames keep their stamps,
+// and may wait for a buffer for as long as the card kept them waiting.
 class Port {
  public:
+  static constexpr Nanos kLongestTick = 500 * kMicrosecond;
+
   Port(Device& device, const PortSettings& settings);
 
-  // Paced traffic catches up with the present; unpaced traffic fills a few buffers.
-  void advance();
-  // Whether a post must be preceded by advance().
+  // Moves frames that are due, up to a few thousand. Returns whether any was copied.
+  bool advance();
   bool paced() const { return timing_ == Timing::kPaced; }
-  // When about `count` frames will have reached `cq`, but no later than `patience` after the first of them.
-  Nanos arrival_time(const Cq& cq, std::uint64_t count, Nanos patience) const;
+  // When advance() should be called next, as far as that does not depend on the program.
+  Nanos next_turn() const;
+  // Whether unpaced traffic is held up for want of a buffer.
+  bool waits_for_buffers() const;
 
   void attach(Qp& qp);
   void detach(Qp& qp);
@@ -81,10 +86,13 @@ class Port {
     Nanos until;
     bool lossy;                            // Frames that find no buffer are dropped, rather than left waiting.
     Nanos latest_stamp = traffic::kNever;  // In steady time.
+    std::uint64_t most_copies = traffic::kUnlimited;
   };
 
   bool hears(const Qp& qp) const;
   Qp* first_listener() const;
+  bool flowing() const { return started_ && up_ && frames_->next_time() != traffic::kNever; }
+  void follow_wire(Nanos now);
   void transfer(std::uint64_t most, const Move& move);
   std::uint64_t step(std::uint64_t most, const Move& move);
   std::uint64_t drop(Qp& qp, std::uint64_t most, const Move& move);
@@ -100,6 +108,8 @@ class Port {
   Nanos spacing_ = 0;  // Between frames, if it is even.
   bool started_ = false;
   Nanos start_ = 0;  // The steady time of the stream's time 0.
+  Nanos looked_at_ = 0;
+  Nanos grace_ = 0;  // How long a frame may wait for a buffer.
   bool up_ = true;
   Nanos down_since_ = 0;
   std::vector<Qp*> sniffers_;

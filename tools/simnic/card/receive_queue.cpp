@@ -1,12 +1,21 @@
+// How a card reads receive WQEs, and fills their buffers.
+#include <endian.h>
 #include <fmt/core.h>
+#include <infiniband/mlx5dv.h>
 
 #include <algorithm>
-#include <cerrno>
+#include <span>
 
 #include "card/objects.h"
 
 namespace rocesniff::simnic {
 namespace {
+
+// mlx4's segments and end marker are the same as mlx5's.
+ibv_sge segment_of(const std::uint8_t* wqe, std::size_t index) {
+  const mlx5_wqe_data_seg& segment = reinterpret_cast<const mlx5_wqe_data_seg*>(wqe)[index];
+  return {be64toh(segment.addr), be32toh(segment.byte_count), be32toh(segment.lkey)};
+}
 
 std::uint16_t as_further_room(std::uint64_t bytes) {
   return static_cast<std::uint16_t>(std::min<std::uint64_t>(bytes, UINT16_MAX));
@@ -25,7 +34,7 @@ inline std::uint64_t offset_in(const Mr& region, const ibv_sge& entry) {
 
 inline void claim_buffer(Mr& region, const ibv_sge& entry, Receive& receive) {
   const std::uint64_t offset = offset_in(region, entry);
-  receive.data = static_cast<std::uint8_t*>(region.addr) + offset;
+  receive.data = region.start + offset;
   receive.room = entry.length;
   // Smaller buffers can share a granule without overlapping.
   if (entry.length < Mr::kGranule) return;
@@ -38,84 +47,75 @@ inline void claim_buffer(Mr& region, const ibv_sge& entry, Receive& receive) {
   receive.posted_bit = granule % 64;
 }
 
-// Remembers the last key, since a list of requests names the same few regions again and again.
-class RegionLookup {
- public:
-  explicit RegionLookup(const Qp& qp) : qp_(qp) {}
-
-  // Null if the card would refuse to write there.
-  Mr* operator()(std::uint32_t key) {
-    if (key != key_) {
-      Mr* region = qp_.owner->find_region(key);
-      region_ = region != nullptr && region->writable && region->pd == qp_.pd ? region : nullptr;
-      key_ = key;
-    }
-    return region_;
-  }
-
- private:
-  const Qp& qp_;
-  std::uint32_t key_ = 0;  // No region has this key.
-  Mr* region_ = nullptr;
-};
+// Null if the card would refuse to write there.
+Mr* writable_region(const Qp& qp, std::uint32_t key) {
+  const auto found = std::ranges::find(qp.context->mrs, key, &Mr::handle);
+  return found != qp.context->mrs.end() && found->writable && found->pd == qp.pd ? &*found : nullptr;
+}
 
 }  // namespace
 
-void Qp::describe_pieces(const ibv_recv_wr& request, Receive& receive) {
-  scatter.resize(ring.size());
-  std::vector<Piece>& pieces = scatter[static_cast<std::size_t>(&receive - ring.data())];
+void Qp::read_doorbell() {
+  if (state == IBV_QPS_RESET) return;
+  // In this order, since the program frees a completion before it posts that buffer again.
+  const std::uint64_t count = (be32toh(__atomic_load_n(doorbell, __ATOMIC_ACQUIRE)) - tail) & 0xffff;
+  if (count == 0) return;
+  completions->read_consumer_index();
+  if (tail + count - retired > receives.size())
+    abort_on_misuse("the receive doorbell passes the end of the ring, or a WQE whose completion was not polled");
+  fetch(count);
+  if (state == IBV_QPS_ERR) fail();
+}
+
+void Qp::fetch(std::uint64_t count) {
+  // Copies, since the compiler must assume that each store below changes the members.
+  Receive* const slots = receives.data();
+  const std::uint64_t mask = receives.size() - 1;
+  const std::uint64_t end = tail + count;
+  Mr* region = nullptr;
+  for (std::uint64_t index = std::exchange(tail, end); index < end; ++index) {
+    const std::uint8_t* wqe = wqes + (index & mask) * wqe_size;
+    Receive& receive = slots[index & mask] = {nullptr, nullptr, 0, 0, 0, Receive::kWhole};
+    const ibv_sge first = segment_of(wqe, 0);
+    if (region == nullptr || region->handle != first.lkey) region = writable_region(*this, first.lkey);
+    if (region != nullptr) {
+      claim_buffer(*region, first, receive);
+      const ibv_sge second = segments > 1 ? segment_of(wqe, 1) : ibv_sge{.lkey = MLX5_INVALID_LKEY};
+      if (second.lkey == MLX5_INVALID_LKEY) continue;
+      if (second.lkey == Mr::kNullKey && (segments == 2 || segment_of(wqe, 2).lkey == MLX5_INVALID_LKEY)) {
+        receive.further_room = as_further_room(second.length);
+        receive.kind = Receive::kSliced;
+        continue;
+      }
+    }
+    fetch_scattered(index & mask);
+  }
+}
+
+void Qp::fetch_scattered(std::uint64_t index) {
+  scatter.resize(receives.size());
+  std::vector<Piece>& pieces = scatter[index];
+  Receive& receive = receives[index];
   pieces.clear();
   receive.kind = Receive::kScattered;
-  RegionLookup find(*this);
   std::uint64_t total = 0;
-  for (const ibv_sge& entry : std::span(request.sg_list, static_cast<std::size_t>(request.num_sge))) {
-    const Mr* region = find(entry.lkey);
-    if (region == nullptr) {
+  for (std::uint32_t i = 0; i < segments; ++i) {
+    const ibv_sge entry = segment_of(wqes + index * wqe_size, i);
+    if (entry.lkey == MLX5_INVALID_LKEY) break;
+    const Mr* region = writable_region(*this, entry.lkey);
+    if (region == nullptr && entry.lkey != Mr::kNullKey) {
       receive.kind = Receive::kForbidden;
       return;
     }
-    auto* data = region->null ? nullptr : static_cast<std::uint8_t*>(region->addr) + offset_in(*region, entry);
-    pieces.push_back({data, entry.length});
+    pieces.push_back({region == nullptr ? nullptr : region->start + offset_in(*region, entry), entry.length});
     total += entry.length;
   }
   receive.further_room = as_further_room(total - receive.room);
 }
 
-int Qp::post(ibv_recv_wr*& requests) {
-  RegionLookup find_first(*this);
-  RegionLookup find_second(*this);
-  // Copies, since the compiler must assume that each store below changes the members.
-  Receive* const slots = ring.data();
-  const std::uint64_t mask = index_mask;
-  const std::uint64_t end = retired + capacity.max_recv_wr;
-  const std::uint32_t most_entries = capacity.max_recv_sge;
-  std::uint64_t next = tail;
-  ibv_recv_wr* request = requests;
-  for (; request != nullptr && next != end; request = request->next) {
-    const auto entries = static_cast<std::uint32_t>(request->num_sge);
-    if (entries > most_entries) break;
-    Receive& receive = slots[next++ & mask] = {request->wr_id, nullptr, nullptr, 0, 0, 0, Receive::kWhole};
-    const ibv_sge* list = request->sg_list;
-    if (Mr* first = entries > 0 ? find_first(list[0].lkey) : nullptr; first != nullptr && !first->null) {
-      claim_buffer(*first, list[0], receive);
-      if (entries == 1) continue;
-      if (const Mr* second = entries == 2 ? find_second(list[1].lkey) : nullptr; second != nullptr && second->null) {
-        receive.further_room = as_further_room(list[1].length);
-        receive.kind = Receive::kSliced;
-        continue;
-      }
-    }
-    describe_pieces(*request, receive);
-  }
-  tail = next;
-  requests = request;
-  if (request == nullptr) return 0;
-  return next == end ? ENOMEM : EINVAL;
-}
-
 ibv_wc_status Qp::receive(const std::uint8_t* frame, std::uint32_t length, std::uint64_t stamp, bool slicing_fails) {
-  const std::uint64_t index = head & index_mask;
-  const Receive& buffer = take();
+  const std::uint64_t index = head++;
+  const Receive& buffer = at(index);
   ibv_wc_status status = IBV_WC_SUCCESS;
   if (buffer.kind == Receive::kForbidden || (buffer.kind == Receive::kSliced && slicing_fails)) {
     status = IBV_WC_LOC_PROT_ERR;
@@ -123,7 +123,7 @@ ibv_wc_status Qp::receive(const std::uint8_t* frame, std::uint32_t length, std::
     status = IBV_WC_LOC_LEN_ERR;
   } else if (buffer.kind == Receive::kScattered) {
     std::uint32_t done = 0;
-    for (const Piece& piece : scatter[index]) {
+    for (const Piece& piece : scatter[index % receives.size()]) {
       const std::uint32_t part = std::min(piece.length, length - done);
       if (piece.data != nullptr) std::copy_n(frame + done, part, piece.data);
       done += part;
@@ -131,17 +131,17 @@ ibv_wc_status Qp::receive(const std::uint8_t* frame, std::uint32_t length, std::
   } else {
     std::copy_n(frame, std::min(length, buffer.room), buffer.data);
   }
-  completions().push(status == IBV_WC_SUCCESS ? Completion{buffer.wr_id, stamp, length, qp_num, status}
-                                              : Completion::failed(buffer.wr_id, qp_num, status));
+  completions->push(*this, index,
+                    status == IBV_WC_SUCCESS ? Completion{stamp, length, status} : Completion::failed(status));
   if (status == IBV_WC_LOC_PROT_ERR) fail();
   return status;
 }
 
 void Qp::retire(std::uint64_t count) {
-  // Copies, as in post().
-  const Receive* const slots = ring.data();
-  const std::uint64_t mask = index_mask;
-  const std::uint64_t end = std::min(retired + count, head);
+  // Copies, as in fetch().
+  const Receive* const slots = receives.data();
+  const std::uint64_t mask = receives.size() - 1;
+  const std::uint64_t end = retired + count;
   for (std::uint64_t index = std::exchange(retired, end); index < end; ++index) {
     const Receive& done = slots[index & mask];
     if (done.posted_word != nullptr) *done.posted_word &= ~(std::uint64_t{1} << done.posted_bit);
@@ -150,32 +150,26 @@ void Qp::retire(std::uint64_t count) {
 
 void Qp::fail() {
   state = IBV_QPS_ERR;
-  flush();
-}
-
-void Qp::flush() {
-  while (posted() > 0) completions().push(Completion::failed(take().wr_id, qp_num, IBV_WC_WR_FLUSH_ERR));
+  while (posted() > 0) completions->push(*this, head++, Completion::failed(IBV_WC_WR_FLUSH_ERR));
 }
 
 void Qp::reset() {
-  head = tail;
-  retire(head - retired);
-  completions().forget_completions(qp_num);
+  completions->forget(*this);
+  retire(tail - retired);
+  retired = head = tail = 0;
   state = IBV_QPS_RESET;
 }
 
 void Qp::revoke(const Mr& region) {
   const auto inside = [&region](const std::uint8_t* data) {
-    if (region.null) return data == nullptr;
-    return reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(region.addr) < region.length;
+    return reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(region.start) < region.length;
   };
   const std::span<const std::uint64_t> bits = region.posted;
   for (std::uint64_t index = retired; index < tail; ++index) {
     Receive& buffer = at(index);
-    bool uses = region.null ? buffer.kind == Receive::kSliced : inside(buffer.data);
-    if (buffer.kind == Receive::kScattered)
-      uses = std::ranges::any_of(scatter[index & index_mask], inside, &Piece::data);
-    if (uses) buffer.kind = Receive::kForbidden;
+    if (buffer.kind == Receive::kScattered ? std::ranges::any_of(scatter[index % receives.size()], inside, &Piece::data)
+                                           : inside(buffer.data))
+      buffer.kind = Receive::kForbidden;
     if (!std::less<const std::uint64_t*>()(buffer.posted_word, bits.data()) &&
         std::less<const std::uint64_t*>()(buffer.posted_word, bits.data() + bits.size()))
       buffer.posted_word = nullptr;

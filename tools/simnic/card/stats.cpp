@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "card/cpu_account.h"
 #include "card/host.h"
 
 namespace rocesniff::simnic {
@@ -17,8 +18,18 @@ constexpr std::pair<std::string_view, std::uint64_t PortStats::*> kPortCounts[] 
     {"attaches", &PortStats::attaches},
     {"attached", &PortStats::attached},
     {"posted", &PortStats::posted},
+    {"paused_ns", &PortStats::paused},
     {"counter_commands", &PortStats::counter_commands},
     {"ethtool_reads", &PortStats::ethtool_reads}};
+
+struct LiveObjects {
+  std::uint64_t pds = 0, mrs = 0, channels = 0, cqs = 0, qps = 0, flows = 0;
+};
+
+LiveObjects live_objects(const Context& context) {
+  return {context.pds.size(), context.mrs.size(), context.channels.size(),
+          context.cqs.size(), context.qps.size(), context.flows.size()};
+}
 
 constexpr std::pair<std::string_view, std::uint64_t LiveObjects::*> kLiveCounts[] = {
     {"pds", &LiveObjects::pds}, {"mrs", &LiveObjects::mrs}, {"channels", &LiveObjects::channels},
@@ -38,8 +49,10 @@ std::string counts_json(const T& counts, const Table& table) {
 
 void add_port(PortStats& total, const PortStats& port) {
   add_counts(total, port, kPortCounts);
-  if (port.first_frame != 0 && (total.first_frame == 0 || port.first_frame < total.first_frame))
+  if (port.first_frame != 0 && (total.first_frame == 0 || port.first_frame < total.first_frame)) {
     total.first_frame = port.first_frame;
+    total.setup_cpu = port.setup_cpu;
+  }
   total.last_frame = std::max(total.last_frame, port.last_frame);
   total.ended = total.ended && port.ended;
 }
@@ -64,7 +77,7 @@ std::string Host::stats_json() {
     const Lock lock = device.lock();
     opens += device.opens;
     contexts += device.contexts.size();
-    for (const Context* context : device.contexts) add_counts(live, context->live, kLiveCounts);
+    for (const Context& context : device.contexts) add_counts(live, live_objects(context), kLiveCounts);
     for (const Port& port : device.ports) {
       add_port(total, port.stats());
       ports.push_back(fmt::format(R"("{}:{}": {{{}}})", port.settings.name.device, port.settings.name.port,
@@ -72,10 +85,11 @@ std::string Host::stats_json() {
     }
   }
   return fmt::format(
-      R"({{{}, "opens": {}, "warnings": {}, "live": {{"contexts": {}, {}"locked_bytes": {}}}, "ports": {{{}}}}})"
+      R"({{{}, "card_cpu_ns": {}, "program_cpu_ns": {}, "setup_cpu_ns": {}, "opens": {}, "warnings": {}, )"
+      R"("live": {{"contexts": {}, {}"locked_bytes": {}}}, "ports": {{{}}}}})"
       "\n",
-      port_json(total, system_offset), opens, warning_count_.load(), contexts, counts_json(live, kLiveCounts),
-      locked_bytes_.load(), fmt::join(ports, ", "));
+      port_json(total, system_offset), card_cpu_time(), program_cpu_time(), total.setup_cpu, opens,
+      warning_count_.load(), contexts, counts_json(live, kLiveCounts), locked_bytes_.load(), fmt::join(ports, ", "));
 }
 
 }  // namespace rocesniff::simnic

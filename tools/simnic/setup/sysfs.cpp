@@ -140,6 +140,7 @@ void DeviceFolder::write_port(const PortSettings& port, bool up) const {
   put(folder + "/phys_state", up ? "5: LinkUp" : "3: Disabled");
   put(folder + "/link_layer", profile.infiniband ? "InfiniBand" : "Ethernet");
   put(folder + "/rate", fmt::format("{} Gb/sec", profile.gigabits));
+  put(folder + "/pkeys/0", "0xffff");
   put(folder + "/lid", fmt::format("{:#x}", port.lid));
   const std::vector<Gid> gids = gid_table(port);
   for (std::size_t i = 0; i < gids.size(); ++i) {
