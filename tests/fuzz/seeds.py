@@ -124,7 +124,12 @@ def storage_exchanges():
         yield exchange((0, 4, call), (1, 10, reth), (1, 4, xdr(9, 1, 8, 0, 0, 0, 0, 9, 1, 0, 0, 0, 0, 5)))
 
 
-SEEDS = {"storage": storage_exchanges, "request": requests, "capture_file": capture_files,
+def cgroups():
+    yield b"4:memory:/slurm/uid_1000/job_4711/step_0\n1:name=systemd:/system.slice/slurmd.service\n"
+    yield b"0::/../../kubepods-burstable-pod2c48913c_b29f_11e7_9350_020968147796.slice/cri-containerd-9b.scope\n"
+
+
+SEEDS = {"cgroup": cgroups, "storage": storage_exchanges, "request": requests, "capture_file": capture_files,
          "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
 
 if __name__ == "__main__":

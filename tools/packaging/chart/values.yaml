@@ -49,6 +49,7 @@ podMonitor:
   interval: 15s
   # The endpoint's tlsConfig, for HTTPS: ca and serverName, and cert and keySecret for a client certificate.
   tlsConfig: {}
+# Give your Prometheus the external label `runbook`, with the runbook's address, for the alerts to link to.
 rules:
   enabled: false
   labels: {}
