@@ -9,6 +9,7 @@
 #include "rocesniff/base/log.h"
 #include "rocesniff/capture/verbs/port_pattern.h"
 #include "rocesniff/pipeline/port/port.h"
+#include "rocesniff/pipeline/verdict_meter.h"
 
 namespace rocesniff::pipeline {
 namespace {
@@ -257,6 +258,10 @@ class Engine final : public Pipeline {
     status->cpu_budget = options_.cpu_budget;
     status->disk = disk_status();
     status->findings = findings_.list();
+    verdict_meters_.resize(status->ports.size(), VerdictMeter(started_));
+    for (std::size_t i = 0; i < verdict_meters_.size(); ++i) {
+      verdict_meters_[i].judge(status->ports[i], status->findings, steady_now(), status->time);
+    }
     status->owners = shared_.owners.table();
 
     const std::lock_guard lock(status_mutex_);
@@ -313,7 +318,8 @@ class Engine final : public Pipeline {
   std::atomic<bool> stopping_{false};
 
   FindingLog findings_;
-  std::vector<TrafficMeter> meters_;  // By port.
+  std::vector<VerdictMeter> verdict_meters_;  // One for each port.
+  std::vector<TrafficMeter> meters_;          // By port.
   std::uint64_t generation_ = 0;
   bool store_closed_ = false;
   bool responsive_ = true;

@@ -4,6 +4,13 @@
 
 namespace rocesniff::pipeline {
 
+analysis::Verdict Status::verdict() const {
+  analysis::Verdict all;
+  for (const PortStatus& port : ports) all.merge(port.verdict);
+  if (!responsive || ports.empty()) all.add(analysis::Verdict::Reason::kNotCapturing, std::nullopt);
+  return all;
+}
+
 bool Status::all_ended() const {
   return std::all_of(ports.begin(), ports.end(),
                      [](const PortStatus& port) { return port.capture.state == PortState::kEnded; });

@@ -8,6 +8,7 @@
 
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/totals.h"
+#include "rocesniff/analysis/verdict.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/host/mad_trace.h"
 #include "rocesniff/host/port_counters.h"
@@ -87,7 +88,10 @@ struct PortStatus {
   std::shared_ptr<const CardErrors> card_errors = std::make_shared<CardErrors>();  // Never null.
   std::optional<std::uint64_t> workload_drops;  // out_of_buffer without the sniffer's share, while that is known.
   std::uint64_t guard_trips = 0;
-  bool tx_icrc_unchecked = false;  // This card's copies of transmitted frames cannot be checked.
+  bool tx_icrc_unchecked = false;     // This card's copies of transmitted frames cannot be checked.
+  analysis::Verdict verdict;          // Of the last few seconds.
+  analysis::Verdict overall_verdict;  // Since the start.
+  std::optional<Nanos> whole_since;   // No packet is known to have been missed since this system time.
 };
 
 struct LoggedFinding {
@@ -127,6 +131,8 @@ struct Status {
   std::shared_ptr<const host::OwnerTable> owners;      // Never null.
   std::shared_ptr<const host::MadCounts> traced_mads;  // Null unless they are being counted.
 
+  // Of the last few seconds, on all ports.
+  analysis::Verdict verdict() const;
   bool all_ended() const;
   // Some port misses frames.
   bool partial() const;

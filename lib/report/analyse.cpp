@@ -145,8 +145,13 @@ std::optional<std::size_t> Report::connection_of(const analysis::Finding& findin
   return found - connections.begin();
 }
 
-analysis::Severity Report::severity() const {
-  return findings.empty() ? analysis::Severity::kInfo : findings.front().severity;
+analysis::Verdict Report::verdict() const {
+  using Reason = analysis::Verdict::Reason;
+  analysis::Verdict verdict = analysis::Verdict::of(totals, missed);
+  if (!findings.empty()) verdict.add(findings.front().severity);
+  if (thinned) verdict.add(Reason::kThinned, std::nullopt);
+  if (damaged && totals.packets > 0) verdict.add(Reason::kDamaged, std::nullopt);
+  return verdict;
 }
 
 Report analyse(const std::vector<std::string>& paths, const Options& options) { return Analysis(paths, options).run(); }

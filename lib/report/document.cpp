@@ -34,9 +34,11 @@ std::string to_json_text(const Report& report) {
   const auto time = [&report](Nanos value) {
     return report.totals.packets > 0 ? nlohmann::json(format_time(value)) : nullptr;
   };
+  const analysis::Verdict verdict = report.verdict();
   const std::pair<const char*, nlohmann::json> members[] = {
-      {"verdict", verdict_word(report)},
-      {"summary", verdict(report)},
+      {"verdict", name(verdict.result())},
+      {"summary", summary(report)},
+      {"not_judged", not_judged_json(verdict)},
       {"inputs", report.inputs},
       {"warnings", report.warnings},
       {"thinned", report.thinned},

@@ -86,7 +86,7 @@ std::string timeline_section(const Report& report) {
   if (report.timeline.intervals().empty()) return "";
   const bool congestion = report.totals.count(wire::Ecn::kCe) + analysis::sum(report.totals.cnp) > 0;
   return "<h2>Over time</h2>\n" + figure("throughput", "Throughput of all RDMA packets") +
-         figure("congestion", congestion ? "CE marks and CNPs" : "CE marks and CNPs: there are none");
+         (congestion ? figure("congestion", "CE marks and CNPs") : "");
 }
 
 std::string psn_section(const Report& report) {
@@ -164,10 +164,10 @@ std::string to_html(const Report& report) {
   for (const std::string& sentence : overview(report)) notes += element("p", sentence);
   for (const std::string& warning : report.warnings) notes += element("p", warning, "faint");
   const std::string sections =
-      findings_section(report) + timeline_section(report) + psn_section(report) + connections_section(report);
+      findings_section(report) + psn_section(report) + timeline_section(report) + connections_section(report);
   return fmt::format(kPageTemplate, fmt::arg("title", html_escaped(inputs_title(report))),
-                     fmt::arg("css", embedded::kReportCss), fmt::arg("verdict_word", verdict_word(report)),
-                     fmt::arg("verdict", html_escaped(verdict(report))), fmt::arg("overview", notes),
+                     fmt::arg("css", embedded::kReportCss), fmt::arg("verdict_word", name(report.verdict().result())),
+                     fmt::arg("verdict", html_escaped(summary(report))), fmt::arg("overview", notes),
                      fmt::arg("sections", sections), fmt::arg("version", version()),
                      fmt::arg("data", chart_data(report)), fmt::arg("chart_js", embedded::kChartJs),
                      fmt::arg("js", embedded::kReportJs));

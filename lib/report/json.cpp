@@ -46,7 +46,6 @@ json latency_json(const analysis::Latency& latency) {
 
 json traffic_json(const Traffic& traffic) {
   const bool seen = traffic.packets > 0;
-  const bool congested = traffic.rate_before_congestion > 0 || traffic.rate_in_congestion > 0;
   const std::uint16_t tci = traffic.vlan_tci.value_or(0);
   json out = json::object();
   for (const TrafficCounter& counter : kTrafficCounters) out[counter.key] = traffic.*counter.field;
@@ -56,8 +55,9 @@ json traffic_json(const Traffic& traffic) {
   out["ack_latency"] = latency_json(traffic.ack_latency);
   out["ce_to_cnp"] = latency_json(traffic.ce_to_cnp);
   out["bytes_per_second"] = traffic.bytes_per_second;
-  out["bytes_per_second_before_congestion"] = null_unless(congested, traffic.rate_before_congestion);
-  out["bytes_per_second_in_congestion"] = null_unless(congested, traffic.rate_in_congestion);
+  out["bytes_per_second_before_congestion"] =
+      null_unless(traffic.rate_before_congestion > 0, traffic.rate_before_congestion);
+  out["bytes_per_second_in_congestion"] = null_unless(traffic.rate_in_congestion > 0, traffic.rate_in_congestion);
   out["direction"] = wire::direction_name(traffic.direction);
   out["encap"] = null_unless(seen, wire::encap_name(traffic.encap));
   out["udp_source_port"] = null_unless(seen && traffic.encap == wire::Encap::kRoceV2, traffic.udp_source_port);
@@ -115,6 +115,20 @@ json to_json(const analysis::Endpoint& endpoint) {
           {"qp", null_unless(endpoint.qp.has_value(), endpoint.qp.value_or(0))}};
 }
 
+json not_judged_json(const analysis::Verdict& verdict) {
+  json gaps = json::array();
+  for (const analysis::Verdict::Gap& gap : verdict.not_judged()) {
+    gaps.push_back({{"reason", name(gap.reason)}, {"packets", or_null(gap.packets)}});
+  }
+  return gaps;
+}
+
+void put_verdict(const analysis::Verdict& verdict, json& object) {
+  object["verdict"] = name(verdict.result());
+  object["not_judged"] = not_judged_json(verdict);
+  object["not_judged_text"] = or_null(verdict.not_judged_text());
+}
+
 json outline_json(const analysis::Connection& connection) {
   json out = json::object();
   out["id"] = connection.id;
@@ -123,6 +137,8 @@ json outline_json(const analysis::Connection& connection) {
   out["transport"] = null_unless(!connection.transport.empty(), connection.transport);
   out["paired_by"] = name(connection.paired_by);
   out["state"] = name(connection.state);
+  out["not_judged"] =
+      connection.not_judged ? json(name(static_cast<analysis::Verdict::Reason>(*connection.not_judged))) : json();
   out["service"] = service_json(connection.service);
   return out;
 }
@@ -132,6 +148,7 @@ json to_json(const analysis::Connection& connection) {
   out["mtu"] = null_unless(connection.mtu != 0, connection.mtu);
   out["first_time"] = time_or_null(connection.first_time);
   out["last_time"] = time_or_null(connection.last_time);
+  out["last_ack_time"] = time_or_null(connection.last_ack_time);
   out["stalled_seconds"] = to_seconds(connection.total(&Traffic::stalled));
   for (const TrafficCounter& counter : kTrafficCounters) out[counter.key] = connection.total(counter.field);
   out["a_to_b"] = traffic_json(connection.a_to_b);

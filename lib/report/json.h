@@ -7,12 +7,17 @@
 #include "rocesniff/analysis/connection.h"
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/totals.h"
+#include "rocesniff/analysis/verdict.h"
 
 // The one JSON form of what analysis finds, for reports, summaries, incidents and the API. Times are RFC 3339 in UTC,
 // durations are numbers in keys that end in `_seconds`, and what is not known is null.
 namespace rocesniff::report {
 
 nlohmann::json to_json(const analysis::Totals& totals);
+// A list of {"reason", "packets"}.
+nlohmann::json not_judged_json(const analysis::Verdict& verdict);
+// Sets "verdict", "not_judged" and "not_judged_text" in an object.
+void put_verdict(const analysis::Verdict& verdict, nlohmann::json& object);
 nlohmann::json to_json(const analysis::Endpoint& endpoint);
 nlohmann::json to_json(const analysis::Connection& connection);
 // Only who and what it is, without its times and counts.

@@ -5,14 +5,15 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const PSN_SPACE = 2 ** 24;
 const AXIS_WIDTH = 92; // The same for every chart, so that their time axes line up.
 
-// In the order of PsnMark::Kind.
+// In the order of PsnMark::Kind. A lower `order` is drawn on top. RNR NAKs are large and hollow, so that they and
+// NAKs at the same place both show.
 const MARKS = [
   { label: "Request", colour: "blue", pointStyle: "circle", radius: 2, order: 3 },
   { label: "Resent or late", colour: "amber", pointStyle: "circle", radius: 2.5, order: 1 },
   { label: "ACK", colour: "green", pointStyle: "cross", radius: 4, order: 2 },
   { label: "Response", colour: "teal", pointStyle: "rect", radius: 2.5, order: 2 },
   { label: "NAK", colour: "red", pointStyle: "crossRot", radius: 7, borderWidth: 2, order: 0 },
-  { label: "RNR NAK", colour: "violet", pointStyle: "triangle", radius: 6, order: 0 },
+  { label: "RNR NAK", colour: "violet", pointStyle: "triangle", radius: 11, borderWidth: 2, backgroundColor: "transparent", order: -1 },
 ];
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -59,6 +60,7 @@ const dragToZoom = {
 
 function draw(id, type, datasets, { y, label }) {
   const canvas = document.getElementById(id);
+  if (!canvas) return; // A chart with nothing to show is left out of the page.
   Chart.getChart(canvas)?.destroy();
   new Chart(canvas, {
     type,
@@ -112,8 +114,8 @@ function drawTimeline() {
 
 function drawPsns(id, points) {
   const datasets = MARKS.map((mark, kind) => ({
-    ...mark,
     ...painted(mark.colour),
+    ...mark,
     data: points.filter((point) => point[2] === kind).map(([x, y, , frame]) => ({ x, y, frame })),
   })).filter((dataset) => dataset.data.length > 0);
   draw(id, "scatter", datasets, {

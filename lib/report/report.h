@@ -9,6 +9,7 @@
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/settings.h"
 #include "rocesniff/analysis/totals.h"
+#include "rocesniff/analysis/verdict.h"
 #include "rocesniff/report/frame_index.h"
 #include "rocesniff/report/psn_plot.h"
 #include "rocesniff/report/timeline.h"
@@ -35,6 +36,7 @@ struct Report {
   wire::AddressBook addresses;
   std::string no_rdma;                // If there is no RDMA packet: what there is instead, and why.
   std::vector<std::string> warnings;  // About the files. They were logged too.
+  std::uint64_t missed = 0;           // Packets that the files are known to lack, apart from what their PSNs show.
   bool thinned = false;               // Some file kept only notable packets.
   bool damaged = false;               // Some file could not be read to its end.
   FrameIndex frame_index;             // Empty if there was only one file.
@@ -43,8 +45,7 @@ struct Report {
 
   // The place in `connections` of the first one that the finding touched.
   std::optional<std::size_t> connection_of(const analysis::Finding& finding) const;
-  // The worst of the findings', or kInfo.
-  analysis::Severity severity() const;
+  analysis::Verdict verdict() const;
 };
 
 // Runs files, folders and pipes, merged by time, through the same decoder and tracker as the daemon's. Throws Error.

@@ -100,7 +100,7 @@ void print_connections(const Report& report, Screen& screen) {
 
 std::string to_text(const Report& report, const TextOptions& options) {
   Screen screen(options);
-  screen.paragraph(verdict(report), 0, style_of(report.severity()));
+  screen.paragraph(summary(report), 0, report.findings.empty() ? kBold : style_of(report.findings.front().severity));
   if (report.totals.packets > 0) screen.line();
   for (const std::string& sentence : overview(report)) screen.paragraph(sentence);
   if (!report.findings.empty()) print_findings(report, screen);

@@ -14,6 +14,7 @@ namespace {
 using analysis::Connection;
 using analysis::Severity;
 using analysis::Traffic;
+using Result = analysis::Verdict::Result;
 
 // "82 resent packets, 4 NAKs": those that are not zero.
 std::string list_counts(std::initializer_list<std::pair<std::uint64_t, std::string_view>> counts) {
@@ -103,7 +104,7 @@ std::vector<ConnectionColumn> connection_columns(const Report& report) {
   const auto broken = [](const Connection& c) {
     const bool is_broken =
         c.state == analysis::ConnectionState::kStalled || c.state == analysis::ConnectionState::kFailed;
-    return std::string(is_broken ? name(c.state) : "");
+    return std::string(is_broken ? name(c.state) : c.not_judged ? "not judged" : "");
   };
   return {
       {{"From"}, [&report](const Connection& c) { return endpoint_text(report, c.a); }},
@@ -132,19 +133,15 @@ std::vector<ConnectionColumn> connection_columns(const Report& report) {
 
 }  // namespace
 
-std::string_view verdict_word(const Report& report) {
-  if (report.totals.packets == 0) return "no_rdma";
-  return report.severity() == Severity::kInfo ? "healthy" : name(report.severity());
-}
-
-std::string verdict(const Report& report) {
-  if (report.totals.packets == 0) return report.no_rdma;
+std::string summary(const Report& report) {
+  const analysis::Verdict verdict = report.verdict();
+  if (verdict.result() == Result::kNoRdma) return report.no_rdma;
+  if (verdict.result() == Result::kHealthy) return "Healthy: no problem found.";
+  if (verdict.result() == Result::kInconclusive) {
+    return fmt::format("Inconclusive: no problem was found, but {}.", verdict.not_judged_text());
+  }
   const auto problems = static_cast<std::uint64_t>(std::count_if(
       report.findings.begin(), report.findings.end(), [](const auto& f) { return f.severity != Severity::kInfo; }));
-  if (problems == 0) {
-    return report.thinned || report.damaged ? "Healthy as far as can be seen: the capture is not complete."
-                                            : "Healthy: no problem found.";
-  }
   const analysis::Finding& worst = report.findings.front();
   return fmt::format("{}: {} ({}{}){}.", worst.severity == Severity::kError ? "Error" : "Warning",
                      analysis::kKinds[index(worst.kind)].meaning, name(worst.kind),
@@ -162,8 +159,12 @@ std::vector<std::string> overview(const Report& report) {
   const analysis::Totals& totals = report.totals;
   if (totals.packets == 0) return {};
   std::vector<std::string> sentences{what_was_read(report), what_was_counted(totals)};
+  if (const analysis::Verdict verdict = report.verdict();
+      verdict.result() != Result::kInconclusive && !verdict.not_judged().empty()) {
+    sentences.push_back(fmt::format("Not judged: {}.", verdict.not_judged_text()));
+  }
   if (report.thinned) {
-    sentences.emplace_back("The write budget thinned this capture: its gaps mean nothing, and its counts are too low.");
+    sentences.emplace_back("The gaps of a thinned capture mean nothing, and its counts are too low.");
   }
   if (totals.evictions + totals.untracked_packets > 0) {
     sentences.push_back(

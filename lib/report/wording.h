@@ -9,9 +9,8 @@
 // What the text and the HTML report both say. All of it is plain text.
 namespace rocesniff::report {
 
-// "healthy", "warning", "error" or "no_rdma".
-std::string_view verdict_word(const Report& report);
-std::string verdict(const Report& report);
+// The verdict in a sentence.
+std::string summary(const Report& report);
 std::string inputs_title(const Report& report);
 // A few sentences on what was read and counted.
 std::vector<std::string> overview(const Report& report);

@@ -133,7 +133,7 @@ def test_the_page_draws_its_charts_in_chromium(tmp_path, lossy):
     seen = json.loads(html.unescape(re.search(r"<body>(\{.*\})", dom)[1]))
 
     assert "<img src=x>.pcap" in seen["heading"] and seen["images"] == 0
-    assert {name for name, chart in seen["drawn"].items() if chart["inked"]} == {"throughput", "congestion", "psn0", "close0"}
+    assert {name for name, chart in seen["drawn"].items() if chart["inked"]} == {"throughput", "psn0", "close0"}
     whole, dragged, clicked = seen["spans"]
     assert dragged < whole / 4 and clicked == whole
     steps = seen["drawn"]["throughput"]["series"]["Throughput"]

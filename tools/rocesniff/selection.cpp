@@ -3,6 +3,17 @@
 #include "rocesniff/base/error.h"
 
 namespace rocesniff::tool {
+namespace {
+
+// A time of day is the next one after `from`, even if that is still to come. A long range across midnight is more
+// likely two times in the wrong order, so that one ends before it starts.
+Nanos end_of_range(const std::string& text, Nanos from) {
+  constexpr Nanos kDay = 24 * kHour;
+  const Nanos next = parse_time(text, from + kDay - 1);
+  return next / kDay == from / kDay || next - from <= kDay / 2 ? next : parse_time(text, from);
+}
+
+}  // namespace
 
 void Selection::add_flags(cli::Command command) {
   const std::string heading = "Selection (a packet must meet every flag given, and any one value of each)";
@@ -35,7 +46,7 @@ void Selection::add_flags(cli::Command command) {
 
 void Selection::resolve_times(Nanos now) {
   if (!from_.empty()) packets.from = parse_time(from_, now);
-  if (!to_.empty()) packets.to = parse_time(to_, now);
+  if (!to_.empty()) packets.to = from_.empty() ? parse_time(to_, now + kHour) : end_of_range(to_, packets.from);
   if (packets.from > packets.to) {
     throw UsageError("--from " + format_time(packets.from, 3) + " is later than --to " + format_time(packets.to, 3));
   }

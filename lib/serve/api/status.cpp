@@ -57,6 +57,8 @@ json port_json(const pipeline::PortStatus& port) {
   out["queue_depth"] = capture.queue_depth;
   out["reopens"] = capture.reopens;
   out["guard_trips"] = port.guard_trips;
+  report::put_verdict(port.verdict, out);
+  out["whole_since"] = report::time_or_null(port.whole_since.value_or(0));
   out["partial"] = port.partial;
   out["coverage"]["rx"] = or_null(port.coverage.rx);
   out["coverage"]["tx"] = or_null(port.coverage.tx);
@@ -122,6 +124,9 @@ json status_view(const pipeline::Status& status, const History& history) {
   out["cpu"]["seconds"] = to_seconds(status.cpu_time);
   out["cpu"]["cores"] = history.latest().cpu_cores;
   out["cpu"]["budget_cores"] = status.cpu_budget;
+  analysis::Verdict verdict = status.verdict();
+  if (history.stale()) verdict.add(analysis::Verdict::Reason::kNotCapturing, std::nullopt);
+  report::put_verdict(verdict, out);
   out["partial"] = status.partial();
   put_rates(rates_of(status), out["per_second"], out["estimated"]);
   for (std::size_t severity = 0; severity < active.size(); ++severity) {

@@ -20,6 +20,7 @@ struct CheckFlags {
   pipeline::Options options{.settings = {.guard = true}, .store = {.output = store::Output::kNone, .incidents = false}};
   Nanos duration = kMinute;
   bool json = false;
+  bool require_healthy = false;
 };
 
 struct Trial {
@@ -28,30 +29,25 @@ struct Trial {
   double seconds = 0;
   double cores = 0;
   std::uint64_t peak_memory = 0;
-  std::string_view verdict;
+  analysis::Verdict verdict;
   std::string summary;
 };
 
 void judge(Trial& trial) {
-  std::uint64_t packets = 0;
-  bool partial = false;
-  for (const pipeline::PortStatus& port : trial.last->ports) {
-    packets += port.traffic->totals.packets;
-    partial |= port.overall_coverage.partial();
-  }
+  using Result = analysis::Verdict::Result;
+  analysis::Verdict& verdict = trial.verdict;
+  for (const pipeline::PortStatus& port : trial.last->ports) verdict.merge(port.overall_verdict);
   const auto is_problem = [](const auto& entry) { return entry->finding.severity > analysis::Severity::kInfo; };
   const auto problems = std::count_if(trial.findings.begin(), trial.findings.end(), is_problem);
   if (problems > 0) {
-    trial.verdict = analysis::name(trial.findings.front()->finding.severity);
     trial.summary = fmt::format("{} found.", count_of(problems, "problem"));
-  } else if (packets == 0) {
-    trial.verdict = "no_rdma";
+  } else if (verdict.packets() == 0) {
     trial.summary = "No RDMA packet was seen. If there was traffic, rocesniff doctor says why.";
   } else {
-    trial.verdict = "healthy";
-    trial.summary = fmt::format("No problem in {}.", count_of(packets, "packet"));
+    trial.summary = fmt::format("No problem in {}{}.", count_of(verdict.packets(), "packet"),
+                                verdict.result() == Result::kInconclusive ? ", but one may have gone unseen" : "");
   }
-  if (partial) trial.summary += " Only part of the traffic was seen, so a problem may have been missed.";
+  if (!verdict.not_judged().empty()) trial.summary += fmt::format(" Not judged: {}.", verdict.not_judged_text());
 }
 
 Trial run_trial(const CheckFlags& flags) {
@@ -82,7 +78,7 @@ Trial run_trial(const CheckFlags& flags) {
 
 void print_trial(const Trial& trial) {
   constexpr std::size_t kMostShown = 10;
-  fmt::print("Verdict: {}. {}\n", trial.verdict, trial.summary);
+  fmt::print("Verdict: {}. {}\n", name(trial.verdict.result()), trial.summary);
   for (std::size_t i = 0; i < std::min(kMostShown, trial.findings.size()); ++i) {
     const pipeline::LoggedFinding& entry = *trial.findings[i];
     const analysis::Finding& finding = entry.finding;
@@ -113,9 +109,12 @@ void print_trial(const Trial& trial) {
 void print_trial_as_json(const Trial& trial) {
   using nlohmann::json;
   using report::or_null;
-  json out = {{"verdict", trial.verdict}, {"summary", trial.summary},
-              {"seconds", trial.seconds}, {"cost", {{"cores", trial.cores}, {"peak_memory_bytes", trial.peak_memory}}},
-              {"ports", json::array()},   {"findings", json::array()}};
+  json out = {{"summary", trial.summary},
+              {"seconds", trial.seconds},
+              {"cost", {{"cores", trial.cores}, {"peak_memory_bytes", trial.peak_memory}}},
+              {"ports", json::array()},
+              {"findings", json::array()}};
+  report::put_verdict(trial.verdict, out);
   for (const pipeline::PortStatus& port : trial.last->ports) {
     out["ports"].push_back(
         {{"device", port.device},
@@ -124,6 +123,7 @@ void print_trial_as_json(const Trial& trial) {
          {"coverage", {{"rx", or_null(port.overall_coverage.rx)}, {"tx", or_null(port.overall_coverage.tx)}}},
          {"dropped", or_null(port.capture.dropped)},
          {"guard_trips", port.guard_trips}});
+    report::put_verdict(port.overall_verdict, out["ports"].back());
   }
   for (const auto& entry : trial.findings) {
     json& finding = out["findings"].emplace_back(report::to_json(entry->finding));
@@ -164,13 +164,14 @@ void add_check(cli::Command root) {
           "The lossless class, which bulk data should use")
       .repeatable();
   check.flag("--json", flags->json, "Print one JSON object");
+  check.flag("--require-healthy", flags->require_healthy, "Exit with status 3 unless the verdict is healthy");
   check.on_run([flags, &sources] {
     if (flags->duration == 0) throw UsageError("--for: nothing can be seen in no time. Try 60s");
     if (sources.devices.include.empty() && sources.interfaces.empty()) sources.devices.include = {"all"};
     sources.wait = false;
     const Trial trial = run_trial(*flags);
     flags->json ? print_trial_as_json(trial) : print_trial(trial);
-    return 0;
+    return flags->require_healthy && trial.verdict.result() != analysis::Verdict::Result::kHealthy ? 3 : 0;
   });
 }
 

@@ -21,6 +21,7 @@ struct ReportFlags {
   wire::LocalIdentity local;
   bool json = false;
   bool all = false;
+  bool require_healthy = false;
   std::string html;
 };
 
@@ -42,7 +43,8 @@ int run_report(ReportFlags& flags) {
   if (flags.html != "-") {
     write_file("-", flags.json ? report::to_json_text(result) : report::to_text(result, suited_to_terminal(flags.all)));
   }
-  return result.damaged ? 1 : 0;
+  if (result.damaged) return 1;
+  return flags.require_healthy && result.verdict().result() != analysis::Verdict::Result::kHealthy ? 3 : 0;
 }
 
 std::string thresholds_help() {
@@ -63,6 +65,7 @@ void add_report(cli::Command root) {
   command.flag("--json", flags->json, "Print one JSON object, with every connection and finding");
   command.text("--html", "OUT", flags->html, "Also write a page with charts, which works offline");
   command.flag("-a,--all", flags->all, "Print every finding and connection, not one screen");
+  command.flag("--require-healthy", flags->require_healthy, "Exit with status 3 unless the verdict is healthy");
   command
       .option(
           "--local-net", "NETWORK",
