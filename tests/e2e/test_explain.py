@@ -82,10 +82,10 @@ def test_an_incident_gains_a_process_that_the_kernel_lists_only_later(daemon, tm
     assert wait_for(lambda: json.loads(description.read_text())["process"], "the process")["pid"] == os.getpid()
 
 
-def test_with_nothing_to_show_it_says_what_that_rules_out(troubled):
+def test_with_nothing_to_show_it_says_why_nothing_is_ruled_out(troubled):
     text = troubled.command("explain", nccl(HEALTHY)).stdout
     assert "No finding fits" in text and f"{HEALTHY} qp 0x000202: 40 packets, 0 resent" in text
-    assert "rules out lost packets" in text
+    assert f"peer_silent with {SILENT}" in text and "rules out" not in text
     assert "knows no such connection" in troubled.command("explain", nccl("192.0.2.99")).stdout
     assert not explain(troubled, "RC QP 0x102 wqe[1]: Transport retry count exceeded")["findings"]
 

@@ -1,12 +1,16 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "explain/evidence.h"
-#include "rocesniff/base/files.h"
+#include "explain/fleet/answer.h"
+#include "explain/print.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
+#include "rocesniff/capture/file/byte_stream.h"
 #include "rocesniff/report/json.h"
 #include "rocesniff/serve/client.h"
 
@@ -17,78 +21,90 @@ struct ExplainFlags {
   std::vector<std::string> words;
   std::string control;
   std::string dir;
+  Prometheus::Options prometheus;
+  std::string job;
+  std::optional<Nanos> at;
   bool json = false;
+
+  bool fleet() const { return !prometheus.url.empty(); }
 };
 
-std::string pasted_text(const std::vector<std::string>& words) {
-  if (!words.empty() && words != std::vector<std::string>{"-"}) return fmt::format("{}", fmt::join(words, " "));
-  if (isatty(STDIN_FILENO) != 0) log::info("paste the error line, then press Ctrl-D");
-  if (const std::optional<std::string> text = read_all(STDIN_FILENO, kMiB)) return *text;
-  throw UsageError("standard input is unreadable, or longer than 1 MiB. Give only the lines with the error");
-}
-
-std::string plain_value(const nlohmann::json& value) {
-  return printable(value.is_string() ? value.get<std::string>() : report::dump(value));
-}
-
-std::string both_ends(nlohmann::json connection) {
-  const auto end = [](nlohmann::json& side) {
-    return plain_value(side["address"]) + (side["qp"].is_number_unsigned() ? " qp " + wire::format_qp(side["qp"]) : "");
-  };
-  return end(connection["a"]) + " <-> " + end(connection["b"]);
-}
-
-void print_clues(const nlohmann::json& clues) {
-  static constexpr std::pair<const char*, const char*> kLabels[] = {
-      {"peers", "peer"}, {"locals", "local address"}, {"tcp_peers", "TCP peer"},
-      {"qps", "QP"},     {"devices", "device"},       {"pids", "process"}};
-  std::vector<std::string> named;
-  for (const auto& [key, label] : kLabels) {
-    for (const nlohmann::json& clue : clues[key]) {
-      named.push_back(
-          fmt::format("{} {}", label, key == std::string_view("qps") ? wire::format_qp(clue) : plain_value(clue)));
-    }
+void read_log(const std::string& path, JobLog& log) {
+  if (path == "-" && isatty(STDIN_FILENO) != 0) log::info("paste the error line, then press Ctrl-D");
+  log.begin_file(path == "-" ? "" : path);
+  try {
+    const std::unique_ptr<capture::ByteStream> stream = capture::open_stream(path, {});
+    std::vector<std::uint8_t> buffer(JobLog::kLongestLine);
+    while (const std::size_t size = stream->read(buffer)) log.add({reinterpret_cast<const char*>(buffer.data()), size});
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", path == "-" ? "standard input" : printable(path), error.what()));
   }
-  if (!named.empty()) fmt::print("The line names {}.\n", fmt::join(named, ", "));
-  if (!clues["meaning"].is_null()) fmt::print("It means: {}.\n", plain_value(clues["meaning"]));
 }
 
-void print_match(nlohmann::json finding) {
-  const auto line = [](const char* label, const std::string& text) { fmt::print("  {:<12}{}\n", label, text); };
-  const char* doubt = finding["match"] == "guess"  ? " (a guess: the line names nothing that ties it to this)"
-                      : finding["match"] == "port" ? " (the port itself, so every connection on it)"
-                                                   : "";
-  fmt::print("\n{} on {}:{}{}\n", plain_value(finding["kind"]), plain_value(finding["device"]),
-             plain_value(finding["port"]), doubt);
-  if (finding["connection"].is_object()) line("Connection", both_ends(finding["connection"]));
-  if (nlohmann::json& process = finding["process"]; process.is_object()) {
-    std::vector<std::string> parts;
-    for (const char* key : {"command", "module", "pid", "job", "pod"}) {
-      if (!process[key].is_null()) parts.push_back(fmt::format("{} {}", key, plain_value(process[key])));
-    }
-    line("Process", fmt::format("{}", fmt::join(parts, ", ")));
-  }
-  line("Since", plain_value(finding["first_time"]));
-  line("Cause", plain_value(finding["summary"]));
-  line("Next", plain_value(finding["advice"]));
-  line("Packets", finding["incident"].is_string() ? plain_value(finding["incident"]) : "no incident was saved");
+bool is_log_file(const std::string& word) {
+  std::error_code error;
+  return word == "-" || (std::filesystem::exists(word, error) && !std::filesystem::is_directory(word, error));
 }
 
-void print_explanation(const nlohmann::json& answer) {
-  constexpr std::size_t kMostMatches = 3;
-  print_clues(answer["clues"]);
-  const nlohmann::json& findings = answer["findings"];
-  for (std::size_t i = 0; i < std::min(kMostMatches, findings.size()); ++i) print_match(findings[i]);
-  if (findings.size() > kMostMatches) fmt::print("\n--json lists all {} findings that fit.\n", findings.size());
-  if (!findings.empty()) return;
+// A word that is meant as a path gets the error about its file, and is not searched for clues.
+bool looks_like_path(const std::string& word) {
+  return word.find(' ') == word.npos && (word.starts_with('/') || word.starts_with("./") || word.ends_with(".log") ||
+                                         word.ends_with(".out") || word.ends_with(".err"));
+}
 
-  fmt::print("\nNo finding fits it.\n");
-  for (const nlohmann::json& connection : answer["connections"]) {
-    fmt::print("  {}: {}, {} resent, {}; the last at {}\n", both_ends(connection),
-               count_of(connection["packets"], "packet"), plain_value(connection["resent"]),
-               count_of(connection["naks"], "NAK"), plain_value(connection["last_time"]));
+// A lone word that names neither a file nor an address becomes flags.job.
+Question read_question(ExplainFlags& flags) {
+  const std::vector<std::string>& words = flags.words;
+  JobLog log(system_now());
+  if (words.empty()) {
+    // Scripts and cron jobs have a standard input too, so it is not read when the flags are a whole question.
+    if (!flags.fleet() || (!flags.at && flags.job.empty() && isatty(STDIN_FILENO) == 0)) read_log("-", log);
+  } else if (std::all_of(words.begin(), words.end(), [](auto& w) { return is_log_file(w) || looks_like_path(w); })) {
+    for (const std::string& path : words) read_log(path, log);
+  } else if (flags.fleet() && flags.job.empty() && words.size() == 1 &&
+             words[0].find_first_of(" =\n") == std::string::npos && !wire::Address::parse(words[0])) {
+    flags.job = words[0];
+  } else {
+    log.add(fmt::format("{}", fmt::join(words, " ")));
   }
-  for (const nlohmann::json& sentence : answer["ruled_out"]) fmt::print("{}\n", plain_value(sentence));
+  Question question = std::move(log).finish();
+  if (flags.at) {
+    question.time = flags.at;
+    question.written = {flags.at, *flags.at + kMinute};  // "03:10" is that whole minute.
+  }
+  return question;
+}
+
+int run_explain(ExplainFlags& flags) {
+  if (!flags.job.empty() && !flags.fleet()) throw UsageError("--job needs --prometheus URL");
+  const Question question = read_question(flags);
+  if (!flags.fleet() && question.clues.empty() && !question.time) {
+    throw UsageError(
+        fmt::format("no RDMA error, address, GID, QP number or device is in {}. Paste the whole error line, "
+                    "or give the time with --at",
+                    question.lines == 1 ? "that text" : "those " + count_of(question.lines, "line")));
+  }
+  const nlohmann::json answer = flags.fleet() ? explain_on_fleet(flags.prometheus, question, flags.job)
+                                              : explain_on_host(question, flags.control, flags.dir);
+  if (flags.json) {
+    fmt::print("{}\n", report::dump(answer, 2));
+  } else {
+    flags.fleet() ? print_fleet_answer(answer) : print_host_answer(answer);
+  }
+  return 0;
+}
+
+void add_fleet_flags(cli::Command command, ExplainFlags& flags) {
+  const std::string heading = "The whole fleet";
+  Prometheus::Options& server = flags.prometheus;
+  command.text("--prometheus", "URL", server.url, "Ask this Prometheus about every host").group(heading);
+  command.text("--job", "NAME", flags.job, "A Slurm job ID, a command, or the start of pods' names").group(heading);
+  command.text("--prometheus-token-file", "FILE", server.token_file, "A bearer token. Passwords come from ~/.netrc")
+      .group(heading);
+  command.text("--prometheus-ca", "FILE", server.ca_file, "The CA of the server's certificate").group(heading);
+  command.text("--prometheus-cert", "FILE", server.cert_file, "A client certificate").group(heading);
+  command.text("--prometheus-key", "FILE", server.key_file, "Its key").group(heading);
+  command.texts("--prometheus-header", "'NAME: VALUE'", server.headers, "Another HTTP header").group(heading);
 }
 
 }  // namespace
@@ -96,20 +112,18 @@ void print_explanation(const nlohmann::json& answer) {
 void add_explain(cli::Command root) {
   const auto flags = std::make_shared<ExplainFlags>();
   cli::Command command =
-      root.subcommand("explain", "From an error line of NCCL, UCX or NVMe-oF to its connection, cause and packets");
-  command.texts("line", "TEXT", flags->words, "The line, in quotes. Without it, standard input");
+      root.subcommand("explain", "From a job's error line or log to the connection or host at fault, and its packets");
+  command.texts("line", "TEXT", flags->words,
+                "An error line in quotes, log files, or a job's name. Without it, standard input");
+  command.option(
+      "--at", "TIME", [flags](const std::string& text) { flags->at = parse_time(text, system_now() + kMinute); },
+      "The time of the trouble: 03:10, or 2026-01-02T03:10Z; UTC unless it has an offset");
   serve::add_control_flag(command, flags->control);
   command.text("--dir", "DIR", flags->dir,
                "The daemon's folder, for saved incidents. The default is the running daemon's, or the usual one");
   command.flag("--json", flags->json, "Print one JSON object");
-  command.on_run([flags] {
-    const Clues clues = find_clues(pasted_text(flags->words));
-    if (clues.empty())
-      throw UsageError("that text has no address, GID, QP number, device or RDMA status. Paste the whole error line");
-    const nlohmann::json answer = explain(clues, flags->control, flags->dir);
-    flags->json ? fmt::print("{}\n", report::dump(answer, 2)) : print_explanation(answer);
-    return 0;
-  });
+  add_fleet_flags(command, *flags);
+  command.on_run([flags] { return run_explain(*flags); });
 }
 
 }  // namespace rocesniff::tool

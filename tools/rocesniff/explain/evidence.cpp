@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "explain/json_fields.h"
+#include "explain/matching.h"
+#include "explain/ruling_out.h"
 #include "inputs.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/text.h"
@@ -18,66 +21,8 @@ namespace {
 using nlohmann::json;
 using report::member;
 
-// How surely a finding belongs to the line; the surest last.
-enum class Fit { kNone, kGuess, kPort, kProcess, kAddress };
-constexpr const char* kFitNames[] = {"none", "guess", "port", "process", "address"};
-
-std::string string_at(const json& object, const char* key) {
-  const json& value = member(object, key);
-  return value.is_string() ? value.get<std::string>() : "";
-}
-
-template <typename T, typename U>
-bool among(const std::vector<T>& clues, const U& value) {
-  return std::any_of(clues.begin(), clues.end(), [&value](const T& clue) { return value == clue; });
-}
-
-bool names_address(const json& connection, const std::vector<wire::Address>& addresses) {
-  const auto at = [&](const char* end) { return wire::Address::parse(string_at(member(connection, end), "address")); };
-  return among(addresses, at("a")) || among(addresses, at("b"));
-}
-
-// `whole` demands the QP as well.
-bool is_connection_of(const Clues& clues, const json& connection, const std::vector<wire::Address>& peers, bool whole) {
-  const bool has_qp = among(clues.qps, member(member(connection, "a"), "qp")) ||
-                      among(clues.qps, member(member(connection, "b"), "qp"));
-  if (peers.empty() && !has_qp) return false;
-  return (peers.empty() || names_address(connection, peers)) && (clues.qps.empty() || has_qp || !whole) &&
-         (clues.locals.empty() || names_address(connection, clues.locals));
-}
-
-bool explains_status(const Clues& clues, const json& finding) {
-  if (clues.status == nullptr) return false;
-  const std::optional<analysis::Kind> kind = analysis::parse_kind(string_at(finding, "kind"));
-  return std::find(clues.status->causes.begin(), clues.status->causes.end(), kind) != clues.status->causes.end();
-}
-
-Fit fit_of(const Clues& clues, json& finding) {
-  const json& affected = member(finding, "affected");
-  // A finding lists only the first of many connections to its peer, and a failed set-up may have no QP.
-  const bool lists_all =
-      member(finding, "connection_count") == affected.size() && !string_at(finding, "kind").starts_with("connect_");
-  const std::vector<wire::Address>& peers = clues.peers.empty() ? clues.tcp_peers : clues.peers;
-  for (const bool whole : {true, lists_all}) {
-    for (const json& connection : affected) {
-      if (!is_connection_of(clues, connection, peers, whole) &&
-          !is_connection_of(clues, connection, clues.peers, whole))
-        continue;
-      finding["connection"] = json(connection);
-      return Fit::kAddress;
-    }
-  }
-  finding["connection"] = affected.empty() ? json() : json(affected.front());
-
-  const bool on_port = clues.devices.empty() || among(clues.devices, string_at(finding, "device"));
-  if (affected.empty()) return on_port ? Fit::kPort : Fit::kNone;
-  if (!clues.peers.empty() || (!clues.qps.empty() && lists_all)) return Fit::kNone;
-  const json& process = member(finding, "process");
-  const bool of_nvme =
-      (string_at(process, "module") + lowercase(string_at(finding, "summary"))).find("nvme") != std::string::npos;
-  if (among(clues.pids, member(process, "pid")) || (clues.nvme && of_nvme)) return Fit::kProcess;
-  return on_port && (explains_status(clues, finding) || clues.status == nullptr) ? Fit::kGuess : Fit::kNone;
-}
+constexpr std::size_t kMostConnections = 1000;
+constexpr std::size_t kMostConnectionsListed = 8;
 
 // A finding that got worse has several incidents. The daemon's own form of it wins, and then the latest saved.
 void add_saved_findings(const std::string& dir, json& findings) {
@@ -105,100 +50,83 @@ void add_saved_findings(const std::string& dir, json& findings) {
   }
 }
 
-json matching(const Clues& clues, json findings) {
-  using Rank = std::tuple<Fit, bool, bool, std::string>;
-  std::vector<std::pair<Rank, json>> ranked;
-  for (json& finding : findings) {
-    const Fit fit = member(finding, "severity") == "info" ? Fit::kNone : fit_of(clues, finding);
-    if (fit == Fit::kNone) continue;
-    finding["match"] = kFitNames[static_cast<int>(fit)];
-    ranked.emplace_back(Rank{fit, explains_status(clues, finding), member(finding, "severity") == "error",
-                             string_at(finding, "last_time")},
-                        finding);
-  }
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
-  json matches = json::array();
-  for (const auto& [rank, finding] : ranked) {
-    if (std::get<Fit>(rank) != Fit::kGuess || std::get<Fit>(ranked.front().first) <= Fit::kPort)
-      matches.push_back(finding);
-  }
-  return matches;
-}
-
-json tracked_connections(const Clues& clues, const std::string& control) {
+// The daemon's filter is loose, so its answer is checked again.
+json named_connections(const Clues& clues, const std::string& control, bool& more) {
   const std::vector<wire::Address>& peers = clues.peers.empty() ? clues.tcp_peers : clues.peers;
-  if (peers.empty() && clues.qps.empty()) return nullptr;
-  std::string filter = clues.qps.empty() ? "" : std::to_string(clues.qps.front());
-  if (!peers.empty()) filter += " " + peers.front().to_string();
-  return serve::ask_daemon(control, {{"command", "connections"}, {"filter", filter}, {"limit", 8}})["connections"];
-}
-
-// What the lack of a finding is worth.
-std::vector<std::string> ruled_out(const Clues& clues, const json& status, const json& connections) {
-  if (status.is_null()) {
-    return {
-        "No daemon is running, so only saved incidents were searched. If it was not running at the time either, this "
-        "rules out nothing."};
+  std::vector<std::string> filters;
+  if (clues.qps.empty()) {
+    for (const wire::Address& peer : peers) filters.push_back(peer.to_string());
+  } else {
+    filters.push_back(std::to_string(clues.qps.front()));
   }
-  std::vector<std::string> lines, whole;
-  for (const json& port : status["ports"]) {
-    const std::string name = port["name"];
-    if (!clues.devices.empty() && !among(clues.devices, port["device"])) continue;
-    if (port["state"] != "capturing" && port["state"] != "ended") {
-      lines.push_back(
-          fmt::format("{} is not capturing ({}), so nothing is ruled out there.", name, string_at(port, "state")));
-    } else if (port["partial"] == true || port["dropped"]["source"] > 0 || port["reopens"] > 0) {
-      lines.push_back(fmt::format("{} missed part of its traffic, so a short fault there is not ruled out.", name));
-    } else {
-      whole.push_back(name);
+  json named = json::array();
+  for (const std::string& filter : filters) {
+    const json answer =
+        serve::ask_daemon(control, {{"command", "connections"}, {"filter", filter}, {"limit", kMostConnections}});
+    more |= member(answer, "matched") > kMostConnections;
+    for (const json& connection : member(answer, "connections")) {
+      if (is_named_connection(clues, connection)) named.push_back(connection);
     }
   }
-  if (whole.empty() && lines.empty())
-    lines.emplace_back("The daemon does not watch that device, so nothing is ruled out. Is the line from this host?");
-  if (!whole.empty()) {
-    lines.push_back(
-        fmt::format("Since {}, that rules out lost packets, a silent peer, refused requests and missing receives as "
-                    "its cause on {}, unless findings of those kinds are muted.",
-                    string_at(status, "started"), fmt::join(whole, ", ")));
-  }
-  if (connections.empty() && !connections.is_null()) {
-    lines.emplace_back(clues.peers.empty() && clues.qps.empty()
-                           ? "No connection has that address. NCCL's peer is often its TCP address, not the RoCE one: "
-                             "paste a line with localGid and remoteGids."
-                           : "The daemon knows no such connection: the line may be from another host or from before "
-                             "its start, or no packet left this one.");
-  }
-  lines.emplace_back(
-      "A job's ranks fail one after another: run this on the peer, and with the earliest error of the whole job.");
-  return lines;
+  return named;
 }
 
-json clues_json(const Clues& clues) {
+// Sets "ruled_out" and "notes", for when no finding fits.
+void weigh_absence(const Question& question, const HostEvidence& evidence, Nanos now, json& answer) {
+  std::vector<std::string> notes = doubts(question.clues, question.cause_period(), evidence, now);
+  const json at_any_time = matching_findings(question.clues, {}, evidence.findings, now);
+  if (!at_any_time.empty() && at_any_time.front()["match"] == "address") {
+    notes.push_back(fmt::format(
+        "That connection had {} at {}, too far from the line's time to be its cause. If the log is in another time "
+        "zone, give --at.",
+        string_at(at_any_time.front(), "kind"), string_at(at_any_time.front(), "first_time")));
+  }
+  if (notes.empty()) {
+    answer["ruled_out"].push_back(fmt::format(
+        "Its packets were all seen and the card counted no errors. Since {}, that rules out lost packets, a silent "
+        "peer, refused requests and missing receives on that connection.",
+        string_at(evidence.status, "started")));
+  } else {
+    notes.emplace_back("So nothing is ruled out.");
+  }
+  notes.emplace_back("A job's ranks fail one after another: give the whole log, or ask every host with --prometheus.");
+  answer["notes"] = notes;
+}
+
+}  // namespace
+
+json clues_json(const Question& question) {
+  const Clues& clues = question.clues;
   const auto texts = [](const std::vector<wire::Address>& addresses) {
     json list = json::array();
     for (const wire::Address& address : addresses) list.push_back(address.to_string());
     return list;
   };
-  const CompletionStatus* status = clues.status;
+  const Failure* failure = clues.failure;
   return {{"peers", texts(clues.peers)},
           {"locals", texts(clues.locals)},
           {"tcp_peers", texts(clues.tcp_peers)},
           {"qps", clues.qps},
           {"pids", clues.pids},
           {"devices", clues.devices},
-          {"status", status != nullptr && status->code != 0 ? json(status->code) : json()},
-          {"meaning", status != nullptr ? json(status->meaning) : json()}};
+          {"host", report::or_null(clues.host)},
+          {"status", failure != nullptr && failure->status != 0 ? json(failure->status) : json()},
+          {"meaning", failure != nullptr ? json(failure->meaning) : json()},
+          {"time", time_json(question.time)},
+          {"line", report::or_null(question.line)},
+          {"line_number", question.line_number != 0 ? json(question.line_number) : json()},
+          {"file", report::or_null(question.file)}};
 }
 
-}  // namespace
-
-json explain(const Clues& clues, const std::string& control, const std::string& dir) {
-  json status, connections, findings = json::array();
+json explain_on_host(const Question& question, const std::string& control, const std::string& dir) {
+  const Nanos now = system_now();
+  json status, connections = json::array(), findings = json::array();
+  bool more_connections = false;
   std::string no_daemon;
   try {
     status = serve::ask_daemon(control, {{"command", "status"}});
     findings = serve::ask_daemon(control, {{"command", "findings"}})["findings"];
-    connections = tracked_connections(clues, control);
+    connections = named_connections(question.clues, control, more_connections);
   } catch (const serve::NoDaemon& error) {
     no_daemon = error.what();
     status = nullptr;
@@ -212,12 +140,17 @@ json explain(const Clues& clues, const std::string& control, const std::string& 
     log::warn("saved incidents were not searched: {}", error.what());
   }
 
-  json matches = matching(clues, std::move(findings));
-  return {{"clues", clues_json(clues)},
-          {"daemon", !status.is_null()},
-          {"connections", connections.is_null() ? json::array() : connections},
-          {"ruled_out", !matches.empty() ? json::array() : json(ruled_out(clues, status, connections))},
-          {"findings", std::move(matches)}};
+  json answer = {{"clues", clues_json(question)},
+                 {"daemon", !status.is_null()},
+                 {"findings", matching_findings(question.clues, question.cause_period(), findings, now)},
+                 {"ruled_out", json::array()},
+                 {"notes", json::array()}};
+  if (answer["findings"].empty()) weigh_absence(question, {status, findings, connections, more_connections}, now, answer);
+  if (connections.size() > kMostConnectionsListed) {
+    connections.erase(connections.begin() + kMostConnectionsListed, connections.end());
+  }
+  answer["connections"] = std::move(connections);
+  return answer;
 }
 
 }  // namespace rocesniff::tool
