@@ -145,7 +145,8 @@ json explain_on_host(const Question& question, const std::string& control, const
                  {"findings", matching_findings(question.clues, question.cause_period(), findings, now)},
                  {"ruled_out", json::array()},
                  {"notes", json::array()}};
-  if (answer["findings"].empty()) weigh_absence(question, {status, findings, connections, more_connections}, now, answer);
+  if (answer["findings"].empty())
+    weigh_absence(question, {status, findings, connections, more_connections}, now, answer);
   if (connections.size() > kMostConnectionsListed) {
     connections.erase(connections.begin() + kMostConnectionsListed, connections.end());
   }

@@ -55,8 +55,9 @@ std::optional<Nanos> to_system_time(std::tm fields, std::string_view after) {
   }
   if (has_shape(after, " +0000") || has_shape(after, " -0000") || after.starts_with(" UTC")) after.remove_prefix(1);
   std::tm zone{};
-  const bool zoned = after.starts_with("UTC") || (!after.starts_with(' ') &&
-                                                  strptime(std::string(after.substr(0, 6)).c_str(), "%z", &zone) != nullptr);
+  const bool zoned =
+      after.starts_with("UTC") ||
+      (!after.starts_with(' ') && strptime(std::string(after.substr(0, 6)).c_str(), "%z", &zone) != nullptr);
   fields.tm_isdst = -1;
   const std::time_t seconds = zoned ? timegm(&fields) - zone.tm_gmtoff : std::mktime(&fields);
   constexpr std::time_t kYear2200 = 7'258'118'400;
