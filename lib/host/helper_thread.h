@@ -6,8 +6,8 @@
 
 namespace rocesniff::host {
 
-// A thread that may hang in the kernel, as a read from a sick card does. The destructor joins it if it ends soon, and
-// otherwise leaves it behind, so its work must share ownership of all that it touches. It takes no signals.
+// A thread that may hang in the kernel, as a read from a failing card does. The destructor joins it if it ends soon,
+// and otherwise leaves it behind, so its work must share ownership of all that it touches. It takes no signals.
 class HelperThread {
  public:
   HelperThread(const char* name, std::function<void()> work);

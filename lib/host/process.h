@@ -11,7 +11,7 @@
 namespace rocesniff::host {
 
 // Pods' names by UID, from the names that the kubelet gives to log folders. That takes no API server, token or
-// privilege. It reads once, when first asked, so make a new one for each look at the host.
+// privilege. It reads once, when first asked, so make a new one for each listing of QPs.
 class PodNames {
  public:
   struct Name {

@@ -7,51 +7,51 @@
 
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/log.h"
+#include "rocesniff/base/token_bucket.h"
 #include "rocesniff/host/helper_thread.h"
 
 namespace rocesniff::host {
 namespace {
 
-constexpr Nanos kRoutineRest = 10 * kSecond;
-constexpr Nanos kShortestRest = 50 * kMillisecond;
-constexpr Nanos kLongestRest = 5 * kMinute;
-// Looks are paid for from an allowance that grows by one part in this many of the time that passes. What is saved
-// while nothing happens lets a job's first moments have several looks in a row.
-constexpr Nanos kRestPerCost = 50;
-constexpr Nanos kMostSavedRest = 10 * kSecond;
+constexpr Nanos kRoutineInterval = 10 * kSecond;
+constexpr Nanos kShortestInterval = 50 * kMillisecond;
+constexpr double kListingShare = 0.02;  // Of the time.
 
-class OwnerWatch {
+class OwnerLister {
  public:
   void run() {
+    // Seconds of listing. What is saved while nothing happens allows several listings in a row as a job starts, and
+    // the limit on debt keeps listings five minutes apart at most.
+    TokenBucket allowance(kListingShare, 10 * kListingShare, 300 * kListingShare);
     std::unique_lock lock(mutex_);
-    Nanos paid_up_at = 0;
     while (!stopping_) {
-      hurried_ = false;
+      wanted_soon_ = false;
       const std::vector<std::string> devices = devices_;
       lock.unlock();
       const Nanos start = steady_now();
-      if (!devices.empty()) look(devices);
+      allowance.refill(start);
+      if (!devices.empty()) list(devices);
       const Nanos end = steady_now();
-      paid_up_at = std::max(paid_up_at, start - kMostSavedRest) + (end - start) * kRestPerCost;
-      paid_up_at = std::min(paid_up_at, end + kLongestRest);
+      allowance.refill(end, to_seconds(end - start));
+      const auto until_paid = static_cast<Nanos>(-allowance.level() / kListingShare * kSecond);
       lock.lock();
-      wake_.wait_for(lock, std::chrono::nanoseconds(std::max(paid_up_at - end, kShortestRest)),
+      wake_.wait_for(lock, std::chrono::nanoseconds(std::max(until_paid, kShortestInterval)),
                      [this] { return stopping_; });
-      wake_.wait_for(lock, std::chrono::nanoseconds(kRoutineRest), [this] { return stopping_ || hurried_; });
+      wake_.wait_for(lock, std::chrono::nanoseconds(kRoutineInterval), [this] { return stopping_ || wanted_soon_; });
     }
   }
 
-  void watch(const std::string& device) {
+  void add_device(const std::string& device) {
     const std::lock_guard lock(mutex_);
     if (std::ranges::find(devices_, device) != devices_.end()) return;
     devices_.push_back(device);
-    hurried_ = true;
+    wanted_soon_ = true;
     wake_.notify_one();
   }
 
-  void hurry() {
+  void list_soon() {
     const std::lock_guard lock(mutex_);
-    hurried_ = true;
+    wanted_soon_ = true;
     wake_.notify_one();
   }
 
@@ -67,7 +67,7 @@ class OwnerWatch {
   }
 
  private:
-  void look(const std::vector<std::string>& devices) {
+  void list(const std::vector<std::string>& devices) {
     const std::shared_ptr<const OwnerTable> before = table();
     try {
       std::vector<OwnedQp> alive = list_qps(devices);
@@ -88,24 +88,24 @@ class OwnerWatch {
   std::condition_variable wake_;
   std::vector<std::string> devices_;
   std::shared_ptr<const OwnerTable> table_ = std::make_shared<const OwnerTable>();
-  bool hurried_ = false;
+  bool wanted_soon_ = false;
   bool stopping_ = false;
   bool warned_ = false;
 };
 
 }  // namespace
 
-class QpOwners::Watcher {
+class QpOwners::Thread {
  public:
-  std::shared_ptr<OwnerWatch> state = std::make_shared<OwnerWatch>();
+  std::shared_ptr<OwnerLister> state = std::make_shared<OwnerLister>();
   HelperThread thread{"qp-owners", [shared = state] { shared->run(); }};
 };
 
-QpOwners::QpOwners() : watcher_(std::make_unique<Watcher>()) {}
-QpOwners::~QpOwners() { watcher_->state->stop(); }
+QpOwners::QpOwners() : thread_(std::make_unique<Thread>()) {}
+QpOwners::~QpOwners() { thread_->state->stop(); }
 
-void QpOwners::watch(const std::string& device) { watcher_->state->watch(device); }
-void QpOwners::hurry() { watcher_->state->hurry(); }
-std::shared_ptr<const OwnerTable> QpOwners::table() const { return watcher_->state->table(); }
+void QpOwners::add_device(const std::string& device) { thread_->state->add_device(device); }
+void QpOwners::list_soon() { thread_->state->list_soon(); }
+std::shared_ptr<const OwnerTable> QpOwners::table() const { return thread_->state->table(); }
 
 }  // namespace rocesniff::host

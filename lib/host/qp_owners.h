@@ -47,7 +47,7 @@ struct OwnedQp {
   std::shared_ptr<const Owner> owner;  // Never null.
   Nanos first_seen = 0;                // System time.
   Nanos last_seen = 0;
-  Nanos failed_since = 0;  // When it was first seen in the error state; 0 if it was not in it at the last look.
+  Nanos failed_since = 0;  // When it was first seen in the error state; 0 if it was not in it at the last listing.
   bool alive = true;
 };
 
@@ -58,7 +58,7 @@ class OwnerTable {
   static constexpr std::size_t kMostRemembered = 65'536;
 
   OwnerTable() = default;
-  // What `before` becomes once a look at `now` has found just these QPs.
+  // What `before` becomes once a listing at `now` has found just these QPs.
   OwnerTable(const OwnerTable& before, std::vector<OwnedQp> alive, Nanos now);
 
   // The latest holder of this local QP number, or null. Cards reuse numbers, so give the peer's if it is known: a QP
@@ -88,15 +88,15 @@ class QpOwners {
   ~QpOwners();
 
   // Adds an RDMA device to those that are asked about. It need not be present.
-  void watch(const std::string& device);
-  // A QP was seen that the table lacks: look again as soon as the cost allows, since its process may not last.
-  void hurry();
+  void add_device(const std::string& device);
+  // Lists again as soon as the cost allows: a new or failed QP, and its process, may not last.
+  void list_soon();
   // Never null.
   std::shared_ptr<const OwnerTable> table() const;
 
  private:
-  class Watcher;
-  std::unique_ptr<Watcher> watcher_;
+  class Thread;
+  std::unique_ptr<Thread> thread_;
 };
 
 }  // namespace rocesniff::host

@@ -5,7 +5,7 @@
 
 namespace rocesniff::host {
 
-// Turns the readings of a counter that wraps, and that a driver may reset, into a total that neither falls nor leaps.
+// Turns the readings of a counter that wraps, and that a driver may reset, into a total that neither falls nor jumps.
 class RisingTotal {
  public:
   explicit RisingTotal(int bits) : mask_(bits < 64 ? (std::uint64_t{1} << bits) - 1 : ~std::uint64_t{0}) {}
@@ -20,15 +20,15 @@ class RisingTotal {
   std::uint64_t value() const { return total_; }
 
  private:
-  static constexpr std::uint64_t kBelievableStep = 1 << 24;
-  static constexpr std::uint64_t kBelievableSpeedUp = 4;
+  static constexpr std::uint64_t kPlausibleStep = 1 << 24;
+  static constexpr std::uint64_t kPlausibleSpeedUp = 4;
 
-  // A wrap and a reset look alike, so take the reading for whichever needs no leap.
+  // A wrap and a reset look alike, so take the reading for whichever needs no jump.
   std::uint64_t step_across_fall(std::uint64_t reading) const {
-    const std::uint64_t believable = std::max(kBelievableStep, std::min(last_step_, mask_ / 8) * kBelievableSpeedUp);
+    const std::uint64_t plausible = std::max(kPlausibleStep, std::min(last_step_, mask_ / 8) * kPlausibleSpeedUp);
     const std::uint64_t wrapped = (reading - last_) & mask_;
-    if (wrapped <= believable) return wrapped;
-    return reading <= believable ? reading : 0;
+    if (wrapped <= plausible) return wrapped;
+    return reading <= plausible ? reading : 0;
   }
 
   std::uint64_t mask_;

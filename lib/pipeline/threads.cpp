@@ -48,14 +48,14 @@ void run_modestly(int nice, const std::optional<cpu_set_t>& cpus) {
   if (nice > getpriority(PRIO_PROCESS, 0)) setpriority(PRIO_PROCESS, 0, nice);
 }
 
-Periodic::Periodic(std::string name, Nanos interval, std::function<void()> chore)
-    : thread_([this, name = std::move(name), interval, chore = std::move(chore)] {
+Periodic::Periodic(std::string name, Nanos interval, std::function<void()> task)
+    : thread_([this, name = std::move(name), interval, task = std::move(task)] {
         name_this_thread(name);
         std::unique_lock lock(mutex_);
         do {
           lock.unlock();
           try {
-            chore();
+            task();
           } catch (const std::exception& error) {
             log::warn("{}", error.what());
           }

@@ -24,10 +24,10 @@ std::optional<cpu_set_t> cpus_near(const std::string& sysfs_path);
 // For this thread and those that it starts. Throws UsageError if none of the CPUs may be used.
 void run_modestly(int nice, const std::optional<cpu_set_t>& cpus);
 
-// Runs a chore on a thread of its own, at once and then after each interval, until it is destroyed.
+// Runs a task on a thread of its own, at once and then after each interval, until it is destroyed.
 class Periodic {
  public:
-  Periodic(std::string name, Nanos interval, std::function<void()> chore);
+  Periodic(std::string name, Nanos interval, std::function<void()> task);
   ~Periodic();
 
  private:

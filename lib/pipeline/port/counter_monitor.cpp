@@ -45,7 +45,7 @@ CounterMonitor::CounterMonitor(capture::PortName name, bool uses_queue, PortPipe
 
 std::vector<analysis::Finding> CounterMonitor::add(const CounterSample& sample, const LiveSettings& settings) {
   const host::CounterReading& reading = *sample.reading;
-  if (!sample.capture.sysfs_path.empty()) owners_.watch(name_.device);
+  if (!sample.capture.sysfs_path.empty()) owners_.add_device(name_.device);
   measure_coverage(sample);
   count_workload_drops(sample);
   favour_if_troubled(reading);
@@ -54,7 +54,7 @@ std::vector<analysis::Finding> CounterMonitor::add(const CounterSample& sample, 
   const analysis::PortSample port = sample_of(reading);
   analysis::PortHealth::News news = health_.observe(port, sample.system_time, settings.analysis);
   tell_tracker(std::move(news.outages));
-  if (news.transport_errors.any()) owners_.hurry();  // A failed QP is soon destroyed.
+  if (news.transport_errors.any()) owners_.list_soon();  // A failed QP is soon destroyed.
   if (reading.find("local_ack_timeout_err") || news.transport_errors.any()) {
     auto errors = std::make_shared<CardErrors>(*card_errors_);
     errors->add(sample.system_time, news.transport_errors);

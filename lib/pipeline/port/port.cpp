@@ -144,7 +144,7 @@ PortStatus Port::status() {
   }
 
   const std::uint64_t flows_started = totals.flows + totals.evictions;
-  if (std::exchange(flows_started_, flows_started) < flows_started && capture.live) shared_.owners.hurry();
+  if (std::exchange(flows_started_, flows_started) < flows_started && capture.live) shared_.owners.list_soon();
   if (view.tx_icrc_unchecked && !std::exchange(warned_of_tx_icrc_, true)) {
     log::warn(
         "{}: this card's copies of transmitted frames cannot be checked: every ICRC is wrong, while received ones are "

@@ -30,13 +30,14 @@ std::optional<std::uint64_t> rise(std::optional<std::uint64_t> before, std::opti
   return *after - *before;
 }
 
-Check check_direction(const char* id, std::uint64_t seen, std::optional<std::uint64_t> counted, std::uint64_t unplaced,
-                      bool wire_is_busy) {
+Check check_direction(const char* id, std::uint64_t seen, std::optional<std::uint64_t> counted,
+                      std::uint64_t of_unknown_direction, bool wire_is_busy) {
   std::string detail = fmt::format("{} seen", count_of(seen, "RDMA packet"));
   if (counted) detail += fmt::format(", of {} that the port counted", with_commas(*counted));
   if (seen > 0) return {id, Outcome::kOk, detail};
-  if (unplaced > 0)
-    return {id, Outcome::kUnknown, fmt::format("{}; {} had no local address", detail, with_commas(unplaced))};
+  if (of_unknown_direction > 0)
+    return {id, Outcome::kUnknown,
+            fmt::format("{}; {} had no local address", detail, with_commas(of_unknown_direction))};
   if (counted.value_or(0) >= kEnoughPackets)
     return {id, Outcome::kProblem,
             detail + ": the traffic may cross another member of a bond, or never leave the card"};
@@ -62,11 +63,12 @@ Check check_counters(host::PortCounters& counters, std::size_t ports) {
   return {"counter_cost", Outcome::kOk, detail};
 }
 
-Check check_icrc(const char* id, const Observation::OneWay& way, const char* if_all_bad) {
-  const std::string detail = fmt::format("{} good, {} bad", with_commas(way.icrc_good), with_commas(way.icrc_bad));
-  if (way.icrc_bad == 0) return {id, way.icrc_good > 0 ? Outcome::kOk : Outcome::kUnknown, detail};
+Check check_icrc(const char* id, const Observation::DirectionCounts& counts, const char* if_all_bad) {
+  const std::string detail =
+      fmt::format("{} good, {} bad", with_commas(counts.icrc_good), with_commas(counts.icrc_bad));
+  if (counts.icrc_bad == 0) return {id, counts.icrc_good > 0 ? Outcome::kOk : Outcome::kUnknown, detail};
   return {id, Outcome::kProblem,
-          fmt::format("{}: {}", detail, way.icrc_good == 0 ? if_all_bad : "packets are corrupt")};
+          fmt::format("{}: {}", detail, counts.icrc_good == 0 ? if_all_bad : "packets are corrupt")};
 }
 
 Check check_timestamps(const Observation& seen) {
@@ -171,8 +173,9 @@ void watch_traffic(Examination& result, const capture::VerbsOptions& options, Na
     if (duration == 0) break;
     probe.run(wait);
     const Observation& so_far = probe.seen();
-    const analysis::ByDirection packets{so_far.going(Direction::kRx).packets, so_far.going(Direction::kTx).packets,
-                                        so_far.going(Direction::kUnknown).packets};
+    const analysis::ByDirection packets{so_far.in_direction(Direction::kRx).packets,
+                                        so_far.in_direction(Direction::kTx).packets,
+                                        so_far.in_direction(Direction::kUnknown).packets};
     others.add(readings.emplace_back(counters.read()), packets, so_far.frames - analysis::sum(packets));
   }
   const Observation& seen = probe.finish();
@@ -188,16 +191,18 @@ void watch_traffic(Examination& result, const capture::VerbsOptions& options, Na
   const auto received = rise(before.rdma_packets_received(), after.rdma_packets_received());
   const auto sent = rise(before.rdma_packets_sent(), after.rdma_packets_sent());
   result.saw_nothing = seen.health.failure.empty() && received.value_or(0) + sent.value_or(0) >= kEnoughPackets &&
-                       std::ranges::none_of(seen.by_direction, &Observation::OneWay::packets);
-  const std::uint64_t unplaced = seen.going(Direction::kUnknown).packets;
+                       std::ranges::none_of(seen.by_direction, &Observation::DirectionCounts::packets);
+  const std::uint64_t of_unknown_direction = seen.in_direction(Direction::kUnknown).packets;
   const auto flaps = rise(before.find("link_downed"), after.find("link_downed"));
   result.checks = {
-      check_direction("received_copies", seen.going(Direction::kRx).packets, received, unplaced, others.any()),
-      check_direction("transmitted_copies", seen.going(Direction::kTx).packets, sent, unplaced, others.any()),
+      check_direction("received_copies", seen.in_direction(Direction::kRx).packets, received, of_unknown_direction,
+                      others.any()),
+      check_direction("transmitted_copies", seen.in_direction(Direction::kTx).packets, sent, of_unknown_direction,
+                      others.any()),
       check_other_functions(others),
       check_counters(counters, ports),
-      check_icrc("received_icrc", seen.going(Direction::kRx), "something on the path rewrites packets"),
-      check_icrc("transmitted_icrc", seen.going(Direction::kTx),
+      check_icrc("received_icrc", seen.in_direction(Direction::kRx), "something on the path rewrites packets"),
+      check_icrc("transmitted_icrc", seen.in_direction(Direction::kTx),
                  "the card copies what it sends before the ICRC is final, so those count as unchecked"),
       check_timestamps(seen),
       check_long_frames(seen),

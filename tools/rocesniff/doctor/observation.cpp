@@ -63,10 +63,10 @@ void Probe::count(const wire::Frame& frame, const wire::Packet& packet) {
   seen_.longest = std::max(seen_.longest, frame.wire_length);
   seen_.pause_frames += packet.kind == wire::FrameKind::kPause;
   if (packet.kind != wire::FrameKind::kPacket) return;
-  Observation::OneWay& way = seen_.by_direction[static_cast<std::size_t>(packet.direction)];
-  ++way.packets;
-  way.icrc_good += packet.icrc == wire::Icrc::kGood;
-  way.icrc_bad += packet.icrc == wire::Icrc::kBad;
+  Observation::DirectionCounts& counts = seen_.by_direction[static_cast<std::size_t>(packet.direction)];
+  ++counts.packets;
+  counts.icrc_good += packet.icrc == wire::Icrc::kGood;
+  counts.icrc_bad += packet.icrc == wire::Icrc::kBad;
   seen_.tagged += packet.has(wire::Packet::kHasVlan);
   if (!packet.has(wire::Packet::kCut)) return;
   ++seen_.cut;

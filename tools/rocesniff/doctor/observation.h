@@ -14,14 +14,14 @@ namespace rocesniff::tool::doctor {
 
 // What a short capture saw. It keeps no addresses and no payload, so it can go into a bug report.
 struct Observation {
-  struct OneWay {
+  struct DirectionCounts {
     std::uint64_t packets = 0;
     std::uint64_t icrc_good = 0;
     std::uint64_t icrc_bad = 0;
   };
 
   std::uint64_t frames = 0;
-  std::array<OneWay, 3> by_direction;  // By wire::Direction.
+  std::array<DirectionCounts, 3> by_direction;  // By wire::Direction.
   std::uint64_t cut = 0;
   std::uint64_t cut_without_length = 0;  // The card gave a length below the packet's own.
   std::uint64_t pause_frames = 0;
@@ -30,7 +30,9 @@ struct Observation {
   std::optional<Nanos> least_delay;  // From a frame's timestamp to our polling it.
   capture::SourceHealth health;      // The last, with every warning.
 
-  const OneWay& going(wire::Direction direction) const { return by_direction[static_cast<std::size_t>(direction)]; }
+  const DirectionCounts& in_direction(wire::Direction direction) const {
+    return by_direction[static_cast<std::size_t>(direction)];
+  }
 };
 
 // A sniffer, polled and serviced on the calling thread.
