@@ -9,7 +9,7 @@ include(Targets)
 
 # Each library may use only those before it.
 foreach(folder
-    lib/base lib/cli lib/wire lib/traffic lib/capture lib/host lib/storage lib/analysis lib/report lib/store
+    lib/base lib/cli lib/wire lib/traffic lib/capture lib/host lib/storage lib/analysis lib/json lib/report lib/store
     lib/pipeline lib/serve daemon tools/rocesniff tools/simnic tools/bench tools/monitoring tools/wireshark systemd)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -54,7 +54,7 @@ void FindingLog::add(LoggedFinding entry, Nanos now) {
   }
   LineLimit& limit = limits_.at(static_cast<std::size_t>(entry.finding.severity));
   if (worth_a_line && limit.take(now)) {
-    log_finding(entry);
+    lines_.emplace_back(entry, now);
   } else if (worth_a_line) {
     ++limit.unlogged;
   }
@@ -63,7 +63,17 @@ void FindingLog::add(LoggedFinding entry, Nanos now) {
   published_.reset();
 }
 
-void FindingLog::catch_up(Nanos now) {
+void FindingLog::catch_up(Nanos now, const store::Store& store) {
+  constexpr Nanos kWaitForDisk = 5 * kSecond;
+  std::erase_if(lines_, [&](const auto& line) {
+    LoggedFinding entry = line.first;
+    const store::SaveState state =
+        entry.incident.empty() ? store::SaveState::kFailed : store.save_state(entry.incident);
+    if (state == store::SaveState::kPending && now - line.second < kWaitForDisk) return false;
+    if (state != store::SaveState::kSaved) entry.incident.clear();
+    log_finding(entry);
+    return true;
+  });
   for (std::size_t severity = 0; severity < limits_.size(); ++severity) {
     LineLimit& limit = limits_[severity];
     if (limit.unlogged == 0 || !limit.take(now)) continue;

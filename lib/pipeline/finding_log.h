@@ -14,8 +14,9 @@ class FindingLog {
  public:
   // An update keeps the incident and the owner that it lacks.
   void add(LoggedFinding entry, Nanos now);
+  // Writes each line once the incident that it names is on disk, so that no line names a file that a crash then loses.
   // Says how many were left out of the log, once there is room again.
-  void catch_up(Nanos now);
+  void catch_up(Nanos now, const store::Store& store);
   std::shared_ptr<const FindingList> list();
 
  private:
@@ -27,6 +28,7 @@ class FindingLog {
   };
 
   FindingList entries_;
+  std::vector<std::pair<LoggedFinding, Nanos>> lines_;  // Not yet written, and since when.
   std::shared_ptr<const FindingList> published_;
   std::uint64_t sequence_ = 0;
   std::array<LineLimit, 3> limits_;  // By severity.

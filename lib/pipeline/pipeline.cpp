@@ -8,6 +8,7 @@
 #include "rocesniff/base/cpu_time.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/capture/verbs/port_pattern.h"
+#include "rocesniff/pipeline/missed_meter.h"
 #include "rocesniff/pipeline/port/port.h"
 #include "rocesniff/pipeline/verdict_meter.h"
 
@@ -246,10 +247,12 @@ class Engine final : public Pipeline {
       if (store_closed_) status->ports.back().writes = port->journal().counts();
     }
     meters_.resize(status->ports.size());
+    missed_meters_.resize(status->ports.size());
     for (std::size_t i = 0; i < meters_.size(); ++i) {
       status->ports[i].carried = meters_[i].update(status->ports[i], steady_now());
+      missed_meters_[i].update(status->ports[i], steady_now(), shared_.store);
     }
-    findings_.catch_up(steady_now());
+    findings_.catch_up(steady_now(), shared_.store);
     status->generation = ++generation_;
     status->time = system_now();
     status->started = started_;
@@ -318,6 +321,7 @@ class Engine final : public Pipeline {
   std::atomic<bool> stopping_{false};
 
   FindingLog findings_;
+  std::vector<MissedMeter> missed_meters_;    // By port.
   std::vector<VerdictMeter> verdict_meters_;  // One for each port.
   std::vector<TrafficMeter> meters_;          // By port.
   std::uint64_t generation_ = 0;

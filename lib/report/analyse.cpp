@@ -65,6 +65,7 @@ class Analysis {
     report_.connections = tracker_.connections();
     report_.connections_left_out = tracker_.connections_left_out();
     report_.damaged = merge.damaged();
+    report_.missed = merge.missed();
     if (report_.totals.packets == 0) report_.no_rdma = survey_.explain();
     if (options_.plots) plot();
     return std::move(report_);
@@ -83,6 +84,7 @@ class Analysis {
       tracker_.set_thinned(in_thinned_);
       tracker_.blind();
     }
+    if (batch.blind_before) tracker_.blind();
     tracker_.consume(batch.frames, batch.packets);
     if (const Nanos now = batch.frames.back().time; now - last_tick_ >= kTickInterval) {
       tracker_.tick(now);

@@ -62,6 +62,12 @@ std::string to_json_text(const Report& report) {
   });
   append_array(text, "connections", report.connections,
                [](const analysis::Connection& connection) { return to_json(connection); });
+  append_array(text, "incidents", report.incidents, [](const SavedIncident& incident) {
+    return nlohmann::json{{"path", incident.path},
+                          {"kind", incident.kind},
+                          {"severity", name(incident.severity)},
+                          {"time", format_time(incident.time)}};
+  });
   append_array(text, "nodes", report.addresses.nodes(),
                [&report](const wire::Address& node) { return node_json(report.addresses, node); });
   return text + "}\n";

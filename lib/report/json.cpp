@@ -110,11 +110,6 @@ json to_json(const analysis::Totals& totals) {
   return out;
 }
 
-json to_json(const analysis::Endpoint& endpoint) {
-  return {{"address", endpoint.address.to_string()},
-          {"qp", null_unless(endpoint.qp.has_value(), endpoint.qp.value_or(0))}};
-}
-
 json not_judged_json(const analysis::Verdict& verdict) {
   json gaps = json::array();
   for (const analysis::Verdict::Gap& gap : verdict.not_judged()) {
@@ -156,43 +151,8 @@ json to_json(const analysis::Connection& connection) {
   return out;
 }
 
-json to_json(const analysis::Finding& finding) {
-  json out = json::object();
-  out["id"] = finding.id;
-  out["kind"] = name(finding.kind);
-  out["severity"] = name(finding.severity);
-  out["active"] = finding.active;
-  out["peer"] = finding.peer ? json(finding.peer->to_string()) : json();
-  out["connection"] = nullptr;
-  out["connection_count"] = finding.connection_count;
-  json& affected = out["affected"] = json::array();
-  for (const analysis::ConnectionRef& ref : finding.connections) {
-    affected.push_back({{"id", null_unless(ref.id != 0, ref.id)}, {"a", to_json(ref.a)}, {"b", to_json(ref.b)}});
-  }
-  out["count"] = finding.count;
-  out["first_time"] = time_or_null(finding.first_time);
-  out["last_time"] = time_or_null(finding.last_time);
-  out["time_cost_seconds"] = to_seconds(finding.time_cost);
-  out["frames"] = finding.frames;
-  out["where"] = finding.where ? json(name(*finding.where)) : json();
-  out["summary"] = finding.summary;
-  out["advice"] = finding.advice;
-  return out;
-}
-
 json or_null(const std::string& text) { return null_unless(!text.empty(), text); }
 json or_null(std::optional<std::uint64_t> count) { return count ? json(*count) : json(); }
 json or_null(std::optional<double> figure) { return figure ? json(*figure) : json(); }
-json time_or_null(Nanos time) { return null_unless(time != 0, format_time(time)); }
-
-const json& member(const json& object, const char* key) {
-  static const json kNull;
-  const auto found = object.find(key);
-  return found == object.end() ? kNull : *found;
-}
-
-std::string dump(const json& value, int indent) {
-  return value.dump(indent, ' ', false, json::error_handler_t::replace);
-}
 
 }  // namespace rocesniff::report

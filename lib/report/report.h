@@ -26,6 +26,14 @@ struct Options {
   bool plots = false;   // For to_html(). Files with a troubled connection are then read a second time.
 };
 
+// One that the daemon saved in a folder being read.
+struct SavedIncident {
+  std::string path;
+  std::string kind;
+  analysis::Severity severity = analysis::Severity::kInfo;
+  Nanos time = 0;
+};
+
 // All that is known about some captures.
 struct Report {
   std::vector<std::string> inputs;  // As they were named.
@@ -34,12 +42,13 @@ struct Report {
   std::vector<analysis::Connection> connections;  // The worst first.
   std::uint64_t connections_left_out = 0;
   wire::AddressBook addresses;
-  std::string no_rdma;                // If there is no RDMA packet: what there is instead, and why.
-  std::vector<std::string> warnings;  // About the files. They were logged too.
-  std::uint64_t missed = 0;           // Packets that the files are known to lack, apart from what their PSNs show.
-  bool thinned = false;               // Some file kept only notable packets.
-  bool damaged = false;               // Some file could not be read to its end.
-  FrameIndex frame_index;             // Empty if there was only one file.
+  std::string no_rdma;                   // If there is no RDMA packet: what there is instead, and why.
+  std::vector<std::string> warnings;     // About the files. They were logged too.
+  std::uint64_t missed = 0;              // Packets that the files are known to lack, apart from what their PSNs show.
+  bool thinned = false;                  // Some file kept only notable packets.
+  bool damaged = false;                  // Some file could not be read to its end.
+  FrameIndex frame_index;                // Empty if there was only one file.
+  std::vector<SavedIncident> incidents;  // Oldest first. For the caller of analyse() to fill in.
   Timeline timeline;
   std::vector<PsnPlot> psn_plots;
 

@@ -79,6 +79,18 @@ void print_findings(const Report& report, Screen& screen) {
   }
 }
 
+void print_incidents(const Report& report, Screen& screen) {
+  const std::size_t all = report.incidents.size();
+  const std::size_t shown = screen.everything() ? all : std::min<std::size_t>(all, 3);
+  screen.line();
+  screen.line(shown < all ? fmt::format("Incidents: the last {} of {}; --all shows everything", shown, with_commas(all))
+                          : "Incidents",
+              kBold);
+  for (const SavedIncident& incident : std::span(report.incidents).last(shown))
+    screen.line(fmt::format("  {:7} {}", name(incident.severity), printable(incident.path)),
+                style_of(incident.severity));
+}
+
 void print_connections(const Report& report, Screen& screen) {
   constexpr std::size_t kFrameLines = 3;
   const std::size_t room = std::clamp(screen.lines_left(), kFrameLines + 3, kFrameLines + kMostConnectionsOnScreen);
@@ -104,6 +116,7 @@ std::string to_text(const Report& report, const TextOptions& options) {
   if (report.totals.packets > 0) screen.line();
   for (const std::string& sentence : overview(report)) screen.paragraph(sentence);
   if (!report.findings.empty()) print_findings(report, screen);
+  if (!report.incidents.empty()) print_incidents(report, screen);
   if (!report.connections.empty()) print_connections(report, screen);
   return screen.take();
 }

@@ -1,1 +1,1 @@
-rocesniff_library(store PACKET_PATH PUBLIC rocesniff::analysis rocesniff::report PRIVATE PkgConfig::PCAP Threads::Threads)
+rocesniff_library(store PACKET_PATH PUBLIC rocesniff::analysis rocesniff::capture PRIVATE rocesniff::json PkgConfig::PCAP Threads::Threads)

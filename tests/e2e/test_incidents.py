@@ -153,6 +153,16 @@ def test_qps_that_stall_one_after_another_in_real_time_are_in_one_incident(daemo
     assert len({qp for (qp,) in tshark(incident["path"], "infiniband.bth.destqp")}) == 32
 
 
+def test_an_incident_that_the_log_named_outlasts_kill_9(daemon):
+    killed = daemon(sim=["--scenario", "peer_silent"])
+    path = killed.wait_for_log(r"Packets: (\S+\.pcap)")[1]
+    killed.kill()
+    assert alarms_in(path) == ["peer_silent"]
+    assert [(each["path"], each["kind"]) for each in listed(killed.dir)] == [(path, "peer_silent")]
+    daemon(sim=["--idle"], folder=killed.folder).stop()
+    assert sorted(file.suffix for file in Path(path).parent.iterdir()) == [".json", ".pcap"]
+
+
 def test_a_snapshot_needs_the_recorder(daemon):
     assert "--incidents on" in daemon("--no-files", sim=["--idle"]).command("snapshot", status=1).stderr
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import alarms, report, rocesniff, wait_for
+from harness import alarms, report, rocesniff
 from made_captures import START, conversation, records_in, timed, write_pcap
 
 PACKETS = "rocesniff_packets_total"
@@ -41,7 +41,8 @@ def test_a_pause_is_noted_and_the_network_is_not_blamed_for_it(daemon):
     sniffer = daemon(sim=["--load", "--rate", "5k", "--start", "now"])
     sniffer.scrape_when(PACKETS, 10_000)
     sniffer.command("pause")
-    wait_for(lambda: sniffer.scrape().sum("rocesniff_card_port_rcv_packets_total") > 0, "the card's counters")
+    counted = "rocesniff_card_port_xmit_packets_total"
+    sniffer.scrape_when(counted, sniffer.scrape().sum(counted) + 3000)
     sniffer.command("resume")
     sniffer.scrape_when(PACKETS, sniffer.scrape().sum(PACKETS) + 1000)
     sniffer.stop()

@@ -5,7 +5,7 @@
 
 #include "rocesniff/base/json.h"
 #include "rocesniff/base/system.h"
-#include "rocesniff/report/json.h"
+#include "rocesniff/json/finding.h"
 #include "rocesniff/store/incident.h"
 
 namespace rocesniff::store {
@@ -40,10 +40,10 @@ std::string incident_document(const PendingIncident& pending, const Contents::Sp
   nlohmann::json document = common_keys(pending.name, span, *pending.port_state);
   document["kind"] = name(findings[0].kind);
   document["time"] = format_time(findings[0].first_time);
-  document["finding"] = report::to_json(findings[0]);
-  for (const analysis::Finding& finding : findings) document["findings"].push_back(report::to_json(finding));
+  document["finding"] = to_json(findings[0]);
+  for (const analysis::Finding& finding : findings) document["findings"].push_back(to_json(finding));
   for (const analysis::ConnectionRef& connection : pending.connections) {
-    document["connections"].push_back({{"a", report::to_json(connection.a)}, {"b", report::to_json(connection.b)}});
+    document["connections"].push_back({{"a", to_json(connection.a)}, {"b", to_json(connection.b)}});
   }
   document["first_of_storm"] = pending.first_of_storm;
   document["skipped_findings"] = pending.skipped_findings;

@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "inputs.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/system.h"
+#include "rocesniff/store/incident.h"
 #include "rocesniff/wire/select.h"
 
 namespace rocesniff::tool {
@@ -32,13 +34,25 @@ report::TextOptions suited_to_terminal(bool everything) {
   return options;
 }
 
+// They reach further back than the rotating files, and have packets that those left out.
+std::vector<report::SavedIncident> incidents_in(const std::vector<std::string>& paths) {
+  std::vector<report::SavedIncident> saved;
+  for (const std::string& path : paths) {
+    if (std::error_code absent; !std::filesystem::is_directory(store::incident_folder(path), absent)) continue;
+    for (const store::Incident& each : store::list_incidents(path))
+      saved.push_back({each.pcap_path, each.kind, each.severity, each.time});
+  }
+  return saved;
+}
+
 int run_report(ReportFlags& flags) {
   if (flags.json && flags.html == "-") throw UsageError("--json and --html - would both write to standard output");
   check_outputs({{"--html", flags.html, Content::kText}}, flags.inputs.paths);
   flags.options.decode = flags.inputs.decode_options();
   flags.options.decode.local = flags.local;
   flags.options.plots = !flags.html.empty();
-  const report::Report result = report::analyse(flags.inputs.paths, flags.options);
+  report::Report result = report::analyse(flags.inputs.paths, flags.options);
+  result.incidents = incidents_in(flags.inputs.paths);
   if (!flags.html.empty()) write_file(flags.html, report::to_html(result));
   if (flags.html != "-") {
     write_file("-", flags.json ? report::to_json_text(result) : report::to_text(result, suited_to_terminal(flags.all)));
