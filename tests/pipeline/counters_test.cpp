@@ -79,6 +79,7 @@ TEST(WorkloadDrops, NeverCountTheSniffersThoughItsCounterLags) {
     const std::uint64_t workload = second >= 3 ? 49 : 40;
     drops.add({second * kSecond, workload + own_by(second), own_by(second - 0.5), second * kSecond});
     EXPECT_LE(drops.total().value_or(0), workload);
+    EXPECT_EQ(drops.total().has_value(), second >= 7) << second;
   }
   EXPECT_EQ(drops.total(), 49U);
 }

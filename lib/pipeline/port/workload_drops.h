@@ -21,7 +21,8 @@ class WorkloadDrops {
   };
 
   void add(const Reading& reading);
-  // Absent while a queue with no counter of its own runs empty, since the two cannot be told apart then.
+  // Absent while the sniffer's queue runs empty. Even a counter of its own is not read at the same instant as the
+  // port's, and a total that stood still would pass for good news.
   std::optional<std::uint64_t> total() const { return known_ ? std::optional(total_) : std::nullopt; }
 
  private:
