@@ -46,10 +46,10 @@ Nanos median_gap(const std::vector<Anchor>& anchors) {
 
 // Positive if `out` runs from A to B, negative if from B to A, and 0 if these packets do not show it.
 Nanos orientation_of(const std::vector<Anchor>& out, const std::vector<Anchor>& back) {
-  Nanos wear = 0;
-  for (const Anchor& anchor : out) wear += anchor.wear;
-  for (const Anchor& anchor : back) wear -= anchor.wear;
-  if (wear != 0 || out.empty() || back.empty()) return wear;
+  Nanos path_progress = 0;
+  for (const Anchor& anchor : out) path_progress += anchor.path_progress;
+  for (const Anchor& anchor : back) path_progress -= anchor.path_progress;
+  if (path_progress != 0 || out.empty() || back.empty()) return path_progress;
   return round_trip_of(out, back);
 }
 
@@ -192,7 +192,7 @@ bool Alignment::stated_at(Side side, const wire::Address& host) const {
 }
 
 Nanos Alignment::shift(Side sender, Side clock, Nanos time) const {
-  // The median of the nearest few follows drift, steps and queues, and shrugs off a false anchor.
+  // The median of the nearest few follows drift, steps and queues, and ignores a false match.
   constexpr std::size_t kNearest = 5;
   const std::vector<Times>& times = anchors_[sender][clock];
   const std::size_t count = std::min(kNearest, times.size());

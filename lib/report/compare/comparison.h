@@ -119,7 +119,7 @@ struct Comparison {
   std::array<Capture, 2> captures;
   std::array<Direction, 2> directions;  // From A to B, and back.
   Nanos clock_offset = 0;               // B's clock less A's. It includes the delay if traffic goes only one way.
-  std::optional<Nanos> round_trip;      // Between the two taps.
+  std::optional<Nanos> round_trip;      // Between the two capture points.
   bool ends_guessed = false;            // For some hosts, nothing showed which end they are at.
 };
 

@@ -6,14 +6,14 @@
 #include <map>
 #include <tuple>
 
-#include "rocesniff/report/compare/judge.h"
+#include "rocesniff/report/compare/loss_classifier.h"
 
 namespace rocesniff::report::compare {
 namespace {
 
 // Three readings move along together. `receiver_` sets the pace. `leader_` reads the sender's capture just far enough
 // ahead to offer each received packet its original. `trailer_` reads it again, behind the oldest packet that may yet
-// arrive, so that the judge hears of everything in order while only unmatched packets take up memory.
+// arrive, so that the classifier gets every packet in order while only unmatched packets take up memory.
 class Matcher {
  public:
   Matcher(const Options& options, const Alignment& alignment, Side sender, Comparison& comparison)
@@ -25,7 +25,7 @@ class Matcher {
         leader_(options.paths[sender], options.udp_port, /*check_icrc=*/true),
         trailer_(options.paths[sender], options.udp_port, /*check_icrc=*/false),
         receiver_(options.paths[other(sender)], options.udp_port, /*check_icrc=*/true),
-        judge_(alignment, [this](const MissingPacket& missing) { record(missing); }) {}
+        classifier_(alignment, [this](const MissingPacket& missing) { record(missing); }) {}
 
   void run() {
     leading_ = next_own(leader_);
@@ -33,7 +33,7 @@ class Matcher {
     while (!waiting_.empty()) give_up_oldest();
     for (; leading_; leading_ = next_own(leader_)) trail_to(leader_.position());
     trail_to(kEnd);
-    judge_.finish();
+    classifier_.finish();
     std::sort(result_.missing.begin(), result_.missing.end(), [](const MissingPacket& x, const MissingPacket& y) {
       return std::tie(x.sent.file, x.sent.frame) < std::tie(y.sent.file, y.sent.frame);
     });
@@ -148,9 +148,9 @@ class Matcher {
       if (!sender) {
         ++sending_.unrelated;
       } else if (*sender == sender_) {
-        judge_.sent(trailer_, trailer_.position() != missing);
+        classifier_.sent(trailer_, trailer_.position() != missing);
       } else {
-        judge_.came_back(trailer_);
+        classifier_.came_back(trailer_);
       }
       if (trailer_.position() == missing) return;
     }
@@ -187,7 +187,7 @@ class Matcher {
 
   void record_unsent(const wire::Packet& packet, Nanos expected) {
     const bool covered = expected >= sending_.first && expected <= sending_.last;
-    if (covered) judge_.sent_unseen(packet);
+    if (covered) classifier_.sent_unseen(packet);
     count(flow_of(packet), [&](Counts& counts) { ++(covered ? counts.missed_by_sender : counts.outside); });
   }
 
@@ -213,7 +213,7 @@ class Matcher {
   Stream leader_;
   Stream trailer_;
   Stream receiver_;
-  Judge judge_;
+  LossClassifier classifier_;
   bool leading_ = false;                                  // `leader_` is at a packet that is not yet admitted.
   Originals originals_;                                   // Sent, and not yet seen to arrive.
   std::map<std::uint64_t, Originals::iterator> waiting_;  // The same, by position.

@@ -7,7 +7,7 @@
 namespace rocesniff::report::compare {
 namespace {
 
-// An ACK's message count or a WRITE's address tells one lap of the PSNs from the next.
+// An ACK's message count or a WRITE's address tells one wrap of the PSNs from the next.
 std::uint64_t anchor_hash(const wire::Frame& frame, const wire::Packet& packet) {
   std::uint64_t hash = fingerprint(packet);
   const std::uint8_t* after_bth = frame.data + packet.bth_offset + wire::kBthSize;
@@ -17,7 +17,7 @@ std::uint64_t anchor_hash(const wire::Frame& frame, const wire::Packet& packet) 
 }
 
 // Grows along the path.
-int wear_of(const wire::Frame& frame, const wire::Packet& packet) {
+int path_progress_of(const wire::Frame& frame, const wire::Packet& packet) {
   const std::uint8_t* ip = frame.data + packet.network_offset;
   const int hops_left = packet.encap != wire::Encap::kRoceV2 ? 0 : ip[ip[0] >> 4 == 4 ? 8 : 7];
   return (packet.has(wire::Packet::kCongested) ? 1 : 0) - 2 * hops_left;
@@ -28,7 +28,8 @@ int wear_of(const wire::Frame& frame, const wire::Packet& packet) {
 void Sample::add(const wire::Frame& frame, const wire::Packet& packet) {
   const std::uint64_t hash = anchor_hash(frame, packet);
   if (hash > highest_hash_) return;
-  ++kept_.try_emplace(hash, Kept{packet.src, packet.dst, frame.time, 0, wear_of(frame, packet)}).first->second.copies;
+  ++kept_.try_emplace(hash, Kept{packet.src, packet.dst, frame.time, 0, path_progress_of(frame, packet)})
+        .first->second.copies;
   if (kept_.size() <= kMostKept) return;
   highest_hash_ /= 2;
   std::erase_if(kept_, [this](const auto& entry) { return entry.first > highest_hash_; });
@@ -42,7 +43,7 @@ std::vector<Anchor> Sample::anchors(const Sample& a, const Sample& b) {
     if (found == b.kept_.end()) continue;
     const Kept& in_b = found->second;
     (in_a.copies == 1 && in_b.copies == 1 ? single : repeated)
-        .push_back({in_a.src, in_a.dst, {in_a.first_time, in_b.first_time}, in_b.wear - in_a.wear});
+        .push_back({in_a.src, in_a.dst, {in_a.first_time, in_b.first_time}, in_b.path_progress - in_a.path_progress});
   }
   std::vector<Anchor>& best = single.empty() ? repeated : single;
   std::sort(best.begin(), best.end(), [](const Anchor& x, const Anchor& y) { return x.time < y.time; });

@@ -16,7 +16,7 @@ struct Anchor {
   wire::Address dst;
   std::array<Nanos, 2> time{};
   // Positive if the packet shows that it passed A first: by B it had lost hops or gained a CE mark.
-  int wear = 0;
+  int path_progress = 0;
 
   Nanos gap() const { return time[kB] - time[kA]; }
 };
@@ -37,7 +37,7 @@ class Sample {
     wire::Address dst;
     Nanos first_time;
     std::uint32_t copies;
-    int wear;
+    int path_progress;
   };
 
   std::unordered_map<std::uint64_t, Kept> kept_;

@@ -1,4 +1,4 @@
-#include "rocesniff/report/compare/judge.h"
+#include "rocesniff/report/compare/loss_classifier.h"
 
 #include <algorithm>
 
@@ -25,21 +25,21 @@ std::optional<wire::MadHeader> mad_header_of(const Stream& stream) {
 
 }  // namespace
 
-std::int64_t Judge::Sequence::unwrap(std::uint32_t psn) const {
-  constexpr std::int64_t kFirstLap = std::int64_t{1} << 40;  // Far from -1, which stands for none.
-  if (highest < 0) return kFirstLap + psn;
+std::int64_t LossClassifier::Sequence::unwrap(std::uint32_t psn) const {
+  constexpr std::int64_t kFirstWrap = std::int64_t{1} << 40;  // Far from -1, which stands for none.
+  if (highest < 0) return kFirstWrap + psn;
   return previous + wire::psn_diff(psn, static_cast<std::uint32_t>(previous));
 }
 
-void Judge::sent(const Stream& stream, bool arrived) {
+void LossClassifier::sent(const Stream& stream, bool arrived) {
   now_ = stream.frame().time;
-  if (suspects_ >= kMostSuspects || flows_.size() > Direction::kMaxFlows) finish();
-  if (!arrived) ++suspects_;
+  if (pending_count_ >= kMostPending || flows_.size() > Direction::kMaxFlows) finish();
+  if (!arrived) ++pending_count_;
   const wire::Packet& packet = stream.packet();
   const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
   if (packet.has(wire::Packet::kMad)) return sent_mad(stream, arrived);
   if (!is_acknowledged_transport(info)) {
-    if (!arrived) rule(stream.sighting(), Evidence::kNone);
+    if (!arrived) classify(stream.sighting(), Evidence::kNone);
     return;
   }
   Flow& flow = flows_[flow_of(packet)];
@@ -47,17 +47,17 @@ void Judge::sent(const Stream& stream, bool arrived) {
   sent_in_sequence(info.is_request() ? flow.requests : flow.responses, stream, arrived);
 }
 
-void Judge::sent_in_sequence(Sequence& sequence, const Stream& stream, bool arrived) {
+void LossClassifier::sent_in_sequence(Sequence& sequence, const Stream& stream, bool arrived) {
   const std::int64_t psn = sequence.unwrap(stream.packet().psn);
   const bool retry = psn <= sequence.highest;
   if (retry && psn <= sequence.previous) {
     // A new round of resends. With no NAK behind it, the first missing packet is what it is for.
-    const auto first_missing = sequence.suspects.lower_bound(psn);
+    const auto first_missing = sequence.pending.lower_bound(psn);
     sequence.resending = std::exchange(sequence.refused, std::nullopt);
-    if (!sequence.resending && first_missing != sequence.suspects.end()) sequence.resending = first_missing->first;
+    if (!sequence.resending && first_missing != sequence.pending.end()) sequence.resending = first_missing->first;
   }
-  if (auto earlier = sequence.suspects.extract(psn)) {
-    rule(earlier.mapped().sighting, sequence.resending == psn ? Evidence::kResent : Evidence::kBehindLoss);
+  if (auto earlier = sequence.pending.extract(psn)) {
+    classify(earlier.mapped().sighting, sequence.resending == psn ? Evidence::kResent : Evidence::kBehindLoss);
   }
   sequence.previous = psn;
   sequence.highest = std::max(sequence.highest, psn);
@@ -65,35 +65,35 @@ void Judge::sent_in_sequence(Sequence& sequence, const Stream& stream, bool arri
     sequence.highest_arrived = std::max(sequence.highest_arrived, psn);
   } else {
     const bool needed = !retry || (sequence.resending && psn >= *sequence.resending);
-    sequence.suspects[psn] = {stream.sighting(), retry, needed};
+    sequence.pending[psn] = {stream.sighting(), retry, needed};
   }
 }
 
 // ACKs are cumulative, so once a later one arrives nothing will show what became of an earlier one.
-void Judge::sent_ack(Flow& flow, const Stream& stream, bool arrived) {
+void LossClassifier::sent_ack(Flow& flow, const Stream& stream, bool arrived) {
   if (arrived) {
-    for (const Sighting& ack : std::exchange(flow.acks, {})) rule(ack, Evidence::kNone);
+    for (const Sighting& ack : std::exchange(flow.acks, {})) classify(ack, Evidence::kNone);
   } else if (stream.packet().has(wire::Packet::kHasAeth) && wire::is_ack(stream.packet().syndrome)) {
     flow.acks.push_back(stream.sighting());
   } else {
-    rule(stream.sighting(), Evidence::kNone);
+    classify(stream.sighting(), Evidence::kNone);
   }
 }
 
-void Judge::sent_mad(const Stream& stream, bool arrived) {
+void LossClassifier::sent_mad(const Stream& stream, bool arrived) {
   const auto header = mad_header_of(stream);
   if (!header) {
-    if (!arrived) rule(stream.sighting(), Evidence::kNone);
+    if (!arrived) classify(stream.sighting(), Evidence::kNone);
     return;
   }
   const std::uint64_t key = transaction_key(stream.packet().src, stream.packet().dst, *header);
   auto earlier = mads_.extract(key);
   const bool retry = earlier && earlier.mapped().header == *header;
-  if (earlier) rule(earlier.mapped().sighting, retry ? Evidence::kResent : Evidence::kNone);
+  if (earlier) classify(earlier.mapped().sighting, retry ? Evidence::kResent : Evidence::kNone);
   if (!arrived) mads_[key] = {{stream.sighting(), retry}, *header};
 }
 
-void Judge::came_back(const Stream& stream) {
+void LossClassifier::came_back(const Stream& stream) {
   now_ = stream.frame().time;
   const wire::Packet& packet = stream.packet();
   if (packet.has(wire::Packet::kMad)) return mad_came_back(stream);
@@ -108,20 +108,20 @@ void Judge::came_back(const Stream& stream) {
   }
 }
 
-void Judge::answered(Sequence& requests, const wire::Packet& answer) {
+void LossClassifier::answered(Sequence& requests, const wire::Packet& answer) {
   if (requests.highest < 0) return;
   const std::int64_t psn = requests.unwrap(answer.psn);
   const std::uint8_t syndrome = answer.has(wire::Packet::kHasAeth) ? answer.syndrome : wire::kAckNoCredits;
   // Every answer but a sequence NAK shows that the packet it names did arrive.
   const bool names_hole = wire::is_sequence_nak(syndrome);
-  while (!requests.suspects.empty() && requests.suspects.begin()->first <= psn) {
-    const auto covered = requests.suspects.extract(requests.suspects.begin());
-    const Suspect& suspect = covered.mapped();
-    const bool resent_unseen = unseen_.contains(unseen_key(suspect.sighting.flow, suspect.sighting.psn));
+  while (!requests.pending.empty() && requests.pending.begin()->first <= psn) {
+    const auto covered = requests.pending.extract(requests.pending.begin());
+    const PendingPacket& missing = covered.mapped();
+    const bool resent_unseen = unseen_.contains(unseen_key(missing.sighting.flow, missing.sighting.psn));
     if (names_hole && covered.key() == psn) {
-      rule(suspect.sighting, Evidence::kAskedFor);
+      classify(missing.sighting, Evidence::kAskedFor);
     } else {
-      rule(suspect.sighting, suspect.needed && !resent_unseen ? Evidence::kAnswered : Evidence::kBehindLoss);
+      classify(missing.sighting, missing.needed && !resent_unseen ? Evidence::kAnswered : Evidence::kBehindLoss);
     }
   }
   if (!wire::is_ack(syndrome)) {
@@ -132,7 +132,7 @@ void Judge::answered(Sequence& requests, const wire::Packet& answer) {
 }
 
 // A request that comes again says that its answer went missing.
-void Judge::asked(Flow& flow, const wire::Packet& request) {
+void LossClassifier::asked(Flow& flow, const wire::Packet& request) {
   const auto previous = std::exchange(flow.previous_request_back, request.psn);
   const bool goes_back = previous && !wire::psn_before(*previous, request.psn);
   const std::int64_t psn = flow.responses.unwrap(request.psn);
@@ -140,15 +140,15 @@ void Judge::asked(Flow& flow, const wire::Packet& request) {
   // Only the first of a round names a loss: the READs after it are all asked again.
   if (flow.asking_again && (goes_back || !was_asking_again)) {
     flow.responses.refused = psn;
-    if (auto named = flow.responses.suspects.extract(psn)) rule(named.mapped().sighting, Evidence::kAskedFor);
+    if (auto named = flow.responses.pending.extract(psn)) classify(named.mapped().sighting, Evidence::kAskedFor);
   }
   if (!goes_back) return;
   for (const Sighting& ack : std::exchange(flow.acks, {})) {
-    rule(ack, wire::psn_before(ack.psn, request.psn) ? Evidence::kNone : Evidence::kResent);
+    classify(ack, wire::psn_before(ack.psn, request.psn) ? Evidence::kNone : Evidence::kResent);
   }
 }
 
-void Judge::mad_came_back(const Stream& stream) {
+void LossClassifier::mad_came_back(const Stream& stream) {
   const auto header = mad_header_of(stream);
   if (!header) return;
   const auto own = mads_.find(transaction_key(stream.packet().dst, stream.packet().src, *header));
@@ -157,44 +157,44 @@ void Judge::mad_came_back(const Stream& stream) {
   const bool answers =
       header->mgmt_class == wire::mad_class::kCm ? header->attr_id > own->second.header.attr_id : header->is_response();
   if (!answers) return;
-  rule(own->second.sighting, Evidence::kAnswered);
+  classify(own->second.sighting, Evidence::kAnswered);
   mads_.erase(own);
 }
 
-void Judge::sent_unseen(const wire::Packet& packet) {
+void LossClassifier::sent_unseen(const wire::Packet& packet) {
   if (!wire::opcode_info(packet.opcode).is_request()) return;
   if (unseen_.size() >= kMostUnseen) unseen_.clear();
   unseen_.insert(unseen_key(flow_of(packet), packet.psn));
 }
 
-void Judge::close(Flow& flow) {
+void LossClassifier::close(Flow& flow) {
   // A requester that sees a later response asks for a missing one again within a round trip or so.
   constexpr Nanos kTimeToAskAgain = 10 * kMillisecond;
-  for (const auto& [psn, suspect] : flow.requests.suspects) {
-    rule(suspect.sighting, suspect.retry ? Evidence::kNeverAnswered : Evidence::kNone);
+  for (const auto& [psn, missing] : flow.requests.pending) {
+    classify(missing.sighting, missing.retry ? Evidence::kNeverAnswered : Evidence::kNone);
   }
-  for (const auto& [psn, suspect] : flow.responses.suspects) {
-    const bool done_without = psn < flow.responses.highest_arrived && now_ - suspect.sighting.time > kTimeToAskAgain;
-    if (suspect.needed) {
-      rule(suspect.sighting, done_without ? Evidence::kAnswered : Evidence::kNone);
+  for (const auto& [psn, missing] : flow.responses.pending) {
+    const bool done_without = psn < flow.responses.highest_arrived && now_ - missing.sighting.time > kTimeToAskAgain;
+    if (missing.needed) {
+      classify(missing.sighting, done_without ? Evidence::kAnswered : Evidence::kNone);
     } else {
-      rule(suspect.sighting, Evidence::kBehindLoss);
+      classify(missing.sighting, Evidence::kBehindLoss);
     }
   }
-  for (const Sighting& ack : flow.acks) rule(ack, Evidence::kNone);
+  for (const Sighting& ack : flow.acks) classify(ack, Evidence::kNone);
 }
 
-void Judge::finish() {
+void LossClassifier::finish() {
   for (auto& entry : flows_) close(entry.second);
-  for (const auto& [key, suspect] : mads_)
-    rule(suspect.sighting, suspect.retry ? Evidence::kNeverAnswered : Evidence::kNone);
+  for (const auto& [key, missing] : mads_)
+    classify(missing.sighting, missing.retry ? Evidence::kNeverAnswered : Evidence::kNone);
   flows_.clear();
   mads_.clear();
 }
 
-void Judge::rule(const Sighting& sighting, Evidence evidence) {
-  --suspects_;
-  rule_({sighting, evidence});
+void LossClassifier::classify(const Sighting& sighting, Evidence evidence) {
+  --pending_count_;
+  on_classified_({sighting, evidence});
 }
 
 }  // namespace rocesniff::report::compare

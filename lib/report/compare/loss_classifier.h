@@ -14,28 +14,29 @@
 
 namespace rocesniff::report::compare {
 
-// Follows the sender's capture, and weighs each packet that the receiver's lacks by what the two ends did next: one
+// Follows the sender's capture, and classifies each packet that the receiver's lacks by what the two ends did next: one
 // that was acknowledged did arrive, and one that had to be sent again did not.
-class Judge {
+class LossClassifier {
  public:
-  using Ruling = std::function<void(const MissingPacket&)>;
+  using OnClassified = std::function<void(const MissingPacket&)>;
 
-  Judge(const Alignment& alignment, Ruling rule) : alignment_(alignment), rule_(std::move(rule)) {}
+  LossClassifier(const Alignment& alignment, OnClassified on_classified)
+      : alignment_(alignment), on_classified_(std::move(on_classified)) {}
 
   // The stream's packet left the sender, or came back to it. Call these two in the capture's order.
   void sent(const Stream& stream, bool arrived);
   void came_back(const Stream& stream);
   // Only the receiver's capture has this packet. Call it before the sender's order gets that far.
   void sent_unseen(const wire::Packet& packet);
-  // Rules on all that still waits for evidence.
+  // Classifies all that still waits for evidence.
   void finish();
 
  private:
-  // Past these, a packet is ruled on with the evidence so far.
-  static constexpr std::size_t kMostSuspects = 500'000;
+  // Past these, a packet is classified with the evidence so far.
+  static constexpr std::size_t kMostPending = 500'000;
   static constexpr std::size_t kMostUnseen = 500'000;
 
-  struct Suspect {
+  struct PendingPacket {
     Sighting sighting;
     bool retry = false;
     bool needed = true;  // No earlier copy can have been accepted, so an acknowledgement must be for this one.
@@ -43,7 +44,7 @@ class Judge {
 
   // The packets that one flow sends in one PSN space. PSNs are unwrapped, so that they keep their order.
   struct Sequence {
-    std::map<std::int64_t, Suspect> suspects;
+    std::map<std::int64_t, PendingPacket> pending;
     std::int64_t previous = 0;
     std::int64_t highest = -1;
     std::int64_t highest_arrived = -1;
@@ -61,7 +62,7 @@ class Judge {
     bool asking_again = false;  // That request had been answered before.
   };
 
-  struct MadSuspect : Suspect {
+  struct PendingMad : PendingPacket {
     wire::MadHeader header;
   };
 
@@ -72,14 +73,14 @@ class Judge {
   void asked(Flow& flow, const wire::Packet& request);
   void mad_came_back(const Stream& stream);
   void close(Flow& flow);
-  void rule(const Sighting& sighting, Evidence evidence);
+  void classify(const Sighting& sighting, Evidence evidence);
 
   const Alignment& alignment_;
-  Ruling rule_;
+  OnClassified on_classified_;
   std::unordered_map<FlowKey, Flow, FlowKeyHash> flows_;
-  std::unordered_map<std::uint64_t, MadSuspect> mads_;  // By hosts and transaction.
+  std::unordered_map<std::uint64_t, PendingMad> mads_;  // By hosts and transaction.
   std::unordered_set<std::uint64_t> unseen_;            // By flow and PSN.
-  std::size_t suspects_ = 0;
+  std::size_t pending_count_ = 0;
   Nanos now_ = 0;
 };
 
