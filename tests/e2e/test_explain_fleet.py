@@ -4,15 +4,15 @@ Each story has an hour of its own, all of them over. tests/fleet has the same fa
 """
 
 import http.server
+import itertools
 import json
 import re
-import subprocess
 import threading
 import time
-from collections import defaultdict
 
 import pytest
-from harness import http_get, needs, rocesniff, run, wait_for
+from harness import http_get, needs, rocesniff
+from stored_metrics import History
 
 pytestmark = needs("prometheus")
 HOSTS = range(1, 17)
@@ -43,60 +43,35 @@ def findings_of(story):
     }.get(story, [])  # fmt: skip
 
 
-def history():
-    series = defaultdict(list)
+def add_story(history, story, host):
+    def add(name, value, offsets, **labels):
+        history.add(name, host, [(FAULT[story] + offset, value(offset)) for offset in offsets], **labels)
 
-    def add(name, when, value, host, **labels):
-        labels = {"instance": f"gpu{host:02}.example.com:9791", "job": "rocesniff"} | labels
-        series[name + "{" + ",".join(f"{key}={json.dumps(text)}" for key, text in labels.items()) + "}"].append((when, value))
-
+    job = ODD_JOB if story == "well" else str(100 + STORIES.index(story))
     nic = {"device": "mlx5_3", "port": "1"}
-    for number, story in enumerate(STORIES):
-        job = ODD_JOB if story == "well" else str(100 + number)
-        for host in HOSTS:
-            for offset in range(-720, 300, 15):
-                when, faulty = FAULT[story] + offset, host == 7 and offset > 0
-                gone = faulty and story in ("dead_host", "overloaded")
-                add("up", when, int(not gone), host)
-                if gone:
-                    continue
-                add("rocesniff_build_info", when, 1, host)
-                add("rocesniff_address_info", when, 1, host, **nic, address=address(host))
-                add("rocesniff_link_up", when, int(not (faulty and story == "dead_link")), host, **nic)
-                add("rocesniff_inconclusive", when, int(story == "overloaded" or (story, host) == ("well", 16)), host, **nic)
-                add("rocesniff_port_packets_total", when, 1000 + min(offset, -60 if host == 5 else 30), host, **nic, direction="tx")
-                if host <= 12 and offset <= 60:
-                    add("rocesniff_qp_owner_info", when, 1, host, **nic, slurm_job=job)
-                for finder, delay, kind, severity, peer in findings_of(story):
-                    if finder == host and delay < offset <= delay + 75:
-                        add("rocesniff_finding_start_time_seconds", when, FAULT[story] + delay, host, **nic, kind=kind,
-                            severity=severity, peer=address(peer) if peer else "", workload=f"job {job}" if peer else "",
-                            incident=f"/var/lib/rocesniffd/incidents/{story}.pcap")  # fmt: skip
-    return "".join(f"{name} {value} {when}\n" for name, samples in sorted(series.items()) for when, value in sorted(samples)) + "# EOF\n"
-
-
-def start_prometheus(folder, *flags):
-    (folder / "empty.yml").write_text("")
-    with open(folder / "log", "w") as log:
-        process = subprocess.Popen(["prometheus", f"--config.file={folder}/empty.yml", f"--storage.tsdb.path={folder}/data",
-                                    "--web.listen-address=127.0.0.1:0", *flags], stderr=log)  # fmt: skip
-    try:
-        wait_for(lambda: "ready to receive web requests" in (folder / "log").read_text(), "Prometheus")
-        return process, re.search(r'"Listening on" address=(\S+)', (folder / "log").read_text())[1]
-    except BaseException:
-        process.kill()
-        raise
+    scrapes = range(-720, 300, 15)
+    alive = [at for at in scrapes if at <= 0 or host != 7 or story not in ("dead_host", "overloaded")]
+    add("up", lambda at: int(at in alive), scrapes)
+    add("rocesniff_build_info", lambda _: 1, alive)
+    add("rocesniff_address_info", lambda _: 1, alive, **nic, address=address(host))
+    add("rocesniff_link_up", lambda at: int(at <= 0 or (story, host) != ("dead_link", 7)), alive, **nic)
+    add("rocesniff_inconclusive", lambda _: int(story == "overloaded" or (story, host) == ("well", 16)), alive, **nic)
+    add("rocesniff_port_packets_total", lambda at: 1000 + min(at, -60 if host == 5 else 30), alive, **nic, direction="tx")
+    add("rocesniff_qp_owner_info", lambda _: 1, [at for at in alive if host <= 12 and at <= 60], **nic, slurm_job=job)
+    for finder, delay, kind, severity, peer in findings_of(story):
+        active = [at for at in alive if finder == host and delay < at <= delay + 75]
+        add("rocesniff_finding_start_time_seconds", lambda _, start=FAULT[story] + delay: start, active, **nic, kind=kind,
+            severity=severity, peer=address(peer) if peer else "", workload=f"job {job}" if peer else "",
+            incident=f"/var/lib/rocesniffd/incidents/{story}.pcap")  # fmt: skip
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prometheus")
-    (folder / "history").write_text(history())
-    run("promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=54h", folder / "history", folder / "data")
-    process, listening = start_prometheus(folder)
-    yield "http://" + listening
-    process.kill()
-    process.wait()
+    history = History()
+    for story, host in itertools.product(STORIES, HOSTS):
+        add_story(history, story, host)
+    with history.served(tmp_path_factory.mktemp("prometheus")) as served:
+        yield served
 
 
 def utc(story, delay=0, layout="%Y-%m-%dT%H:%M:%SZ"):
@@ -128,6 +103,11 @@ def test_the_text_says_who_accuses_what_came_first_and_where_the_packets_are(url
 
 def test_a_host_that_vanishes_is_found_from_the_cards_counters_alone(url):
     assert culprit(ask(url, "--at", utc("overloaded"))) == ("gpu07", "dead_host")
+
+
+def test_an_error_with_no_time_is_found_long_after_the_logs_last_timestamp(url):
+    log = f"{utc('overloaded', -7200)} job starts\nstatus=12 localGid {address(4)} remoteGids {address(7)}\n"
+    assert culprit(ask(url, input=log)) == ("gpu07", "dead_host")
 
 
 def test_a_cancelled_job_names_nobody(url):

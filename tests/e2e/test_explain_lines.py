@@ -112,6 +112,11 @@ def test_causes_are_ruled_out_only_while_the_port_is_covered_and_its_counters_ag
     assert "missed part of its traffic" in " ".join(explain(sniffer, line)["notes"])
 
 
+def test_a_refused_connection_at_the_start_does_not_hide_the_watchdog(silent):
+    log = "gpu7:1:2 [0] NCCL INFO socketPollConnect: Connection refused, retrying\n" * 6 + LINES["torch"]
+    assert explain(silent, log)["clues"]["line_number"] == 7
+
+
 def test_a_whole_log_is_searched_for_its_earliest_error_in_bounded_memory(silent, tmp_path):
     def nccl(seconds, peer, status=12):
         when = stamp("[%Y-%m-%d %H:%M:%S]", -seconds)

@@ -64,7 +64,9 @@ constexpr FailureRow kFailures[] = {
     {0,
      "connect rejected|connection rejected|event rejected|event unreachable|failed to connect|connect failed|"
      "connect error|connection establishment failed|failed reconnect|reconnecting in|connection refused",
-     {0, kConsequence, "a connection could not be made, or was lost", kNoConnection}},
+     {0, kOftenHarmless, "a connection could not be made, or was lost", kNoConnection}},
+    {0, "timed out rdma", {0, kCause, "Lustre got no answer from the peer in time", kNoAnswer}},
+    {0, ": port error", {0, kOftenHarmless, "the port's link went down", kNoRoute}},
     {0,
      "collective operation timeout",
      {0, kConsequence, "a collective timed out. Some rank stopped taking part, and the line does not say which",
@@ -261,8 +263,9 @@ class LineReader {
 
   void read_status(std::uint64_t number) {
     // A rejection's "status" is the CM's reason, and most "errors" are errnos.
-    const bool status = label_ == "status" ? !contains_any(line_, {"reject", "exit"})
-                                           : label_ == "error" && contains_any(line_, {"completion", "cqe"});
+    const bool status = label_ == "status"
+                            ? !contains_any(line_, {"reject", "exit"})
+                            : label_ == "error" && contains_any(line_, {"completion", "cqe", "wc error"});
     const bool syndrome = is_one_of(label_, {"synd", "syndrome"});
     for (const FailureRow& row : kFailures) {
       if ((status && row.failure.status == number) || (syndrome && row.syndrome == number))
@@ -317,7 +320,7 @@ std::string plain_line(std::string_view line) {
 Clues find_clues(std::string_view line) { return LineReader(line).read(); }
 
 bool may_hold_failure(std::string_view lower_case_line) {
-  return contains_any(lower_case_line, {"status", "err", "synd", "retr", "fail", "flush", "timeout", "rem", "ready",
+  return contains_any(lower_case_line, {"status", "err", "synd", "retr", "fail", "flush", "time", "rem", "ready",
                                         "protection", "reject", "unreach", "refused", "reconnect"});
 }
 

@@ -15,7 +15,7 @@ namespace rocesniff::tool {
 // A failure as applications log it: a work completion's status, or one that has no such code.
 struct Failure {
   // Of the lines in a log, the earliest of the highest rank is the one to explain.
-  enum class Rank : std::uint8_t { kConsequence = 1, kCause };
+  enum class Rank : std::uint8_t { kOftenHarmless, kConsequence, kCause };
 
   unsigned status;  // Of enum ibv_wc_status; 0 if it has none.
   Rank rank;

@@ -72,7 +72,8 @@ void JobLog::end_line() {
   if (!seen_cancellation_ && line.find("*** ") != line.npos && line.find(" CANCELLED AT ") != line.npos &&
       line.find("NODE FAILURE") == line.npos) {
     seen_cancellation_ = true;
-    question_.cancelled = !question_.clues.about_rdma;
+    const Clues& error = question_.clues;
+    question_.cancelled = !error.about_rdma || error.failure->rank == Failure::Rank::kOftenHarmless;
   }
 
   const bool pasted = question_.lines <= kMostPastedLines;
@@ -123,7 +124,10 @@ bool JobLog::continues_error(const Clues& clues, std::optional<Nanos> time) cons
 
 Question JobLog::finish() && {
   end_line();
-  if (!question_.clues.about_rdma && question_.lines > kMostPastedLines) {
+  const Clues& error = question_.clues;
+  const bool harmless =
+      !error.about_rdma || (question_.cancelled && error.failure->rank == Failure::Rank::kOftenHarmless);
+  if (harmless && question_.lines > kMostPastedLines) {
     return {.lines = question_.lines,
             .hosts = std::move(question_.hosts),
             .last_time = question_.last_time,

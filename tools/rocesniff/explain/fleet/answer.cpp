@@ -112,6 +112,8 @@ json hosts_json(const FleetFacts& facts) {
   return list;
 }
 
+bool is_undated(const Question& question) { return question.clues.failure != nullptr && !question.time; }
+
 std::string summary_of(const Diagnosis& diagnosis, const Question& question, bool all_covered) {
   if (diagnosis.has_culprit) {
     const Suspect& culprit = diagnosis.suspects.front();
@@ -126,6 +128,7 @@ std::string summary_of(const Diagnosis& diagnosis, const Question& question, boo
            "or a switch between them fails.";
   }
   if (!diagnosis.findings.empty()) return "No culprit: some ports had trouble, but nothing says where it came from.";
+  if (is_undated(question)) return "No culprit was found, but the error has no time. Give it with --at.";
   return all_covered ? "No culprit: no host had a finding."
                      : "No culprit was found, but not every host was covered, so nothing is ruled out.";
 }
@@ -141,7 +144,7 @@ json explain_on_fleet(const Prometheus::Options& server, const Question& questio
       prometheus.warnings().empty() &&
       std::all_of(hosts.begin(), hosts.end(), [](const json& host) { return host["covered"] == true; });
   using Result = analysis::Verdict::Result;
-  Result result = all_covered ? Result::kHealthy : Result::kInconclusive;
+  Result result = all_covered && !is_undated(question) ? Result::kHealthy : Result::kInconclusive;
   for (const FleetFinding* finding : diagnosis.findings) {
     result = std::max(result, finding->error ? Result::kError : Result::kWarning);
   }

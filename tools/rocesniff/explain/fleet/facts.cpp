@@ -17,7 +17,6 @@ using Series = Prometheus::Series;
 constexpr Nanos kSearchBack = 24 * kHour;
 // A finding reaches Prometheus a scrape or two after it starts.
 constexpr Nanos kScrapeDelay = 2 * kMinute;
-constexpr Nanos kLongestPeriod = 2 * kHour;
 constexpr int kMostSteps = 120;
 
 Nic nic_of(const Series& series) { return {series.label("instance"), series.label("device"), series.label("port")}; }
@@ -76,44 +75,60 @@ class Gatherer {
     return prometheus_.query(fmt::format(fmt::runtime(expression), promql_duration(end_ - facts_.from)), end_);
   }
 
-  std::optional<Nanos> latest_finding(const std::string& matchers) {
-    const std::vector<Series> latest =
-        prometheus_.query(fmt::format("max(max_over_time(rocesniff_finding_start_time_seconds{{{}}}[{}]))", matchers,
-                                      promql_duration(kSearchBack)),
-                          now_);
+  // A minute after the start of the latest finding before `end`.
+  std::optional<Nanos> latest_finding(const std::string& matchers, Nanos end) {
+    const std::string expression = fmt::format("max(max_over_time(rocesniff_finding_start_time_seconds{{{}}}[{}]))",
+                                               matchers, promql_duration(kSearchBack));
+    const std::vector<Series> latest = prometheus_.query(expression, end);
     return latest.empty() ? std::nullopt : std::optional(from_seconds(latest.front().value()) + kMinute);
   }
 
+  // First roughly, then to half a minute.
   std::optional<Nanos> job_end() {
-    constexpr Nanos kStep = 5 * kMinute;
-    const std::vector<Series> seen = prometheus_.query_range(fmt::format("count({})", job_hosts_query(job_, kStep)),
-                                                             now_ - kSearchBack, now_, kStep);
-    return seen.empty() ? std::nullopt : std::optional(seen.front().samples.back().time);
+    Nanos end = now_;
+    Nanos span = kSearchBack;
+    for (const Nanos step : {10 * kMinute, 30 * kSecond}) {
+      const std::vector<Series> seen =
+          prometheus_.query_range(fmt::format("count({})", job_hosts_query(job_, step)), end - span, end, step);
+      if (seen.empty()) return std::nullopt;
+      end = seen.front().samples.back().time;
+      span = step;
+    }
+    return end;
   }
 
-  Nanos guess_time() {
-    if (question_.last_time) return *question_.last_time;
-    if (!job_.empty()) {
-      const std::string workload = "workload=~" + promql_string(workload_regex(job_));
-      if (const std::optional<Nanos> time = latest_finding(workload + R"(,severity="error")")) return *time;
-      if (const std::optional<Nanos> time = job_end()) return *time;
-      return latest_finding(workload).value_or(now_);
-    }
-    if (question_.clues.failure == nullptr && question_.clues.peers.empty()) return now_;
+  Nanos time_of_job() {
+    const std::string workload = "workload=~" + promql_string(workload_regex(job_));
+    if (const std::optional<Nanos> time = latest_finding(workload + R"(,severity="error")", now_)) return *time;
+    if (const std::optional<Nanos> time = job_end()) return *time;
+    return latest_finding(workload, now_).value_or(now_);
+  }
+
+  Nanos time_of_undated_error() {
     std::vector<std::string> peers;
+    peers.reserve(question_.clues.peers.size());
     for (const wire::Address& peer : question_.clues.peers) peers.push_back(peer.to_string());
-    return latest_finding(peers.empty() ? R"(severity="error")" : "peer=~" + promql_string(any_of_regex(peers)))
-        .value_or(now_);
+    const std::string matcher = peers.empty() ? R"(severity="error")" : "peer=~" + promql_string(any_of_regex(peers));
+    const Nanos end = std::min(question_.written.to.value_or(now_), now_);
+    const Nanos time = latest_finding(matcher, end).value_or(end);
+    return question_.cause_period().overlaps(time, time) ? time : end;
+  }
+
+  Nanos time_of_trouble() {
+    const bool has_error = question_.clues.failure != nullptr || !question_.clues.peers.empty();
+    if (question_.last_time && !has_error) return *question_.last_time;
+    if (!job_.empty() && !question_.last_time) return time_of_job();
+    return has_error ? time_of_undated_error() : now_;
   }
 
   void choose_period() {
     Question dated = question_;
-    if (!dated.written.from && !dated.written.to) dated.written.to = std::min(guess_time(), now_);
-    if (!dated.written.from) dated.written.from = dated.written.to;
+    const Nanos time = question_.time ? *question_.time : time_of_trouble();
+    if (!question_.time) dated.written = {time, time};
     const Period period = dated.cause_period();
     facts_.from = period.from.value_or(now_);
-    if (facts_.from > now_) throw Error(format_time(*dated.written.from, 0) + " is still to come. Check the time zone");
-    facts_.to = std::min({period.to.value_or(now_), now_, *dated.written.from + kLongestPeriod});
+    if (facts_.from > now_) throw Error(format_time(time, 0) + " is still to come. Check the time zone");
+    facts_.to = std::min(period.to.value_or(now_), now_);
     end_ = std::min(facts_.to + kScrapeDelay, now_);
   }
 
