@@ -16,9 +16,6 @@ constexpr auto kUnknownIndex = static_cast<std::size_t>(wire::Direction::kUnknow
 constexpr std::size_t kMostPoints = 6;
 // The kernel caches a counter for 10 ms, which is then well under 1% of the span.
 constexpr Nanos kRateSpan = 2500 * kMillisecond;
-// Totals are interpolated between readings, and so run this late. A total that rose in steps of a second would put
-// Prometheus's rate over a minute out by 2%.
-constexpr Nanos kTotalsLag = 1500 * kMillisecond;
 // How long a counter may fail to answer before packets take its place.
 constexpr Nanos kCounterPatience = 10 * kSecond;
 
@@ -52,10 +49,14 @@ std::optional<double> amount_of(std::optional<std::uint64_t> count, double unit 
 
 // Adds the last known value of a counter, if the card has it.
 std::optional<double> plus(std::optional<double> amount, const host::CounterReading& card, std::string_view counter) {
-  for (const host::CounterValue& value : card.values) {
-    if (amount && value.info->name() == counter) return *amount + static_cast<double>(value.total);
-  }
-  return amount;
+  const host::CounterValue* value = card.last_known(counter);
+  return amount && value != nullptr ? *amount + static_cast<double>(value->total) : amount;
+}
+
+// The counters of one reading are read in turn, and slow firmware takes a while over each.
+Nanos time_of(const host::CounterReading& card, std::string_view counter, Nanos otherwise) {
+  const host::CounterValue* value = card.last_known(counter);
+  return value != nullptr && value->fresh ? value->time : otherwise;
 }
 
 }  // namespace
@@ -63,6 +64,7 @@ std::optional<double> plus(std::optional<double> amount, const host::CounterRead
 void TrafficMeter::Window::add(const Reading& reading, double scale) {
   if (points_.empty()) return points_.push_back({reading, reading.seen});
   const Point last = points_.back();
+  if (reading.time <= last.reading.time) return;
   const bool complete = reading.card_rx && (reading.card_tx || !last.reading.card_tx);
   if (last.reading.card_rx && !complete && reading.time - last.reading.time < kCounterPatience) return;
 
@@ -77,9 +79,7 @@ void TrafficMeter::Window::add(const Reading& reading, double scale) {
   }
   for (std::size_t way = 0; way < rise.size(); ++way) point.total[way] += std::max(rise[way], 0.0);
 
-  if (point.from_card != first_from_card_.has_value()) {
-    first_from_card_ = point.from_card ? std::optional(last) : std::nullopt;
-  }
+  if (points_.size() == 1 || point.from_card != last.from_card) start_of_mean_ = last;
   points_.push_back(point);
   if (points_.size() > kMostPoints) points_.pop_front();
 }
@@ -108,6 +108,17 @@ const TrafficMeter::Window::Point& TrafficMeter::Window::start_of_rate() const {
   return points_[at];
 }
 
+// Totals are interpolated between readings, and so run a little more than one reading late. A total that rose in steps
+// of a second would put Prometheus's rate over a minute out by 2%.
+Nanos TrafficMeter::Window::lag() const {
+  constexpr Nanos kJitter = 300 * kMillisecond;
+  Nanos longest = kSecond;
+  for (std::size_t at = 1; at < points_.size(); ++at) {
+    longest = std::max(longest, points_[at].reading.time - points_[at - 1].reading.time - kJitter);
+  }
+  return (longest + kSecond - 1) / kSecond * kSecond + kSecond / 2;  // In whole steps, so that it seldom changes.
+}
+
 Amounts TrafficMeter::Window::total_at(Nanos time) const {
   const auto after =
       std::find_if(points_.begin(), points_.end(), [time](const Point& each) { return each.reading.time > time; });
@@ -127,18 +138,17 @@ double TrafficMeter::Window::scale() const {
   return seen > 0 ? std::max(1.0, (sum_of(points_.back().total) - sum_of(first.total)) / seen) : 1;
 }
 
-Measure TrafficMeter::Window::measure(Nanos now, bool partial) const {
+Measure TrafficMeter::Window::measure(Nanos now, bool partial) {
   if (points_.empty()) return {};
-  Measure measure{.total = total_at(now - kTotalsLag), .estimated = partial && !from_card()};
+  totals_time_ = std::max(totals_time_, now - lag());
+  Measure measure{.total = total_at(totals_time_), .estimated = partial && !from_card()};
   if (!measured()) return measure;
   const Point& last = points_.back();
   const auto seconds_since = [&last](const Point& first) { return to_seconds(last.reading.time - first.reading.time); };
   const Point& first = start_of_rate();
   for (std::size_t way = 0; way < measure.per_second.size(); ++way) {
     measure.per_second[way] = (last.total[way] - first.total[way]) / seconds_since(first);
-  }
-  if (first_from_card_) {
-    measure.mean_per_second = (sum_of(last.total) - sum_of(first_from_card_->total)) / seconds_since(*first_from_card_);
+    measure.mean_per_second[way] = (last.total[way] - start_of_mean_.total[way]) / seconds_since(start_of_mean_);
   }
   return measure;
 }
@@ -151,18 +161,21 @@ void TrafficMeter::add_readings(const PortStatus& port, Nanos time) {
 
   const std::uint64_t dropped = capture.dropped_is_upper_bound ? 0 : capture.dropped.value_or(0);
   frames_.add({time, undirected(seen.frames), amount_of(seen.frames + dropped), 0.0}, 1);
-  packets_.add({time, amounts_of(seen.packets_by_direction), amount_of(card.rdma_packets_received()),
-                amount_of(card.rdma_packets_sent())},
+  packets_.add({time_of(card, "port_rcv_packets", time), amounts_of(seen.packets_by_direction),
+                amount_of(card.rdma_packets_received()), amount_of(card.rdma_packets_sent())},
                frames_.scale());
   const double scale = !packets_.from_card() ? frames_.scale() : port.partial ? packets_.scale() : 1;
 
-  bytes_.add({time, seen_bytes(seen), amount_of(card.find("port_rcv_data_bytes"), kBytesPerWord),
+  bytes_.add({time_of(card, "port_rcv_data_bytes", time), seen_bytes(seen),
+              amount_of(card.find("port_rcv_data_bytes"), kBytesPerWord),
               amount_of(card.find("port_xmit_data_bytes"), kBytesPerWord)},
              scale);
-  cnp_.add({time, amounts_of(seen.cnp), plus(amount_of(card.find("rp_cnp_handled")), card, "rp_cnp_ignored"),
-            amount_of(card.find("np_cnp_sent"))},
+  cnp_.add({time_of(card, "rp_cnp_handled", time), amounts_of(seen.cnp),
+            plus(amount_of(card.find("rp_cnp_handled")), card, "rp_cnp_ignored"), amount_of(card.find("np_cnp_sent"))},
            scale);
-  ce_.add({time, seen_marks(seen), amount_of(card.find("np_ecn_marked_roce_packets"))}, scale);
+  ce_.add({time_of(card, "np_ecn_marked_roce_packets", time), seen_marks(seen),
+           amount_of(card.find("np_ecn_marked_roce_packets"))},
+          scale);
   resent_.add({time, undirected(seen.resent)}, scale);
   last_reading_ = time;
 }

@@ -14,10 +14,10 @@ struct PortStatus;
 struct Measure {
   using ByDirection = std::array<double, 3>;  // Indexed by wire::Direction.
 
-  ByDirection total{};                    // Never falls.
-  ByDirection per_second{};               // Over the last three seconds.
-  std::optional<double> mean_per_second;  // Since the card's counter was first read; absent without one.
-  bool estimated = false;                 // The card does not count it, and frames are being missed.
+  ByDirection total{};            // Never falls.
+  ByDirection per_second{};       // Over the last three seconds.
+  ByDirection mean_per_second{};  // Since the start, or since the card's counter came into use.
+  bool estimated = false;         // The card does not count it, and frames are being missed.
 
   double rate() const { return per_second[0] + per_second[1] + per_second[2]; }
 };
@@ -52,7 +52,7 @@ class TrafficMeter {
    public:
     // `scale` is how many packets each one that was seen stands for.
     void add(const Reading& reading, double scale);
-    Measure measure(Nanos now, bool partial) const;
+    Measure measure(Nanos now, bool partial);
     bool measured() const { return points_.size() > 1; }
     bool from_card() const { return !points_.empty() && points_.back().from_card; }
     // What the card counted for each one that was seen; at least 1.
@@ -67,11 +67,13 @@ class TrafficMeter {
 
     void compare_with_card(const Reading& reading);
     const Point& start_of_rate() const;
+    Nanos lag() const;
     Measure::ByDirection total_at(Nanos time) const;
 
     std::deque<Point> points_;
-    std::optional<Point> first_from_card_;
+    Point start_of_mean_;
     bool card_counts_ = true;
+    Nanos totals_time_ = 0;
   };
 
   void add_readings(const PortStatus& port, Nanos time);

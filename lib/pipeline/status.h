@@ -44,7 +44,8 @@ struct CaptureStatus {
   std::string description;            // Card, link, queue and clock.
   std::string netdev;
   std::string sysfs_path;
-  std::string mode;  // In force: "auto", "full" or "headers"; empty until it first opens.
+  std::vector<wire::Address> own_addresses;  // GIDs and LIDs, as of when it was last open.
+  std::string mode;                          // In force: "auto", "full" or "headers"; empty until it first opens.
   bool slicing = false;
   bool hardware_clock = false;
   std::size_t queue_depth = 0;

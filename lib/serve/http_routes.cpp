@@ -59,8 +59,8 @@ void HttpRoutes::handle(const HttpRequest& request, const HttpReply& reply) {
   const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
 
   if (path == "/metrics") {
-    return reply(
-        {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = exporter_.render(*controller_.status())});
+    return reply({.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                  .body = exporter_.render(*controller_.status(), metric_names_)});
   }
   if (path == "/healthz") return reply(health());
   if (!page_) {

@@ -8,7 +8,7 @@
 
 namespace rocesniff::serve {
 
-// What each path answers. Owned by the HTTP thread; any thread may call page() and set_page().
+// What each path answers. Owned by the HTTP thread; any thread may call page() and the setters.
 class HttpRoutes {
  public:
   HttpRoutes(pipeline::Controller& controller, const History& history, bool loopback);
@@ -17,6 +17,7 @@ class HttpRoutes {
 
   bool page() const { return page_; }
   void set_page(std::optional<bool> page) { page_ = page.value_or(loopback_); }
+  void set_metric_names(bool on) { metric_names_ = on; }
 
  private:
   HttpResponse health() const;
@@ -25,6 +26,7 @@ class HttpRoutes {
   const History& history_;
   bool loopback_;
   std::atomic<bool> page_ = false;
+  std::atomic<bool> metric_names_ = false;
   Exporter exporter_;
   Api api_;
 };

@@ -18,6 +18,7 @@ struct Server::Parts {
         routes(controller, history, tcp.loopback),
         control_api(controller, history, Api::Access::kControl) {
     routes.set_page(options.page);
+    routes.set_metric_names(options.metric_names);
     set_tls(options.tls);
     if (tcp.fd) {
       http = SocketServer::http(
@@ -75,6 +76,7 @@ void Server::reconfigure(const ServerOptions& options) {
   if ((options.tls != nullptr) != parts_->https) throw UsageError("only a restart turns HTTPS on or off");
   parts_->set_tls(options.tls);
   parts_->routes.set_page(options.page);
+  parts_->routes.set_metric_names(options.metric_names);
 }
 
 }  // namespace rocesniff::serve

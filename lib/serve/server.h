@@ -15,6 +15,7 @@ namespace rocesniff::serve {
 struct ServerOptions {
   std::string listen = "127.0.0.1:9791";  // ADDR:PORT, [ADDR]:PORT, :PORT for every address, or "off".
   std::optional<bool> page;               // The page and /api/. Unset: on for a loopback address only.
+  bool metric_names = true;               // Whether the metrics name processes, jobs and pods.
   std::string control;                    // The control socket's path, or "off". Empty: the default.
   std::shared_ptr<const TlsContext> tls;  // Null for plain HTTP.
 };
@@ -35,7 +36,8 @@ class Server {
   // Empty when there is no control socket.
   const std::string& control_path() const;
   bool serves_page() const;
-  // Applies `page` and `tls`. Throws UsageError, and changes nothing, if that would turn HTTPS on or off.
+  // Applies `page`, `metric_names` and `tls`. Throws UsageError, and changes nothing, if that would turn HTTPS on or
+  // off.
   void reconfigure(const ServerOptions& options);
 
  private:

@@ -5,13 +5,23 @@ import json
 import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import tempfile
 
 import pytest
-from harness import PATIENCE, ROCESNIFF, json_lines, run, wait_for
+from harness import PATIENCE, ROCESNIFF, SIMNIC, json_lines, run, wait_for
 from live import ESCAPE_NAME, process_named, three_connections
+
+OVERLOAD = ["--load", "--payload", "4096", "--rate", "10M", "--ce", "0.02", "--cnp", "0.005"]
+
+
+def as_injected(rates):
+    # An ACK follows every eighth data packet, and half of the data is received. The headers take 58 bytes.
+    data = 10e6 / (1 + 1 / 8 + 0.005)
+    injected = {"packets": 10e6, "bytes": data * (4154 + 62 / 8), "ce": data / 2 * 0.02, "cnp": data * 0.005}
+    return {key: rates[key] for key in injected} == pytest.approx(injected, rel=0.02)
 
 
 @pytest.fixture
@@ -150,16 +160,41 @@ def test_every_view_says_when_the_capture_is_partial(daemon):
     assert all(" ~" in row and " ok " not in row for row in running.command("flows").stdout.splitlines()[1:])
 
 
+def test_status_and_top_say_no_problems_only_of_what_was_seen(daemon):
+    running = daemon("--no-files", sim=["--load", "--rate", "2000", "--qps", "2"])
+
+    def both_say(text):
+        wait_for(lambda: all(text in running.command(view).stdout for view in ("status", "top")), text)
+
+    both_say("No problems")
+    running.command("pause")
+    both_say("Inconclusive. Not judged: ")
+    assert {each["health"] for each in running.api("connections")["connections"]} == {"not seen"}
+    running.scrape_when("rocesniff_inconclusive", 1)
+    assert running.scrape().sum("rocesniff_link_up") == 1
+    running.card("port-down")
+    running.scrape_until(lambda metrics: metrics.sum("rocesniff_link_up") == 0, "the link to be down")
+
+
+def test_names_can_be_left_out_of_the_metrics(daemon, tmp_path):
+    config = tmp_path / "rocesniffd.conf"
+    config.write_text("metric-names = off\n")
+    with process_named(tmp_path, "secret") as secret:
+        running = daemon("--config", config, sim=three_connections(tmp_path, secret, secret))
+        wait_for(lambda: "secret" in running.command("events").stdout, "the finding with its process")
+        scrape = running.scrape_when("rocesniff_finding_start_time_seconds", 1)
+        assert "secret" not in scrape.text and not scrape.series("rocesniff_qp_owner_info")
+        config.write_text("metric-names = on\n")
+        running.process.send_signal(signal.SIGHUP)
+        running.scrape_when("rocesniff_finding_start_time_seconds", 1, workload=f"secret[{secret}]")
+
+
 def test_a_ports_rates_are_right_under_overload_and_while_paused(daemon):
-    load = ["--load", "--payload", "4096", "--rate", "10M", "--ce", "0.02", "--cnp", "0.005"]
-    running = daemon("--no-files", "--cpu-budget", "0.1", sim=load)
-    # An ACK follows every eighth data packet, and half of the data is received. The headers take 58 bytes.
-    data = 10e6 / (1 + 1 / 8 + 0.005)
-    injected = {"packets": 10e6, "bytes": data * (4154 + 62 / 8), "ce": data / 2 * 0.02, "cnp": data * 0.005}
+    running = daemon("--no-files", "--cpu-budget", "0.1", sim=OVERLOAD)
 
     def right_with_coverage_under(most):
         status = running.api("status")
-        right = {key: status["per_second"][key] for key in injected} == pytest.approx(injected, rel=0.02)
+        right = as_injected(status["per_second"])
         return right and (status["ports"][0]["coverage"]["rx"] or 0) <= most and status["estimated"] == ["resent"]
 
     wait_for(lambda: right_with_coverage_under(0.5), "the rates under overload")
@@ -167,6 +202,14 @@ def test_a_ports_rates_are_right_under_overload_and_while_paused(daemon):
     wait_for(lambda: right_with_coverage_under(0), "the rates while paused")
     for view in ("top", "status"):
         wait_for(lambda v=view: re.search(r"[ ]29\d Gb/s, (9\.9\d|10|10\.1)M packets/s", running.command(v).stdout), view)
+
+
+def test_check_gives_the_cards_rates_under_overload():
+    def port():
+        return json.loads(run(SIMNIC, *OVERLOAD, "--", ROCESNIFF, "check", "--for", "3s", "--cpu-budget", "0.1", "--json").stdout)["ports"][0]
+
+    # A stall of the machine at either end of so short a trial skews it.
+    wait_for(lambda: (found := port())["coverage"]["rx"] < 0.5 and as_injected(found["per_second"]), "the card's rates")
 
 
 def test_groups_add_up_to_the_throughput(daemon):

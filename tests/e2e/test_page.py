@@ -1,6 +1,7 @@
 """The live page, in Chromium."""
 
 import os
+import re
 import shutil
 from urllib.parse import urlsplit
 
@@ -102,8 +103,9 @@ def test_no_traffic_then_no_daemon_then_a_partial_capture(daemon, page):
 
     running.stop()
     page.shows("#banners", "The daemon cannot be reached")
-    daemon("--no-files", "--listen", urlsplit(running.url).netloc, sim=["--load", "--rate", "2000", "--ce", "0.1", "--bond", "rx"])
+    daemon("--no-files", "--mute", "ce_without_cnp,incast", "--listen", urlsplit(running.url).netloc, sim=["--load", "--rate", "2000", "--ce", "0.1", "--bond", "rx"])
     page.shows("#banners", "The capture is partial")
+    page.shows("#verdict", "Inconclusive")
     page.shows("#connections tbody tr", "≈")
     assert "≈" not in page.texts("#now-bytes")[0], "the card's own figure"
     has_data = "return Chart.getChart(arguments[0]).data.datasets[0].data.some(p => p.y > 0)"
@@ -137,7 +139,7 @@ def test_a_link_that_is_down_and_a_daemon_that_is_stuck_are_called_that(daemon, 
     page.shows("#connections tbody tr", "link down")
     page.shows("#banners", "mlx5_0:1: link down")
     assert "good" not in page.find("#verdict").get_attribute("class")
-    assert "sniffer" not in page.texts("#banners")[0]
+    assert not re.search("sniffer|missed|partial", page.texts("#banners")[0]) and "link up" not in page.texts("#ports")[0]
     running.card("port-up", "stuck-poll")
     page.shows("#verdict", "Stuck")
     assert "stuck" in running.command("top").stdout

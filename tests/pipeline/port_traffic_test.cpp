@@ -12,7 +12,7 @@ namespace {
 // A port that receives 10,000 packets of 1,000 bytes a second, with 100 marks and 20 resends among them.
 class TrafficMeterTest : public testing::Test {
  protected:
-  // Publishes ten times a second, and reads the card on every eleventh time.
+  // Publishes ten times a second, and reads the card every `read_every_` times.
   PortTraffic run(int seconds, double coverage) {
     PortTraffic traffic;
     for (int step = 0; step < 10 * seconds; ++step) {
@@ -26,7 +26,7 @@ class TrafficMeterTest : public testing::Test {
       totals.resent += seen(2);
       if (counts_drops_) port_.capture.dropped = port_.capture.dropped.value_or(0) + 1000 - seen(1000);
       for (auto& [name, counter] : card_) counter.total += counter.rise;
-      if (steps_++ % 11 == 0) read_card();
+      if (steps_++ % read_every_ == 0) read_card();
       port_.partial = coverage < 1;
       port_.traffic = std::make_shared<analysis::Snapshot>(seen_);
       traffic = meter_.update(port_, now_);
@@ -41,7 +41,7 @@ class TrafficMeterTest : public testing::Test {
     for (const host::CounterInfo& info : host::counter_table()) {
       const auto found = card_.find(info.name());
       if (found != card_.end())
-        reading->values.push_back({.info = &info, .total = found->second.total, .fresh = fresh_});
+        reading->values.push_back({.info = &info, .total = found->second.total, .fresh = fresh_, .time = now_});
     }
     port_.counters = reading;
   }
@@ -58,6 +58,7 @@ class TrafficMeterTest : public testing::Test {
                                             {"rp_cnp_handled", {3}},
                                             {"rp_cnp_ignored", {1}},
                                             {"np_cnp_sent", {5}}};
+  int read_every_ = 11;
   bool fresh_ = true;
   bool counts_drops_ = false;
 
@@ -74,7 +75,7 @@ TEST_F(TrafficMeterTest, TheCardGivesTheRatesAtAnyCoverage) {
   for (const double coverage : {1.0, 0.5, 0.0}) {
     const PortTraffic traffic = run(5, coverage);
     EXPECT_NEAR(traffic.bytes.rate(), 1e7, 1);
-    EXPECT_NEAR(traffic.bytes.mean_per_second.value_or(0), 1e7, 1);
+    EXPECT_NEAR(traffic.bytes.mean_per_second[0], 1e7, 1);
     EXPECT_NEAR(traffic.packets.rate(), 1e4, 0.01);
     EXPECT_NEAR(traffic.ce.rate(), 100, 0.01);
     EXPECT_NEAR(traffic.cnp.per_second[0], 40, 0.01);
@@ -85,10 +86,13 @@ TEST_F(TrafficMeterTest, TheCardGivesTheRatesAtAnyCoverage) {
 }
 
 TEST_F(TrafficMeterTest, ATotalRisesEvenlyBetweenReadings) {
-  double before = run(5, 0.5).bytes.total[0];
-  for (int second = 0; second < 12; ++second) {
-    const double total = run(1, 0.5).bytes.total[0];
-    EXPECT_NEAR(total - std::exchange(before, total), 1e7, 1);
+  for (const int steps : {11, 50}) {
+    read_every_ = steps;
+    double before = run(20, 0.5).bytes.total[0];
+    for (int second = 0; second < 12; ++second) {
+      const double total = run(1, 0.5).bytes.total[0];
+      EXPECT_NEAR(total - std::exchange(before, total), 1e7, 1);
+    }
   }
 }
 

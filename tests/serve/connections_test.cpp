@@ -110,7 +110,7 @@ TEST_F(ConnectionsTest, OnlyWhatWasSeenAndJudgedIsOk) {
   fake_.connections[1].not_judged = analysis::NotJudged::kUnknownTransport;
   fake_.connections[2].a_to_b.ce = 1;
   EXPECT_THAT(health(), ElementsAre("ok", "not judged", "marked", "errors"));
-  fake_.partial = true;
+  fake_.verdict = analysis::Verdict::of({.packets = 100}, 900);
   EXPECT_THAT(health(), ElementsAre("partly seen", "not judged", "marked", "errors"));
   fake_.state = pipeline::PortState::kPaused;
   EXPECT_THAT(health(), ElementsAre("not seen", "not seen", "marked", "errors"));

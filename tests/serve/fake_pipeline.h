@@ -23,8 +23,9 @@ class FakePipeline : public pipeline::Controller {
                            .capture = {.state = state},
                            .traffic = std::make_shared<analysis::Snapshot>(traffic),
                            .counters = std::make_shared<host::CounterReading>(),
-                           .partial = partial,
+
                            .carried = carried});
+    made->ports.back().verdict = verdict;
     made->findings = std::make_shared<pipeline::FindingList>(findings.begin(), findings.end());
     made->owners = std::make_shared<host::OwnerTable>(host::OwnerTable(), qps, 0);
     return made;
@@ -50,7 +51,7 @@ class FakePipeline : public pipeline::Controller {
   }
 
   pipeline::PortState state = pipeline::PortState::kCapturing;
-  bool partial = false;
+  analysis::Verdict verdict;
   pipeline::PortTraffic carried;
   std::vector<std::shared_ptr<pipeline::LoggedFinding>> findings;
   analysis::Snapshot traffic;

@@ -231,6 +231,7 @@ void Supervisor::note_health(const capture::SourceHealth& health) {
   status_.oversized = earlier_oversized_ + health.oversized;
   if (health.local) {
     identity_ = *health.local;
+    status_.own_addresses = identity_.addresses;
     update_decoding();
   }
 }

@@ -18,7 +18,7 @@ struct Answer {
   std::string text;  // JSON if it is done; otherwise why not.
 };
 
-// The requests that one front door takes. Each door has its own, so that a crowd at one does not hold up the other.
+// Answers requests. HTTP and the control socket each have their own, so that a busy one does not delay the other.
 class Api {
  public:
   enum class Access { kReadOnly, kControl };

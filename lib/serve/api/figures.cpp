@@ -28,7 +28,9 @@ Health health_of(const Connection& connection, const pipeline::PortStatus& port)
   if (connection.trouble() > 0) return Health::kErrors;
   if (!port.capture.up() && port.capture.state != PortState::kEnded) return Health::kNotSeen;
   if (connection.not_judged) return Health::kNotJudged;
-  return port.partial ? Health::kPartlySeen : Health::kOk;
+  using Reason = analysis::Verdict::Reason;
+  const bool missed = port.verdict.has(Reason::kMissed) || port.verdict.has(Reason::kNotCapturing);
+  return missed && port.verdict.incomplete() ? Health::kPartlySeen : Health::kOk;
 }
 
 Figures Figures::of(const Connection& connection, const pipeline::PortStatus& port) {

@@ -7,37 +7,6 @@ constexpr int kStaleSeconds = 10;
 
 }  // namespace
 
-void Rates::add(const pipeline::PortStatus& port) {
-  std::size_t next = 0;
-  const auto put = [&](const pipeline::Measure& measure, std::optional<wire::Direction> way = std::nullopt) {
-    per_second.at(next) += way ? measure.per_second[static_cast<std::size_t>(*way)] : measure.rate();
-    if (measure.estimated) estimated.set(next);
-    ++next;
-  };
-  const pipeline::PortTraffic& carried = port.carried;
-  put(carried.bytes);
-  put(carried.bytes, wire::Direction::kRx);
-  put(carried.bytes, wire::Direction::kTx);
-  put(carried.packets);
-  put(carried.ce);
-  put(carried.cnp);
-  put(carried.cnp, wire::Direction::kRx);
-  put(carried.cnp, wire::Direction::kTx);
-  put(carried.resent);
-}
-
-Rates rates_of(const pipeline::PortStatus& port) {
-  Rates rates;
-  rates.add(port);
-  return rates;
-}
-
-Rates rates_of(const pipeline::Status& status) {
-  Rates rates;
-  for (const pipeline::PortStatus& port : status.ports) rates.add(port);
-  return rates;
-}
-
 History::History(const pipeline::Controller& controller)
     : controller_(controller), thread_("history", kSecond, [this] { take_sample(); }) {}
 
@@ -64,7 +33,7 @@ void History::take_sample() {
     if (unchanged_seconds_ > 0) return;
     if (samples_.size() == kSamples) samples_.pop_front();
     samples_.push_back({.time = now->time,
-                        .total = rates_of(*now),
+                        .total = Rates::now(now->ports),
                         .cpu_cores = to_seconds(now->cpu_time - before_->cpu_time) / to_seconds(steady_now() - taken_),
                         .partial = now->partial()});
   }

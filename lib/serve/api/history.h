@@ -1,28 +1,13 @@
 #pragma once
 
-#include <array>
-#include <bitset>
 #include <deque>
 #include <mutex>
 
 #include "rocesniff/pipeline/controller.h"
 #include "rocesniff/pipeline/threads.h"
+#include "rocesniff/serve/api/rates.h"
 
 namespace rocesniff::serve {
-
-inline constexpr std::array kRateNames{"bytes", "rx_bytes", "tx_bytes", "packets", "ce",
-                                       "cnp",   "rx_cnp",   "tx_cnp",   "resent"};
-
-// The rates of a port, or the sum of several. Both members are in the order of kRateNames.
-struct Rates {
-  std::array<double, kRateNames.size()> per_second{};
-  std::bitset<kRateNames.size()> estimated;
-
-  void add(const pipeline::PortStatus& port);
-};
-
-Rates rates_of(const pipeline::PortStatus& port);
-Rates rates_of(const pipeline::Status& status);
 
 struct RateSample {
   Nanos time = 0;  // System time.

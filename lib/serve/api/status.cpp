@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "rocesniff/base/system.h"
@@ -15,14 +14,6 @@ namespace {
 
 using nlohmann::json;
 using report::or_null;
-
-void put_rates(const Rates& rates, json& per_second, json& estimated) {
-  estimated = json::array();
-  for (std::size_t i = 0; i < kRateNames.size(); ++i) {
-    per_second[kRateNames[i]] = std::round(rates.per_second[i] * 10) / 10;
-    if (rates.estimated[i]) estimated.push_back(kRateNames[i]);
-  }
-}
 
 json card_errors_json(const pipeline::CardErrors& errors) {
   if (errors.from == 0) return nullptr;
@@ -72,7 +63,7 @@ json port_json(const pipeline::PortStatus& port) {
   out["queued"] = port.writes.queued;
   out["flows"] = port.traffic->totals.flows;
   out["totals"] = report::to_json(port.traffic->totals);
-  put_rates(rates_of(port), out["per_second"], out["estimated"]);
+  Rates::now({&port, 1}).put(out["per_second"], out["estimated"]);
   return out;
 }
 
@@ -128,7 +119,7 @@ json status_view(const pipeline::Status& status, const History& history) {
   if (history.stale()) verdict.add(analysis::Verdict::Reason::kNotCapturing, std::nullopt);
   report::put_verdict(verdict, out);
   out["partial"] = status.partial();
-  put_rates(rates_of(status), out["per_second"], out["estimated"]);
+  Rates::now(status.ports).put(out["per_second"], out["estimated"]);
   for (std::size_t severity = 0; severity < active.size(); ++severity) {
     out["active_findings"][std::string(name(static_cast<analysis::Severity>(severity)))] = active[severity];
   }
@@ -142,7 +133,7 @@ json history_view(const History& history) {
   json& samples = out["samples"] = json::array();
   for (const RateSample& sample : history.samples()) {
     json entry = json::object();
-    put_rates(sample.total, entry, entry["estimated"]);
+    sample.total.put(entry, entry["estimated"]);
     entry["time"] = format_time(sample.time, 3);
     entry["partial"] = sample.partial;
     samples.push_back(std::move(entry));

@@ -5,12 +5,13 @@
 
 namespace rocesniff::serve {
 
-std::shared_ptr<const std::string> Exporter::render(const pipeline::Status& status) {
-  if (text_ && generation_ == status.generation) return text_;
+std::shared_ptr<const std::string> Exporter::render(const pipeline::Status& status, bool name_processes) {
+  if (text_ && generation_ == status.generation && named_processes_ == name_processes) return text_;
 
   std::vector<PortView> ports;
   ports.reserve(status.ports.size());
-  for (const pipeline::PortStatus& port : status.ports) ports.emplace_back(status, port);
+  for (const pipeline::PortStatus& port : status.ports)
+    ports.emplace_back(status, port).names_processes = name_processes;
 
   std::vector<prometheus::MetricFamily> collected(families_.size());
   for (std::size_t i = 0; i < families_.size(); ++i) {
@@ -26,6 +27,7 @@ std::shared_ptr<const std::string> Exporter::render(const pipeline::Status& stat
     }
   }
   generation_ = status.generation;
+  named_processes_ = name_processes;
   text_ = std::make_shared<const std::string>(prometheus::TextSerializer().Serialize(collected));
   return text_;
 }

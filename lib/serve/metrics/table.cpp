@@ -4,13 +4,12 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "rocesniff/base/text.h"
 #include "rocesniff/base/version.h"
 #include "rocesniff/serve/metrics/family.h"
-#include "rocesniff/serve/workload.h"
+#include "rocesniff/serve/metrics/finding_series.h"
 #include "rocesniff/wire/mad.h"
 #include "rocesniff/wire/opcode.h"
 
@@ -29,7 +28,6 @@ constexpr Family::Type kHistogram = Family::Type::kHistogram;
 constexpr std::array kEveryDirection{wire::Direction::kRx, wire::Direction::kTx, wire::Direction::kUnknown};
 
 // For each port.
-constexpr std::size_t kMostActiveSeries = 32;
 constexpr std::size_t kMostAddressSeries = 16;
 
 class Table {
@@ -95,24 +93,6 @@ Collector by_name_and_direction(std::array<analysis::ByDirection, N> Totals::*fi
   };
 }
 
-Collector active_findings(analysis::Severity least) {
-  return [least](const PortView& p, Series& out) {
-    // Where there is no room for all, the worst keep their peers.
-    std::vector<analysis::ActiveFinding> findings = p.status.traffic->active_findings;
-    std::sort(findings.begin(), findings.end(), [](const auto& a, const auto& b) {
-      return std::tie(b.severity, a.kind, a.id) < std::tie(a.severity, b.kind, b.id);
-    });
-    std::map<std::pair<analysis::Kind, std::string>, int> counts;
-    for (const analysis::ActiveFinding& finding : findings) {
-      if (finding.severity < least) break;
-      std::pair key(finding.kind, finding.peer == wire::Address{} ? "" : finding.peer.to_string());
-      if (counts.size() >= kMostActiveSeries && !counts.contains(key)) key.second = "other";
-      ++counts[key];
-    }
-    for (const auto& [key, count] : counts) out.add({name(key.first), key.second}, count);
-  };
-}
-
 Collector carried(pipeline::Measure pipeline::PortTraffic::*measure) {
   return [measure](const PortView& p, Series& out) {
     for (const wire::Direction way : kEveryDirection) {
@@ -121,32 +101,16 @@ Collector carried(pipeline::Measure pipeline::PortTraffic::*measure) {
   };
 }
 
-// One series for each of the worst active problems. Those that agree in every label share the earliest start.
-void finding_start_times(const PortView& p, Series& out) {
-  std::vector<const pipeline::LoggedFinding*> problems;
-  for (const auto& logged : *p.daemon.findings) {
-    if (logged->device != p.status.device || logged->port != p.status.port) continue;
-    if (logged->finding.active && logged->finding.severity > analysis::Severity::kInfo)
-      problems.push_back(logged.get());
+// Where there is no room for all, those in use come first.
+void add_own_addresses(const PortView& p, Series& out) {
+  std::set<wire::Address> added;
+  const auto add = [&](const wire::Address& address) {
+    if (added.size() < kMostAddressSeries && added.insert(address).second) out.add({address.to_string()}, 1);
+  };
+  for (const PortView::Flow& flow : p.flows) {
+    if (flow.local_address) add(*flow.local_address);
   }
-  std::sort(problems.begin(), problems.end(), [](const auto* a, const auto* b) {
-    return std::tie(b->finding.severity, a->finding.kind, a->finding.id) <
-           std::tie(a->finding.severity, b->finding.kind, b->finding.id);
-  });
-  problems.resize(std::min(problems.size(), kMostActiveSeries));
-  std::map<std::array<std::string, 5>, Nanos> starts;
-  for (const pipeline::LoggedFinding* logged : problems) {
-    const analysis::Finding& finding = logged->finding;
-    const std::array<std::string, 5> labels{std::string(name(finding.kind)), std::string(name(finding.severity)),
-                                            finding.peer ? finding.peer->to_string() : "",
-                                            logged->owner && p.names_processes ? workload_of(*logged->owner) : "",
-                                            printable(logged->incident)};
-    Nanos& start = starts.try_emplace(labels, finding.first_time).first->second;
-    start = std::min(start, finding.first_time);
-  }
-  for (const auto& [labels, start] : starts) {
-    out.add({labels[0], labels[1], labels[2], labels[3], labels[4]}, to_seconds(start));
-  }
+  for (const wire::Address& address : p.status.capture.own_addresses) add(address);
 }
 
 void add_port_metrics(Table& table) {
@@ -246,14 +210,7 @@ void add_flow_metrics(Table& table) {
                          1);
                }
              });
-  table.port("address_info", kGauge, {"address"}, "An address that this host's flows use. Always 1.",
-             [](const PortView& p, Series& out) {
-               std::set<wire::Address> seen;
-               for (const PortView::Flow& flow : p.flows) {
-                 if (!flow.local_address || seen.size() == kMostAddressSeries) continue;
-                 if (seen.insert(*flow.local_address).second) out.add({flow.local_address->to_string()}, 1);
-               }
-             });
+  table.port("address_info", kGauge, {"address"}, "An address of this port. Always 1.", add_own_addresses);
   table.total("flows", kGauge, &Totals::flows, "One-way flows being tracked.");
   table.total("flow_evictions_total", kCounter, &Totals::evictions, "Flows forgotten to make room.");
   table.total("untracked_packets_total", kCounter, &Totals::untracked_packets, "Packets for which no flow had room.");
@@ -263,12 +220,11 @@ void add_finding_metrics(Table& table) {
   table.port("findings_total", kCounter, {"kind"}, "Findings raised.", [](const PortView& p, Series& out) {
     for (const analysis::KindInfo& kind : analysis::kKinds) out.add({kind.name}, p.totals.findings[index(kind.kind)]);
   });
-  table.port("active_findings", kGauge, {"kind", "peer"}, "Findings that are not over.",
-             active_findings(analysis::Severity::kInfo));
+  table.port("active_findings", kGauge, {"kind", "peer"}, "Findings that are not over.", add_active_findings);
   table.port("active_warnings", kGauge, {"kind", "peer"}, "Active findings of severity warning or error.",
-             active_findings(analysis::Severity::kWarning));
+             add_active_warnings);
   table.port("finding_start_time_seconds", kGauge, {"kind", "severity", "peer", "workload", "incident"},
-             "When an active warning or error began, in seconds since 1970.", finding_start_times);
+             "When an active warning or error began, in seconds since 1970.", add_finding_start_times);
   table.total("findings_left_out_total", kCounter, &Totals::findings_left_out, "Findings for which there was no room.");
   table.daemon("incidents_total", kCounter, {"result"}, "Findings by what the flight recorder did about them.",
                [](const Status& s, Series& out) {
@@ -282,6 +238,10 @@ void add_finding_metrics(Table& table) {
 void add_capture_metrics(Table& table) {
   table.port("capture_up", kGauge, {}, "1 while frames can arrive.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.up()); });
+  table.port("link_up", kGauge, {}, "1 while the link is up, also during a pause.",
+             [](const PortView& p, Series& out) { out.add({}, p.status.counters->link_up); });
+  table.port("inconclusive", kGauge, {}, "1 while a real part of the traffic is not seen or not judged.",
+             [](const PortView& p, Series& out) { out.add({}, p.status.verdict.incomplete()); });
   table.port("capture_paused", kGauge, {}, "1 while paused on purpose, by a user or the guard.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.paused()); });
   table.port("capture_info", kGauge, {"state", "mode", "slicing", "clock"}, "How the port is captured now. Always 1.",

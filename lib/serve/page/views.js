@@ -18,21 +18,20 @@ const portTone = (port) => PORT_TONES[port.state] ?? 'warning';
 
 export function verdict(status) {
   const {error, warning} = status.active_findings;
+  const down = status.ports.filter((port) => port.state === 'link_down').length;
   if (error + warning > 0) return [error > 0 ? 'error' : 'warning', plural(error + warning, 'active problem')];
-  if (status.ports.some((port) => port.state === 'link_down')) return ['error', 'Link down'];
-  if (!status.ports.some((port) => port.state === 'capturing')) return ['over', 'Not capturing'];
-  return status.per_second.packets > 0 ? ['good', 'No problems'] : ['over', 'No RDMA traffic'];
+  if (down > 0) return ['warning', `${plural(down, 'port')} down`];
+  if (!status.ports.some((port) => port.state === 'capturing' || port.state === 'ended')) return ['over', 'Not capturing'];
+  return {healthy: ['good', 'No problems'], no_rdma: ['over', 'No RDMA traffic']}[status.verdict] ?? ['info', 'Inconclusive'];
 }
 
 export function banners(status) {
-  const partial = status.ports.filter(missesFrames);
-  const shares = partial.map((port) => (port.coverage.rx === null ? port.name : `${port.name} (sees ${coverage(port)})`));
   const idle = status.ports.filter((port) => port.state !== 'capturing');
   return [
     status.ports.length === 0 && banner('warning', 'No port.', 'The daemon is waiting for an RDMA device.'),
-    partial.length > 0 && banner('info', 'The capture is partial.',
-      `The sniffer misses frames on ${shares.join(', ')}. That is not loss in the network. Rates with ≈ are estimates, ` +
-      'and the counts of connections are too low.'),
+    status.not_judged_text && banner('info', 'Not judged:', `${status.not_judged_text}.`),
+    status.ports.some(missesFrames) && banner('info', 'The capture is partial.',
+      'That is not loss in the network. Rates with ≈ are estimates, and the counts of connections are too low.'),
     ...idle.map((port) => banner(portTone(port), `${port.name}: ${words(port.state).toLowerCase()}.`,
       [port.reason, port.paused_until && `Until ${dateTime(port.paused_until)}.`].filter(Boolean).join(' '))),
     status.disk.error && banner('error', 'Packets are not being written.', status.disk.error),

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "live/wording.h"
 #include "rocesniff/base/log.h"
 #include "rocesniff/base/signals.h"
 #include "rocesniff/base/text.h"
@@ -76,6 +77,12 @@ Trial run_trial(const CheckFlags& flags) {
   return trial;
 }
 
+nlohmann::json mean_rates(const pipeline::PortStatus& port) {
+  nlohmann::json out = nlohmann::json::object();
+  serve::Rates::since_start(port).put(out["per_second"], out["estimated"]);
+  return out;
+}
+
 void print_trial(const Trial& trial) {
   constexpr std::size_t kMostShown = 10;
   fmt::print("Verdict: {}. {}\n", name(trial.verdict.result()), trial.summary);
@@ -90,16 +97,15 @@ void print_trial(const Trial& trial) {
   if (trial.findings.size() > kMostShown) fmt::print("\n--json lists all {} findings.\n", trial.findings.size());
 
   const auto share = [](std::optional<double> part) { return part ? fmt::format("{:.1f}%", 100 * *part) : "unknown"; };
-  constexpr const char* kRow = "{:<14} {:>14} {:>11} {:>9} {:>9} {:>14}\n";
+  constexpr const char* kRow = "{:<14} {:>14} {:>9} {:>9} {:>14}\n";
   fmt::print("\n");
-  fmt::print(kRow, "PORT", "PACKETS", "RATE", "RX SEEN", "TX SEEN", "DROPPED");
+  fmt::print(kRow, "PORT", "PACKETS SEEN", "RX SEEN", "TX SEEN", "DROPPED");
   for (const pipeline::PortStatus& port : trial.last->ports) {
-    const analysis::Totals& totals = port.traffic->totals;
-    // A port starts capturing while later ones are still being opened.
-    const double seconds = std::max(trial.seconds, to_seconds(totals.last_time - totals.first_time));
-    fmt::print(kRow, fmt::format("{}:{}", printable(port.device), port.port), with_commas(totals.packets),
-               format_bit_rate(static_cast<double>(totals.bytes) / seconds), share(port.overall_coverage.rx),
-               share(port.overall_coverage.tx), port.capture.dropped ? with_commas(*port.capture.dropped) : "unknown");
+    const nlohmann::json rates = mean_rates(port);
+    fmt::print(kRow, fmt::format("{}:{}", printable(port.device), port.port), with_commas(port.traffic->totals.packets),
+               share(port.overall_coverage.rx), share(port.overall_coverage.tx),
+               port.capture.dropped ? with_commas(*port.capture.dropped) : "unknown");
+    fmt::print("  It carried {}\n", live::rates_text(rates));
     if (port.guard_trips > 0) fmt::print("  Sniffing harmed this port, so the guard detached from it.\n");
   }
   fmt::print("\nCost: {:.1f}% of a core and {} of memory, over {:.0f} s.\n", 100 * trial.cores,
@@ -123,6 +129,7 @@ void print_trial_as_json(const Trial& trial) {
          {"coverage", {{"rx", or_null(port.overall_coverage.rx)}, {"tx", or_null(port.overall_coverage.tx)}}},
          {"dropped", or_null(port.capture.dropped)},
          {"guard_trips", port.guard_trips}});
+    out["ports"].back().update(mean_rates(port));
     report::put_verdict(port.overall_verdict, out["ports"].back());
   }
   for (const auto& entry : trial.findings) {

@@ -67,6 +67,7 @@ live::Lines status_lines(const nlohmann::json& status) {
                                  format_duration(std::llround(status.at("uptime_seconds").get<double>()) * kSecond))}};
   if (status.at("responsive") == false)
     lines.push_back(status_line("STUCK", "the pipeline does not respond: see the log"));
+  lines.push_back(status_line("Verdict", live::verdict_line(status).text));
   lines.push_back(status_line(
       "Findings", fmt::format("{}, {} and {} active", count_of(active.at("error"), "error"),
                               count_of(active.at("warning"), "warning"), count_of(active.at("info"), "note"))));

@@ -198,6 +198,7 @@ Lines TopView::header(std::size_t width) const {
   }
   const std::string host = text_of(status_.at("host"));
   lines.push_back({fmt::format("{:.16}  {}", host.substr(0, host.find('.')), rates_text(status_))});
+  add_notice(lines, verdict_line(status_), width);
   if (const auto notice = partial_notice(status_)) add_notice(lines, {"Note: " + *notice, Tone::kWarning}, width);
   std::string idle;
   for (const json& port : status_.at("ports")) {
@@ -206,12 +207,9 @@ Lines TopView::header(std::size_t width) const {
   if (!idle.empty()) add_notice(lines, {idle, Tone::kWarning}, width);
   if (const json& worst = worst_.at("findings");
       page_ == Page::kTable && !worst.empty() && worst[0].at("recent_problem") == true) {
-    const json& active = status_.at("active_findings");
-    const auto problems = active.at("error").get<std::uint64_t>() + active.at("warning").get<std::uint64_t>();
-    const std::string text = fmt::format(
-        "{} (e): {}: {}",
-        worst[0].at("active") == true ? count_of(std::max<std::uint64_t>(problems, 1), "problem") : "Over now",
-        text_of(worst[0].at("kind")), text_of(worst[0].at("summary")));
+    const std::string text =
+        fmt::format("{}{} (e): {}", text_of(worst[0].at("kind")), worst[0].at("active") == true ? "" : ", over now",
+                    text_of(worst[0].at("summary")));
     add_notice(lines, {text, tone_of_finding(worst[0])}, width);
   }
   return lines;

@@ -248,6 +248,26 @@ std::string rates_text(const json& status_or_port) {
                      rate("resent", as_short_count));
 }
 
+Line verdict_line(const json& status) {
+  const json& active = status.at("active_findings");
+  const auto problems = active.at("error").get<std::uint64_t>() + active.at("warning").get<std::uint64_t>();
+  const json& ports = status.at("ports");
+  const auto down =
+      std::count_if(ports.begin(), ports.end(), [](const json& port) { return port.at("state") == "link_down"; });
+  Line line{"Inconclusive", Tone::kWarning};
+  if (problems > 0) {
+    line = {count_of(problems, "active problem"), active["error"] > 0 ? Tone::kError : Tone::kWarning};
+  } else if (down > 0) {
+    line.text = count_of(down, "port") + " down";
+  } else if (status.at("verdict") == "healthy") {
+    line = {"No problems"};
+  } else if (status["verdict"] == "no_rdma") {
+    line = {"No RDMA traffic"};
+  }
+  if (!status.at("not_judged_text").is_null()) line.text += ". Not judged: " + text_of(status["not_judged_text"]);
+  return line;
+}
+
 bool misses_frames(const json& port) { return port.at("partial") == true && port.at("state") == "capturing"; }
 
 std::string state_text(const json& port) {

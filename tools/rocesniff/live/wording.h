@@ -24,6 +24,8 @@ Tone tone_of_finding(const nlohmann::json& finding);
 std::string rates_text(const nlohmann::json& status_or_port);
 std::string state_text(const nlohmann::json& port);
 std::string coverage_text(const nlohmann::json& port);
+// "No problems", "2 active problems", "Inconclusive"; then what was not judged.
+Line verdict_line(const nlohmann::json& status);
 // It is being captured, and not whole.
 bool misses_frames(const nlohmann::json& port);
 std::optional<std::string> partial_notice(const nlohmann::json& status);
