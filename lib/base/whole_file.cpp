@@ -17,11 +17,12 @@ WholeFile::WholeFile(std::string path, unsigned mode, Content content) : path_(s
   check_replaceable({"this", path_, content_});
   std::error_code absent;
   // /dev/stdout and its like may lead to a file that the shell holds open.
-  const bool descriptor = path_.starts_with("/dev/std") || path_.starts_with("/dev/fd/");
+  const bool descriptor =
+      path_.starts_with("/dev/std") || path_.starts_with("/dev/fd/") || path_.starts_with("/proc/self/fd/");
   if (path_ == "-") {
     in_place_.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
   } else if (fs::is_regular_file(path_, absent) && !descriptor) {
-    target_ = fs::is_symlink(path_) ? fs::canonical(path_).string() : path_;
+    target_ = fs::is_symlink(path_, absent) ? fs::canonical(path_, absent).string() : path_;
   } else if (fs::exists(fs::symlink_status(path_, absent))) {
     in_place_.reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, mode));
   } else {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "rocesniff/wire/cm.h"
+#include "rocesniff/wire/mad_privacy.h"
 #include "rocesniff/wire/print/printer.h"
 
 namespace rocesniff::wire {
@@ -12,6 +13,11 @@ void check_mad(Bytes mad) {
   if (const auto message = parse_cm(mad)) {
     const MadBytes rebuilt = build_cm(*message);
     if (build_cm(parse_cm(rebuilt).value()) != rebuilt) std::abort();
+  }
+
+  if (MadBytes kept, twice; copy_decoded_parts(mad, kept)) {
+    copy_decoded_parts(Bytes(kept).first(std::min(mad.size(), kMadSize)), twice);
+    if (twice != kept) std::abort();
   }
 
   // The frame ends with the datagram, so that a read past its end is caught.

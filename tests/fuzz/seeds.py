@@ -129,7 +129,13 @@ def cgroups():
     yield b"0::/../../kubepods-burstable-pod2c48913c_b29f_11e7_9350_020968147796.slice/cri-containerd-9b.scope\n"
 
 
-SEEDS = {"cgroup": cgroups, "storage": storage_exchanges, "request": requests, "capture_file": capture_files,
+def notes():
+    yield b"""{"gaps": [{"cause": "writer", "first_time": "2026-01-02T03:04:05.1Z", "last_time": "2026-01-02T03:04:06Z", "packets": 9}],
+     "local": {"addresses": ["10.0.0.1", "lid:4"], "macs": ["02:00:00:00:00:01"], "networks": ["10.0.0.0/8", "2001:db8::/32"]},
+     "coverage": {"rx": 0.1, "tx": null}, "connections": [{}], "packets": 70, "thinned": true}"""
+
+
+SEEDS = {"notes": notes, "cgroup": cgroups, "storage": storage_exchanges, "request": requests, "capture_file": capture_files,
          "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ TEST_F(RecorderTest, AnOpenIncidentIsOnDiskButNotListed) {
   EXPECT_EQ(read_pcap(recording.path).size(), 3);
   const Incident early = read_incident(recording.path);
   EXPECT_EQ(early.kind, "peer_silent");
-  if (list_incidents(options.dir).empty()) EXPECT_TRUE(early.draft);
+  EXPECT_TRUE(list_incidents(options.dir).empty() || !read_incident(recording.path).draft);  // Unless 5 s have passed.
   store->close();
   EXPECT_FALSE(list_incidents(options.dir).at(0).draft);
   EXPECT_EQ(store->status().recorder.saved, 1);

@@ -225,7 +225,7 @@ TEST_F(WriterTest, NotesPlaceEachGapAndGoWithTheirFile) {
   EXPECT_LE(bytes_in_dir(), 64 * kKiB);
   capture::Merge merge({options.dir}, {.decode = wire::DecodeOptions{}});
   for (bool first = true; const auto batch = merge.next(); first = false) {
-    if (!first) EXPECT_EQ(batch->blind_before, batch->packets[0].psn % 1000 == 0) << batch->packets[0].psn;
+    EXPECT_TRUE(first || batch->blind_before == (batch->packets[0].psn % 1000 == 0)) << batch->packets[0].psn;
     EXPECT_EQ(batch->packets.back().psn / 1000, batch->packets[0].psn / 1000);
   }
 }

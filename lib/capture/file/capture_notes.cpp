@@ -116,7 +116,7 @@ void write_notes(const std::string& capture_path, const CaptureNotes& notes) {
   if (!earlier.contains("gaps") && std::filesystem::exists(path, error)) return;  // It is somebody else's file.
   if (notes.empty()) return static_cast<void>(std::filesystem::remove(path, error));
   nlohmann::json document = {
-      {"version", 1}, {"bytes", std::filesystem::file_size(capture_path)}, {"thinned", notes.thinned}};
+      {"version", 1}, {"bytes", std::filesystem::file_size(capture_path, error)}, {"thinned", notes.thinned}};
   add_notes(document, notes);
   write_file(path, dump(document) + "\n", 0600, Content::kOwn);
 }

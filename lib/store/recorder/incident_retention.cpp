@@ -34,9 +34,10 @@ void mend_folder(const std::string& folder) {
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
     paths.push_back(entry->path());
   for (const std::string& path : paths) {
-    const std::string pcap = path.substr(0, std::min(path.rfind(".json"), path.rfind(".pcap"))) + ".pcap";
-    const auto name = FileName::parse(std::filesystem::path(pcap).filename().string());
+    const std::string file = std::filesystem::path(path).filename();
+    const auto name = FileName::parse(file.substr(0, std::min(file.rfind(".json"), file.rfind(".pcap"))) + ".pcap");
     if (!name || name->label.empty()) continue;
+    const std::string pcap = std::filesystem::path(path).replace_filename(name->to_string());
     if (path == draft_path_of(pcap) && access(pcap.c_str(), F_OK) == 0) {
       std::rename(path.c_str(), json_path_of(pcap).c_str());
     } else if (path == draft_path_of(pcap) || path.ends_with(".part")) {

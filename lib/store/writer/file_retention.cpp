@@ -46,7 +46,7 @@ std::optional<WholePart> find_whole_part(int fd, std::uint64_t file_size) {
 
 }  // namespace
 
-FileRetention::FileRetention(const std::string& path, bool take_over) : folder_(path) {
+FileRetention::FileRetention(const std::string& path, bool take_over) : folder_(path), take_over_(take_over) {
   if (!take_over) return;
   for (const ListedFile& file : list_files(path)) {
     if (!file.name.label.empty()) continue;
@@ -69,7 +69,7 @@ void FileRetention::delete_notes(const std::string& name) const {
   unlinkat(folder_.fd(), capture::notes_path_of(name).c_str(), 0);
 }
 
-// Those whose file was removed while no daemon ran, and those that a killed daemon was writing.
+// Those whose file was removed, and not just compressed, and those that a killed daemon was writing.
 void FileRetention::delete_stray_notes() const {
   std::set<std::string> names, wanted;
   std::error_code error;
@@ -181,13 +181,12 @@ void FileRetention::tidy(Nanos steady_time) {
   constexpr Nanos kWrittenBack = 35 * kSecond;  // The kernel's own delay is 30 s.
   if (steady_time < next_tidy_) return;
   next_tidy_ = steady_time + 5 * kSecond + static_cast<Nanos>(files_.size()) * kMillisecond;
-  std::erase_if(files_, [this](const Closed& file) {
+  const std::size_t removed = std::erase_if(files_, [this](const Closed& file) {
     const bool gone = faccessat(folder_.fd(), file.name.c_str(), F_OK, 0) != 0 && errno == ENOENT;
-    if (!gone) return false;
-    delete_notes(file.name);
-    size_ -= file.size;
-    return true;
+    if (gone) size_ -= file.size;
+    return gone;
   });
+  if (removed > 0 && take_over_) delete_stray_notes();
   for (Closed& file : files_) {
     if (!file.cached || system_now() - file.closed < kWrittenBack) continue;
     const Fd fd(openat(folder_.fd(), file.name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));

@@ -34,6 +34,7 @@ class FileRetention {
   void tidy(Nanos steady_time);
 
   const Folder& folder() const { return folder_; }
+  bool takes_over() const { return take_over_; }
   std::uint64_t size() const { return size_; }
   std::size_t count() const { return files_.size(); }
 
@@ -53,6 +54,7 @@ class FileRetention {
   void delete_stray_notes() const;
 
   Folder folder_;
+  bool take_over_;
   std::deque<Closed> files_;  // Oldest first.
   std::uint64_t size_ = 0;
   Nanos next_tidy_ = 0;

@@ -199,7 +199,7 @@ void RotatingFiles::follow_folder() {
   rotate();
   const std::string path = retention_.folder().path();
   try {
-    if (retention_.folder().lost()) retention_ = FileRetention(path, take_over_);
+    if (retention_.folder().lost()) retention_ = FileRetention(path, retention_.takes_over());
     folder_lost_ = false;
     log::warn("{} was deleted or moved; writing goes on in a new folder of that name", path);
   } catch (const Error& error) {

@@ -17,7 +17,7 @@ class RotatingFiles final : public Sink {
  public:
   // Throws Error.
   RotatingFiles(const StoreOptions& options, const IncidentSpace& incidents)
-      : take_over_(options.live), retention_(options.dir, take_over_), incidents_(incidents) {}
+      : retention_(options.dir, options.live), incidents_(incidents) {}
 
   Records write(const PortJournalState& port_state, wire::Link link, Records records, bool thinned) override;
   void add_port(const PortJournalState& port_state) override;
@@ -59,7 +59,6 @@ class RotatingFiles final : public Sink {
   void fail_with(int error);
   void succeed();
 
-  const bool take_over_;
   FileRetention retention_;
   const IncidentSpace& incidents_;
   WriteSettings limits_;
