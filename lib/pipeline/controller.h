@@ -30,8 +30,8 @@ class Controller {
   virtual std::vector<std::string> pause(const std::string& device, std::optional<Nanos> duration) = 0;
   // Returns those that had been paused.
   virtual std::vector<std::string> resume(const std::string& device) = 0;
-  // Saves the journal and the kept history, and returns once the files are closed.
-  virtual std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job) = 0;
+  // Saves the journal and the kept history, and returns once the files are closed. `asked` is steady time.
+  virtual std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job, Nanos asked) = 0;
 };
 
 }  // namespace rocesniff::pipeline

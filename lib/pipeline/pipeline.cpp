@@ -131,9 +131,9 @@ class Engine final : public Pipeline {
                          [&](const Names& chosen, const Names& all) { pauses_.remove(chosen, device.empty(), all); });
   }
 
-  std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job) override {
+  std::vector<store::SnapshotFile> snapshot(const std::string& note, const std::string& job, Nanos asked) override {
     const std::shared_lock running = while_running();
-    return shared_.store.snapshot(note, job);
+    return shared_.store.snapshot(note, job, asked);
   }
 
  private:

@@ -33,7 +33,7 @@ class FakePipeline : public pipeline::Controller {
   void visit_connections(const ConnectionVisitor& visit) override { visit(0, connections); }
   std::vector<std::string> pause(const std::string&, std::optional<Nanos>) override { return {}; }
   std::vector<std::string> resume(const std::string&) override { return {}; }
-  std::vector<store::SnapshotFile> snapshot(const std::string&, const std::string&) override { return {}; }
+  std::vector<store::SnapshotFile> snapshot(const std::string&, const std::string&, Nanos) override { return {}; }
 
   void give(std::uint32_t qp, host::Owner owner) {
     qps.push_back({.device = "mlx5_0", .port = 1, .qp = qp, .owner = std::make_shared<host::Owner>(std::move(owner))});

@@ -208,6 +208,22 @@ TEST_F(RecorderTest, ADescriptionIsAddedBeforeOrAfterSaving) {
   EXPECT_EQ(psns_to(0x101, read_pcap(late)), run_of(0, 3));
 }
 
+TEST_F(RecorderTest, OverlappingSnapshotsOfOneJobShareAFile) {
+  start();
+  feed->requests(1, 0, 100);
+  const auto snapshot = [this](const char* note, const char* job, Nanos asked) {
+    auto files = std::async(std::launch::async, [&] { return store->snapshot(note, job, asked); });
+    while (files.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) feed->journal.tick(feed->now);
+    return files.get().at(0).path;
+  };
+  const Nanos together = steady_now();
+  const std::string first = snapshot("rank 0", "7", together);
+  EXPECT_NE(snapshot("", "8", together), first);
+  EXPECT_EQ(snapshot("rank 1", "7", together), first);
+  EXPECT_EQ(read_incident(first).summary, "rank 0; rank 1");
+  EXPECT_NE(snapshot("", "7", steady_now()), first);
+}
+
 TEST_F(RecorderTest, ASnapshotUnderLoadHasTheHistoryAndAnUnbrokenJournal) {
   start();
   feed->requests(1, 0, 100);

@@ -27,10 +27,10 @@ json resume_ports(pipeline::Controller& controller, const Arguments& arguments) 
   return {{"ports", controller.resume(arguments.text("device"))}};
 }
 
-json save_snapshot(pipeline::Controller& controller, const Arguments& arguments) {
+json save_snapshot(pipeline::Controller& controller, const Arguments& arguments, Nanos asked) {
   arguments.allow_only({"note", "job"});
   json files = json::array();
-  for (const store::SnapshotFile& saved : controller.snapshot(arguments.text("note"), arguments.text("job"))) {
+  for (const store::SnapshotFile& saved : controller.snapshot(arguments.text("note"), arguments.text("job"), asked)) {
     json& file = files.emplace_back();
     file["path"] = saved.path;
     file["packets"] = saved.packets;
@@ -56,7 +56,8 @@ Answer answer_from(const std::function<json()>& work) {
 }  // namespace
 
 void Api::ask(std::string_view name, const Arguments& arguments, const std::function<void(Answer)>& reply) {
-  const auto later = [this, &arguments, &reply](JobQueue& jobs, json (*work)(pipeline::Controller&, const Arguments&)) {
+  const auto later = [this, &arguments, &reply](
+                         JobQueue& jobs, const std::function<json(pipeline::Controller&, const Arguments&)>& work) {
     const auto job = [this, work, arguments, reply] {
       reply(answer_from([&] { return work(controller_, arguments); }));
     };
@@ -70,7 +71,11 @@ void Api::ask(std::string_view name, const Arguments& arguments, const std::func
   if (access_ == Access::kControl) {
     if (name == "pause") return later(switches_, pause_ports);
     if (name == "resume") return later(switches_, resume_ports);
-    if (name == "snapshot") return later(snapshots_, save_snapshot);
+    if (name == "snapshot") {
+      return later(snapshots_, [asked = steady_now()](pipeline::Controller& controller, const Arguments& its) {
+        return save_snapshot(controller, its, asked);
+      });
+    }
   }
   reply({Answer::Outcome::kUnknown,
          fmt::format("the daemon knows no '{}'. It has status, history, findings and connections.", name)});
