@@ -65,6 +65,15 @@ def test_a_whole_file_has_no_gaps_and_its_packets_get_their_direction(daemon, tm
     assert str(incident) in rocesniff("report", sniffer.dir).stdout
 
 
+def test_corruption_that_headers_cannot_show_is_not_called_healthy(daemon):
+    sniffer = daemon(sim=["--scenario", "icrc_errors", "--then", "TERM"])
+    sniffer.wait()
+    for path in (sniffer.dir, *sniffer.dir.glob("incidents/*-icrc_errors.pcap")):
+        result = report(path)
+        assert result["totals"]["icrc_bad"] == 0 and "icrc_errors" in alarms(result["findings"])
+    assert "icrc_errors" not in alarms(report(sniffer.dir, "--mute", "icrc_errors")["findings"])
+
+
 def test_thinned_packets_are_counted_and_an_extract_of_them_is_not_called_healthy(daemon, tmp_path):
     sniffer = daemon("-r", write_pcap(tmp_path / "in.pcap", timed(conversation(0, 3000))), "--write-budget", "10K")
     assert sniffer.wait()["skipped"] == missing(sniffer.dir, "write_budget") > 5000
