@@ -116,6 +116,7 @@ TEST_F(ConnectionsTest, OnlyWhatWasSeenAndJudgedIsOk) {
   EXPECT_THAT(health(), ElementsAre("not seen", "not seen", "marked", "errors"));
   fake_.state = pipeline::PortState::kLinkDown;
   EXPECT_THAT(health(), testing::Each("link down"));
+  EXPECT_THAT(column_of<bool>(fake_, "", "troubled"), testing::Each(true));
 }
 
 TEST_F(ConnectionsTest, PathsAreGroupedAndFiltered) {

@@ -36,6 +36,8 @@ Health health_of(const Connection& connection, const pipeline::PortStatus& port)
 Figures Figures::of(const Connection& connection, const pipeline::PortStatus& port) {
   const analysis::Latency& there = connection.a_to_b.ack_latency;
   const analysis::Latency& back = connection.b_to_a.ack_latency;
+  constexpr double kTroubleOfLinkDown = 1e6;  // As for a connection that has stalled.
+  const Health health = health_of(connection, port);
   return {.connections = 1,
           .bytes_per_second = connection.total(&Traffic::bytes_per_second),
           .bytes = connection.total(&Traffic::bytes),
@@ -46,8 +48,8 @@ Figures Figures::of(const Connection& connection, const pipeline::PortStatus& po
           .naks = connection.total(&Traffic::seq_naks) + connection.total(&Traffic::rnr_naks) +
                   connection.total(&Traffic::fatal_naks),
           .latency = {.samples = there.samples + back.samples, .sum = there.sum + back.sum},
-          .trouble = connection.trouble(),
-          .health = health_of(connection, port),
+          .trouble = connection.trouble() + (health == Health::kLinkDown ? kTroubleOfLinkDown : 0),
+          .health = health,
           .partial = port.partial};
 }
 

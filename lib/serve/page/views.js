@@ -26,12 +26,14 @@ export function verdict(status) {
 }
 
 export function banners(status) {
+  const partial = status.ports.some(missesFrames);
+  const notJudged = status.not_judged_text ? `Not judged: ${status.not_judged_text}.` : '';
   const idle = status.ports.filter((port) => port.state !== 'capturing');
   return [
     status.ports.length === 0 && banner('warning', 'No port.', 'The daemon is waiting for an RDMA device.'),
-    status.not_judged_text && banner('info', 'Not judged:', `${status.not_judged_text}.`),
-    status.ports.some(missesFrames) && banner('info', 'The capture is partial.',
-      'That is not loss in the network. Rates with ≈ are estimates, and the counts of connections are too low.'),
+    partial && banner('info', 'The capture is partial.',
+      `Rates with ≈ are estimates, and the counts of connections are too low. That is not loss in the network. ${notJudged}`),
+    !partial && notJudged && banner('info', notJudged, ''),
     ...idle.map((port) => banner(portTone(port), `${port.name}: ${words(port.state).toLowerCase()}.`,
       [port.reason, port.paused_until && `Until ${dateTime(port.paused_until)}.`].filter(Boolean).join(' '))),
     status.disk.error && banner('error', 'Packets are not being written.', status.disk.error),

@@ -291,7 +291,8 @@ std::optional<std::string> partial_notice(const json& status) {
     if (misses_frames(port)) ports.push_back(fmt::format("{} ({})", text_of(port.at("name")), coverage_text(port)));
   }
   if (ports.empty()) return std::nullopt;
-  return fmt::format("the capture is partial, so ~ marks an estimate. Coverage of {}", fmt::join(ports, ", "));
+  if (ports.size() > 1) return fmt::format("the capture of {} ports is partial, so ~ marks an estimate", ports.size());
+  return fmt::format("the capture is partial, so ~ marks an estimate. Coverage of {}", ports.front());
 }
 
 }  // namespace rocesniff::tool::live
