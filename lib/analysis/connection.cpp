@@ -11,7 +11,7 @@ std::string_view name(NotJudged reason) {
 }
 
 std::string_view name(PairedBy paired_by) {
-  constexpr std::array<std::string_view, 5> kNames{"none", "acks", "udp_port", "host", "cm"};
+  constexpr std::array<std::string_view, 6> kNames{"none", "acks", "udp_port", "host", "header", "cm"};
   return kNames[static_cast<std::size_t>(paired_by)];
 }
 

@@ -1,15 +1,23 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
+#include "rocesniff/base/durations.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/wire/address.h"
 #include "rocesniff/wire/packet.h"
 
 namespace rocesniff::analysis {
+
+using rocesniff::Histogram;
+using rocesniff::Latency;
+
+constexpr wire::Direction opposite(wire::Direction direction) {
+  using enum wire::Direction;
+  return direction == kRx ? kTx : direction == kTx ? kRx : kUnknown;
+}
 
 struct Endpoint {
   wire::Address address;
@@ -18,8 +26,11 @@ struct Endpoint {
   friend bool operator==(const Endpoint&, const Endpoint&) = default;
 };
 
-enum class PairedBy : std::uint8_t { kNone, kAcks, kUdpPort, kHost, kCm };  // Weakest evidence first.
+enum class PairedBy : std::uint8_t { kNone, kAcks, kUdpPort, kHost, kHeader, kCm };  // Weakest evidence first.
 enum class ConnectionState : std::uint8_t { kOpen, kStalled, kFailed, kClosed, kEvicted };
+
+// Where packets were lost, seen from the point of capture.
+enum class Where : std::uint8_t { kUnknown, kBeforeCapture, kAfterCapture };
 
 // Why packets that were seen could not be judged.
 enum class NotJudged : std::uint8_t {
@@ -32,19 +43,6 @@ inline constexpr std::size_t kNotJudgedCount = 3;
 std::string_view name(NotJudged reason);
 std::string_view name(PairedBy paired_by);
 std::string_view name(ConnectionState state);
-
-struct Latency {
-  std::uint64_t samples = 0;
-  Nanos sum = 0;
-  Nanos max = 0;
-
-  void add(Nanos duration) {
-    ++samples;
-    sum += duration;
-    max = std::max(max, duration);
-  }
-  Nanos mean() const { return samples == 0 ? 0 : sum / static_cast<Nanos>(samples); }
-};
 
 // One direction of a connection. The NAKs, CNPs and latency are those that its own packets met with.
 struct Traffic {
@@ -99,6 +97,8 @@ struct Connection {
   std::optional<NotJudged> not_judged;
   Traffic a_to_b;
   Traffic b_to_a;
+  std::optional<std::uint32_t> vni;  // Of the VXLAN or GENEVE network that it ran in.
+  std::uint32_t handshake = 0;       // Tag::handshake of its set-up; 0 if that was not seen.
 
   // Both directions together: total(&Traffic::resent).
   template <typename T>
@@ -107,6 +107,46 @@ struct Connection {
   }
   // 0 for a healthy connection, and more the more it suffered.
   double trouble() const;
+};
+
+struct ConnectionRef {
+  std::uint64_t id = 0;    // Connection::id; 0 if the set-up failed, so that there is no connection.
+  std::uint32_t slot = 0;  // Tag::slot of its packets, while it is tracked.
+  Endpoint a;
+  Endpoint b;
+  std::uint32_t handshake = 0;  // Tag::handshake of its set-up; 0 if that was not seen.
+};
+
+// What the tracker made of one frame.
+struct Tag {
+  static constexpr std::uint32_t kNoSlot = 0xffffffff;
+
+  static constexpr std::uint8_t kNotable = 1 << 0;    // A MAD, a NAK or a bad ICRC.
+  static constexpr std::uint8_t kResent = 1 << 1;     // Its PSN was seen before.
+  static constexpr std::uint8_t kFirst = 1 << 2;      // Its slot has just been given to a new connection.
+  static constexpr std::uint8_t kHandshake = 1 << 3;  // A CM message; `slot` is its connection's, if that is known.
+
+  // Its connection's place in the table: dense, below the flow limit, and reused once the connection is forgotten.
+  // Each direction has its own until they are paired; from then on both have the older one's.
+  std::uint32_t slot = kNoSlot;
+  std::uint8_t flags = 0;
+  // The same on every CM message of one connection, from the REQ to the DREP; otherwise 0. The numbers wrap.
+  static constexpr std::uint32_t kMostHandshakes = 0xffffff;
+  std::uint32_t handshake : 24 = 0;
+
+  bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
+};
+
+// A connection that has fallen silent while a request waits for its answer. It may be nothing, or the start of a stall.
+struct QuietConnection {
+  ConnectionRef connection;
+  Nanos last_time = 0;  // Of its last request, in system time.
+};
+
+// A connected QP of this host, as RDMA netlink gives it.
+struct HostQp {
+  std::uint32_t local_qp = 0;
+  std::uint32_t remote_qp = 0;
 };
 
 // The order in which to show connections: the most troubled, then the heaviest.

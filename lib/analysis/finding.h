@@ -16,6 +16,7 @@ namespace rocesniff::analysis {
 // In the order of kKinds, which is also the order of blame: among findings of one severity, earlier kinds come first.
 enum class Kind : std::uint8_t {
   kMtuBlackhole,
+  kBadPath,
   kPeerSilent,
   kNeverAnswered,
   kRemoteError,
@@ -33,6 +34,7 @@ enum class Kind : std::uint8_t {
   kPacketLoss,
   kReceiverNotReady,
   kNeedlessResend,
+  kSlowPeer,
   kTransportErrors,
   kSenderSetsCe,
   kCeWithoutCnp,
@@ -45,7 +47,7 @@ enum class Kind : std::uint8_t {
   kSinglePath,
 };
 
-// Signs of one kind about the same thing are merged into one finding.
+// All evidence of one kind about the same thing is merged into one finding.
 enum class About : std::uint8_t { kReceiver, kSender, kCapture };
 
 struct KindInfo {
@@ -57,6 +59,7 @@ struct KindInfo {
 
 inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kMtuBlackhole, "mtu_blackhole", "small packets get through and large ones never do"},
+    {Kind::kBadPath, "bad_path", "some UDP source ports to a peer lose packets or are dead, while others are clean"},
     {Kind::kPeerSilent, "peer_silent", "a peer that was answering stopped, and the retries go unanswered"},
     {Kind::kNeverAnswered, "never_answered", "requests are retried and the peer never answered at all"},
     {Kind::kRemoteError, "remote_error", "a fatal NAK: access, invalid request or operation error"},
@@ -74,6 +77,7 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kPacketLoss, "packet_loss", "the network lost packets"},
     {Kind::kReceiverNotReady, "receiver_not_ready", "RNR NAKs: the application posts receives too late"},
     {Kind::kNeedlessResend, "needless_resend", "nothing is lost, but replies take longer than the retry timer"},
+    {Kind::kSlowPeer, "slow_peer", "one peer answers much later than comparable ones"},
     {Kind::kTransportErrors, "transport_errors", "the card counts timeouts, exhausted retries or failed completions"},
     {Kind::kSenderSetsCe, "sender_sets_ce", "packets leave this host already marked: its traffic class is wrong",
      About::kSender},
@@ -91,21 +95,12 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
 inline constexpr std::size_t kKindCount = kKinds.size();
 
 enum class Severity : std::uint8_t { kInfo, kWarning, kError };
-// Where packets were lost, seen from the point of capture.
-enum class Where : std::uint8_t { kUnknown, kBeforeCapture, kAfterCapture };
 
 constexpr std::size_t index(Kind kind) { return static_cast<std::size_t>(kind); }
 constexpr std::string_view name(Kind kind) { return kKinds[index(kind)].name; }
 std::string_view name(Severity severity);
 std::string_view name(Where where);
 std::optional<Kind> parse_kind(std::string_view text);
-
-struct ConnectionRef {
-  std::uint64_t id = 0;    // Connection::id; 0 if the set-up failed, so that there is no connection.
-  std::uint32_t slot = 0;  // Tag::slot of its packets, while it is tracked.
-  Endpoint a;
-  Endpoint b;
-};
 
 // One problem, however long it lasts and however many connections to one peer it touches.
 struct Finding {
@@ -127,6 +122,15 @@ struct Finding {
   std::optional<Where> where;         // For kinds that involve loss.
   std::string summary;                // What happened, to whom, when.
   std::string advice;                 // What to check next.
+};
+
+// A time when this port itself could not send. Give it again, with the same `from`, as it lengthens.
+struct PortOutage {
+  enum class Cause { kDown, kPaused };
+
+  Cause cause = Cause::kDown;
+  Nanos from = 0;  // System time.
+  Nanos to = 0;
 };
 
 // The order in which to show findings.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include <algorithm>
 
 #include "rocesniff/base/error.h"
@@ -15,6 +17,13 @@ using Unit = ThresholdInfo::Unit;
 
 constexpr ThresholdInfo kThresholdTable[] = {
     {"loss_events", &Thresholds::loss_events, Unit::kCount, "losses towards one peer that make packet_loss"},
+    {"loss_rate", &Thresholds::loss_rate, Unit::kShare, "losses for each packet that make packet_loss a warning"},
+    {"loss_stall", &Thresholds::loss_stall, Unit::kDuration, "time lost to them that does the same"},
+    {"bad_path_losses", &Thresholds::bad_path_losses, Unit::kCount,
+     "losses on one QP, among clean ones, that make bad_path"},
+    {"slow_peer_factor", &Thresholds::slow_peer_factor, Unit::kCount,
+     "how many times the others' latency makes slow_peer"},
+    {"slow_peer_time", &Thresholds::slow_peer_time, Unit::kDuration, "how long that must last to be a warning"},
     {"silent_retries", &Thresholds::silent_retries, Unit::kCount,
      "unanswered retries that make peer_silent, never_answered or mtu_blackhole"},
     {"silent_time", &Thresholds::silent_time, Unit::kDuration, "the least time that those retries must span"},
@@ -39,7 +48,7 @@ constexpr ThresholdInfo kThresholdTable[] = {
      "the fall in a flow's rate that makes congestion a warning"},
     {"incast_senders", &Thresholds::incast_senders, Unit::kCount, "congested senders to one receiver that make incast"},
     {"incast_share", &Thresholds::incast_share, Unit::kShare,
-     "the share of marked packets that makes incast a warning, whatever the rates"},
+     "the share of marked packets that lets a fall of 15% make incast a warning"},
     {"unanswered_marks", &Thresholds::unanswered_marks, Unit::kCount, "CE marks with no CNP that make ce_without_cnp"},
     {"bulk_bytes", &Thresholds::bulk_bytes, Unit::kSize, "the payload from which a flow counts as bulk data"},
     {"mismatch_bytes", &Thresholds::mismatch_bytes, Unit::kSize,
@@ -89,7 +98,10 @@ std::string ThresholdInfo::value_in(const Thresholds& thresholds) const {
     return value >= kMillisecond ? fmt::format("{}ms", value / kMillisecond)
                                  : fmt::format("{}us", value / kMicrosecond);
   }
-  return unit == Unit::kSize ? fmt::format("{}K", value / kKiB) : fmt::format("{}", value);
+  if (unit == Unit::kSize) return fmt::format("{}K", value / kKiB);
+  return value > 0 && value < 1e-4
+             ? fmt::format("{:.{}f}", value, static_cast<int>(std::ceil(-std::log10(value) - 1e-9)))
+             : fmt::format("{}", value);
 }
 
 void Settings::set_threshold(std::string_view assignment) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -9,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "rocesniff/analysis/budget.h"
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/wire/address.h"
@@ -18,6 +18,11 @@ namespace rocesniff::analysis {
 // threshold_table() says what each means. Durations are in nanoseconds.
 struct Thresholds {
   double loss_events = 1;
+  double loss_rate = 0.00001;
+  double loss_stall = 10 * kMillisecond;
+  double bad_path_losses = 5;
+  double slow_peer_factor = 4;
+  double slow_peer_time = kSecond;
   double silent_retries = 3;
   double silent_time = 100 * kMillisecond;
   double timeout_silence = 500 * kMicrosecond;
@@ -78,47 +83,6 @@ struct Settings {
   void expect_dscp(std::string_view list);          // "26" or "24,26"
 
   bool muted(Kind kind, const std::optional<wire::Address>& peer) const;
-};
-
-// A number of things that the trackers of all ports draw on. Any thread.
-class Quota {
- public:
-  explicit Quota(std::size_t limit) : limit_(limit) {}
-
-  std::size_t limit() const { return limit_; }
-  bool take() {
-    std::size_t used = used_.load(std::memory_order_relaxed);
-    while (used < limit_) {
-      if (used_.compare_exchange_weak(used, used + 1, std::memory_order_relaxed)) return true;
-    }
-    return false;
-  }
-  void give_back(std::size_t count = 1) { used_.fetch_sub(count, std::memory_order_relaxed); }
-  std::size_t left() const { return limit_ - used_.load(std::memory_order_relaxed); }
-  // What trackers with less than an equal part have been refused. Those with more then give some back.
-  std::size_t wanted() const { return wanted_.load(std::memory_order_relaxed); }
-  void change_wanted(std::size_t from, std::size_t to) { wanted_.fetch_add(to - from, std::memory_order_relaxed); }
-
- private:
-  std::size_t limit_;
-  std::atomic<std::size_t> used_{0};
-  std::atomic<std::size_t> wanted_{0};
-};
-
-inline constexpr std::size_t kDefaultMaxFlows = 262'144;
-inline constexpr std::size_t kDefaultMaxSeries = 250;
-
-// Shared by the trackers of all ports.
-struct Budget {
-  explicit Budget(std::size_t max_flows = kDefaultMaxFlows, std::size_t max_series = kDefaultMaxSeries)
-      : flows(max_flows), series(max_series) {}
-
-  std::uint64_t next_finding_id() { return last_finding_id.fetch_add(1, std::memory_order_relaxed) + 1; }
-
-  Quota flows;
-  Quota series;
-  std::atomic<std::size_t> trackers{0};
-  std::atomic<std::uint64_t> last_finding_id{0};
 };
 
 }  // namespace rocesniff::analysis

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
-#include <numeric>
 #include <vector>
 
 #include "rocesniff/analysis/finding.h"
@@ -17,22 +14,6 @@ namespace rocesniff::analysis {
 using ByDirection = std::array<std::uint64_t, 3>;
 
 inline std::uint64_t sum(const ByDirection& counts) { return counts[0] + counts[1] + counts[2]; }
-
-// Durations, in buckets that double from 1 microsecond to 4 seconds.
-struct Histogram {
-  static constexpr std::size_t kBounds = 23;
-  static constexpr Nanos upper_bound(std::size_t bucket) { return kMicrosecond << bucket; }
-
-  std::array<std::uint64_t, kBounds + 1> buckets{};  // Not cumulative; the last has no upper bound.
-  Nanos sum = 0;
-
-  void add(Nanos duration) {
-    const auto microseconds = static_cast<std::uint64_t>(std::max<Nanos>(duration - 1, 0)) / kMicrosecond;
-    ++buckets[std::min<std::size_t>(std::bit_width(microseconds), kBounds)];
-    sum += duration;
-  }
-  std::uint64_t count() const { return std::accumulate(buckets.begin(), buckets.end(), std::uint64_t{0}); }
-};
 
 // The most that any one millisecond held. Each figure has a millisecond of its own.
 struct Peak {
@@ -60,7 +41,7 @@ struct Totals {
   std::array<ByDirection, 256> bytes_by_opcode{};
   ByDirection packets_by_direction{};
   std::array<ByDirection, 3> icrc{};  // By wire::Icrc.
-  std::array<ByDirection, 4> ecn{};   // By wire::Ecn. On InfiniBand, FECN counts as CE.
+  std::array<ByDirection, 4> ecn{};   // By wire::Ecn, with FECN as CE. A mirror's copy adds no CE.
   ByDirection cnp{};
   std::vector<MadCount> mads;
   std::uint64_t other_mads = 0;                 // Beyond kMostMadCounts, or cut before their header.
@@ -115,6 +96,12 @@ struct FlowSeries {
   SeriesCounts counts;
 };
 
+// How long a peer takes to answer this host, or with no known direction, any host.
+struct PeerLatency {
+  wire::Address peer;
+  Latency latency;
+};
+
 struct ActiveFinding {
   std::uint64_t id = 0;
   Kind kind = Kind::kPacketLoss;
@@ -127,6 +114,7 @@ struct Snapshot {
   Totals totals;
   std::vector<FlowSeries> series;
   SeriesCounts other;  // What was counted while its flow had no series.
+  std::vector<PeerLatency> peers;
   std::vector<ActiveFinding> active_findings;
 };
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "rocesniff/analysis/budget.h"
 #include "rocesniff/analysis/connection.h"
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/settings.h"
@@ -16,44 +17,6 @@
 #include "rocesniff/wire/packet.h"
 
 namespace rocesniff::analysis {
-
-// What the tracker made of one frame.
-struct Tag {
-  static constexpr std::uint32_t kNoSlot = 0xffffffff;
-
-  static constexpr std::uint8_t kNotable = 1 << 0;    // A MAD, a NAK or a bad ICRC.
-  static constexpr std::uint8_t kResent = 1 << 1;     // Its PSN was seen before.
-  static constexpr std::uint8_t kFirst = 1 << 2;      // Its slot has just been given to a new connection.
-  static constexpr std::uint8_t kHandshake = 1 << 3;  // A CM message; `slot` is its connection's, if that is known.
-
-  // Its connection's place in the table: dense, below the flow limit, and reused once the connection is forgotten.
-  // Each direction has its own until they are paired; from then on both have the older one's.
-  std::uint32_t slot = kNoSlot;
-  std::uint8_t flags = 0;
-
-  bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
-};
-
-// A connection that has fallen silent while a request waits for its answer. It may be nothing, or the start of a stall.
-struct QuietConnection {
-  ConnectionRef connection;
-  Nanos last_time = 0;  // Of its last request, in system time.
-};
-
-// A connected QP of this host, as RDMA netlink gives it.
-struct HostQp {
-  std::uint32_t local_qp = 0;
-  std::uint32_t remote_qp = 0;
-};
-
-// A time when this port itself could not send. Give it again, with the same `from`, as it lengthens.
-struct PortOutage {
-  enum class Cause { kDown, kPaused };
-
-  Cause cause = Cause::kDown;
-  Nanos from = 0;  // System time.
-  Nanos to = 0;
-};
 
 // Follows every flow of one port, and says what is wrong. One thread at a time owns it; it does no I/O and reads no
 // clock. Times go in on the source's clock and come out in system time.
@@ -107,8 +70,8 @@ class Tracker {
   std::uint64_t connections_left_out() const;
 
  private:
-  class Engine;
-  std::unique_ptr<Engine> engine_;
+  class Stages;
+  std::unique_ptr<Stages> stages_;
 };
 
 }  // namespace rocesniff::analysis

@@ -131,6 +131,7 @@ json outline_json(const analysis::Connection& connection) {
   out["b"] = to_json(connection.b);
   out["transport"] = null_unless(!connection.transport.empty(), connection.transport);
   out["paired_by"] = name(connection.paired_by);
+  out["vni"] = or_null(std::optional<std::uint64_t>(connection.vni));
   out["state"] = name(connection.state);
   out["not_judged"] =
       connection.not_judged ? json(name(static_cast<analysis::Verdict::Reason>(*connection.not_judged))) : json();

@@ -6,6 +6,7 @@
 #include "rocesniff/wire/envelope.h"
 #include "rocesniff/wire/icrc.h"
 #include "rocesniff/wire/opcode.h"
+#include "rocesniff/wire/pause.h"
 #include "rocesniff/wire/psn.h"
 
 namespace rocesniff::wire {
@@ -119,14 +120,12 @@ Shape checked_shape(const std::uint8_t* bth, const Envelope& at) {
   }
 }
 
-void read_pause(Bytes pause, Packet& packet) {
-  // A time of zero lets the link or the priority resume.
-  if (load16(pause.data()) == kLinkPauseOpcode) {
-    packet.flags = flag_if(load16(&pause[2]) != 0, Packet::kLinkPause);
-    return;
-  }
-  for (std::size_t priority = 0; priority < 8 && 6 + 2 * priority <= pause.size(); ++priority) {
-    if (load16(&pause[4 + 2 * priority]) != 0) packet.pause_priorities |= pause[3] & 1U << priority;
+void read_pause(const Frame& frame, std::uint32_t offset, Packet& packet) {
+  packet.network_offset = static_cast<std::uint16_t>(offset);
+  const Pause pause = parse_pause(frame, packet);
+  packet.flags = flag_if(pause.link.value_or(0) != 0, Packet::kLinkPause);
+  for (std::size_t priority = 0; priority < pause.priorities.size(); ++priority) {
+    if (pause.priorities[priority].value_or(0) != 0) packet.pause_priorities |= 1U << priority;
   }
 }
 
@@ -134,7 +133,7 @@ void read_pause(Bytes pause, Packet& packet) {
   const Envelope at = open_envelope(frame, options.link, options.udp_port);
   packet = {.kind = at.kind, .encap = at.encap, .icrc = Icrc::kUnchecked, .direction = Direction::kUnknown};
   const std::uint8_t* network = frame.data + at.network_offset;
-  if (at.kind == FrameKind::kPause) read_pause({network, frame.data + at.readable}, packet);
+  if (at.kind == FrameKind::kPause) read_pause(frame, at.network_offset, packet);
   if (at.icmp_error) {
     packet.flags = Packet::kIcmpError;
     packet.network_offset = static_cast<std::uint16_t>(at.network_offset);

@@ -97,9 +97,7 @@ def test_a_mirrors_second_copies_change_no_verdict(path, tmp_path):
 
 
 @pytest.mark.parametrize("path", captures("rxe/*.pcap"))
-def test_a_capture_that_misses_frames_raises_no_new_alarm(path, tmp_path, request):
-    if path.stem in ("mtu-black-hole", "peer-silent", "rnr-multi-packet", "rnr-single-packet"):
-        request.applymarker(pytest.mark.xfail(reason="the tracker blames the network for the capture's gaps", strict=True))
+def test_a_capture_that_misses_frames_raises_no_new_alarm(path, tmp_path):
     whole = set(alarms(report(path)["findings"]))
     for every in (3, 7):
         lossy = rewrite(path, tmp_path / "lossy.pcap", lambda index, frame: [frame] * (index % every != 1))

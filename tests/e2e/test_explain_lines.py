@@ -56,7 +56,6 @@ def test_each_line_gives_its_clues_and_rules_out_nothing(silent, name, match, cl
     assert answer["ruled_out"] == []
 
 
-@pytest.mark.xfail(reason="the tracker does not give the last ACK yet")
 def test_a_failed_setup_and_a_bare_qp_get_their_own_words(silent):
     assert "neighbour entry" in silent.command("explain", LINES["modify"]).stdout
     assert "last ACK at 20" in silent.command("explain", "0x2000").stdout

@@ -20,7 +20,6 @@ def status_when(sniffer, verdict):
     return wait_for(lambda: (status := sniffer.api("status"))["verdict"] == verdict and status, verdict)
 
 
-@pytest.mark.xfail(reason="the tracker does not count long gaps yet")
 def test_a_capture_that_missed_most_packets_is_inconclusive_in_every_form(tmp_path):
     records = timed(conversation(1, 9020))
     whole = report(write_pcap(tmp_path / "whole.pcap", records))

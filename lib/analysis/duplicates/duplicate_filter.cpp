@@ -1,0 +1,75 @@
+#include "rocesniff/analysis/duplicates/duplicate_filter.h"
+
+#include <cstdlib>
+
+namespace rocesniff::analysis {
+namespace {
+
+// Merged captures of one packet lie as far apart as their hosts' clocks, which NTP keeps well within this.
+constexpr Nanos kMostClockSkew = 50 * kMillisecond;
+// A switch's queue: 6 MB at 100 Gb/s.
+constexpr Nanos kMostMirrorDelay = 500 * kMicrosecond;
+constexpr int kMostCompared = 16;
+
+}  // namespace
+
+std::uint32_t& DuplicateFilter::bucket(const Entry& entry) {
+  const std::uint64_t key =
+      (std::uint64_t{entry.flow} << 32 | entry.opcode_and_psn) + (std::uint64_t{entry.ip_id} << 40);
+  return newest_in_bucket_[(key * 0x9e3779b97f4a7c15 >> 48) % kRingSize];
+}
+
+void DuplicateFilter::index_new_entries() {
+  if (written_ - indexed_ > kRingSize) indexed_ = written_ - kRingSize;
+  for (; indexed_ != written_; ++indexed_) {
+    const Entry& entry = ring_[indexed_ % kRingSize];
+    std::uint32_t& newest = bucket(entry);
+    older_in_bucket_[indexed_ % kRingSize] = newest;
+    newest = indexed_;
+    IpIds& ids = ip_ids_[entry.flow % ip_ids_.size()];
+    if (ids.flow != entry.flow) ids = {entry.flow, entry.ip_id};
+    ids.vary |= ids.first != entry.ip_id;
+  }
+}
+
+DuplicateFilter::Entry* DuplicateFilter::find(const Entry& packet) {
+  std::uint32_t at = bucket(packet);
+  for (int compared = 0; compared < kMostCompared && at != 0 && written_ - 1 - at < kRingSize; ++compared) {
+    Entry& entry = ring_[at % kRingSize];
+    // Between two VLANs a copy has crossed a router. Without that, they are two tenants.
+    const bool other_tenant = entry.segment != packet.segment && entry.segment != 0 && packet.segment != 0 &&
+                              entry.hop_limit == packet.hop_limit;
+    if (entry.flow == packet.flow && entry.opcode_and_psn == packet.opcode_and_psn && entry.ip_id == packet.ip_id &&
+        entry.syndrome == packet.syndrome && !other_tenant) {
+      return &entry;
+    }
+    at = older_in_bucket_[at % kRingSize];
+  }
+  return nullptr;
+}
+
+Sighting DuplicateFilter::look_up(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
+  index_new_entries();
+  Entry entry = entry_of(packet, flow, segment, now);
+  Sighting sighting;
+  if (Entry* earlier = find(entry)) {
+    const IpIds& ids = ip_ids_[flow % ip_ids_.size()];
+    // Some senders take the ID from the PSN, so a retransmission has it again.
+    const bool id_is_proof = ids.flow == flow && ids.vary && packet.ip_id != static_cast<std::uint16_t>(packet.psn);
+    const bool elsewhere = earlier->hop_limit != entry.hop_limit || earlier->segment != entry.segment;
+    const Nanos age = std::abs(now - earlier->time);
+    if (age < (id_is_proof ? kMostClockSkew : kMostMirrorDelay)) {
+      sighting = {id_is_proof || elsewhere ? Sighting::Kind::kCopy : Sighting::Kind::kAlike, !earlier->even,
+                  earlier->marked, age};
+    }
+    if (sighting.kind == Sighting::Kind::kCopy) {
+      earlier->marked |= entry.marked;
+      return sighting;
+    }
+  }
+  entry.even = sighting.even;
+  ring_[written_++ % kRingSize] = entry;
+  return sighting;
+}
+
+}  // namespace rocesniff::analysis

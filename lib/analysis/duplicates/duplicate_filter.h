@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "rocesniff/base/time.h"
+#include "rocesniff/wire/packet.h"
+
+namespace rocesniff::analysis {
+
+// Whether a packet has just been seen.
+struct Sighting {
+  enum class Kind : std::uint8_t {
+    kFirst,
+    kCopy,   // The same transmission again, from a mirror or a merge.
+    kAlike,  // Equal to a recent one, from a sender whose IP IDs do not tell a copy from a retransmission.
+  };
+
+  Kind kind = Kind::kFirst;
+  bool even = false;        // It is the second, fourth, ... of its kind.
+  bool was_marked = false;  // The earlier one carried CE.
+  Nanos age = 0;            // Of the earlier one.
+};
+
+// Finds what a mirror or a merge of captures shows twice. It compares headers, and knows no transport.
+//
+// Every packet is written to a ring, which is one sequential store. The ring is indexed only when a packet is looked
+// up, and in-order traffic never is.
+class DuplicateFilter {
+ public:
+  // `flow` is a hash of the addresses and the QP. `segment` is the VLAN and VNI, or 0.
+  void remember(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
+    ring_[written_++ % kRingSize] = entry_of(packet, flow, segment, now);
+  }
+  // Also remembers the packet, unless it is a copy.
+  Sighting look_up(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now);
+
+ private:
+  // 0.3 ms of a full 400 Gb/s port, which is longer than a switch holds a packet between its two copies.
+  static constexpr std::uint32_t kRingSize = 8192;
+
+  struct Entry {
+    Nanos time;
+    std::uint32_t flow;
+    std::uint32_t opcode_and_psn;
+    std::uint16_t ip_id;
+    std::uint16_t segment;
+    std::uint8_t syndrome;
+    std::uint8_t hop_limit;
+    bool marked;
+    bool even;
+  };
+  // Whether a flow's sender counts its IP IDs.
+  struct IpIds {
+    std::uint32_t flow = 0;
+    std::uint16_t first = 0;
+    bool vary = false;
+  };
+
+  static Entry entry_of(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
+    return {now,
+            flow,
+            std::uint32_t{packet.opcode} << 24 | packet.psn,
+            packet.ip_id,
+            static_cast<std::uint16_t>(segment ^ segment >> 16),
+            packet.syndrome,
+            static_cast<std::uint8_t>(packet.hop_limit),
+            packet.has(wire::Packet::kCongested),
+            false};
+  }
+  std::uint32_t& bucket(const Entry& entry);
+  void index_new_entries();
+  Entry* find(const Entry& packet);
+
+  // Entries are named by their count, from 1, which wraps.
+  std::uint32_t written_ = 1;
+  std::uint32_t indexed_ = 1;
+  std::array<Entry, kRingSize> ring_{};
+  std::array<std::uint32_t, kRingSize> newest_in_bucket_{};
+  std::array<std::uint32_t, kRingSize> older_in_bucket_{};
+  std::array<IpIds, 1024> ip_ids_{};
+};
+
+}  // namespace rocesniff::analysis
