@@ -24,10 +24,11 @@ class RecorderTest : public StoreTest {
     store->close();
     return read_pcap(recording.path);
   }
-  void send_cm(const wire::CmMessage& message, bool from_a) {
+  void send_cm(const wire::CmMessage& message, bool from_a, std::uint32_t handshake) {
     const wire::MadBytes mad = wire::build_cm(message);
     const wire::Route route = from_a ? request_spec(0).route : ack_spec(0).route;
-    feed->send(wire::mad_packet(route, mad), {.flags = analysis::Tag::kNotable | analysis::Tag::kHandshake},
+    feed->send(wire::mad_packet(route, mad),
+               {.flags = analysis::Tag::kNotable | analysis::Tag::kHandshake, .handshake = handshake & 0xff},
                message.local_id);
   }
 
@@ -84,14 +85,16 @@ TEST_F(RecorderTest, OnlyItsOwnHandshakeAndNoEarlierTenantOfItsSlot) {
   start();
   feed->send(request_spec(5), {1}, 0, 10);
   for (const std::uint32_t number : {1, 2}) {
-    send_cm({.kind = wire::CmKind::kReq, .local_id = 10 * number, .qp = 0x1000 + number}, true);
+    send_cm({.kind = wire::CmKind::kReq, .local_id = 10 * number, .qp = 0x1000 + number}, true, number);
     send_cm({.kind = wire::CmKind::kRep, .local_id = 10 * number + 1, .remote_id = 10 * number, .qp = 0x100 + number},
-            false);
-    send_cm({.kind = wire::CmKind::kRtu, .local_id = 10 * number, .remote_id = 10 * number + 1}, true);
+            false, number);
+    send_cm({.kind = wire::CmKind::kRtu, .local_id = 10 * number, .remote_id = 10 * number + 1}, true, number);
   }
   feed->requests(1, 0, 5000, analysis::Tag::kFirst);
   turn_over(3);
-  const auto records = saved(feed->journal.record(finding(1, {connection(1)})));
+  analysis::ConnectionRef first = connection(1);
+  first.handshake = 1;
+  const auto records = saved(feed->journal.record(finding(1, {first})));
   EXPECT_THAT(psns_to(1, records), testing::ElementsAre(10, 11, 10));
   EXPECT_THAT(psns_to(0x105, records), testing::IsEmpty());
 }

@@ -45,12 +45,12 @@ bool ConnectionSet::sets_up(const wire::Frame& frame, const wire::Packet& packet
     return entry.second.dst == (receivers ? packet.dst : packet.src) &&
            entry.second.src == (receivers ? packet.src : packet.dst);
   });
-  const std::uint64_t senders_id = packet.src.hash() ^ message->local_id;
-  const std::uint64_t receivers_id = packet.dst.hash() ^ message->remote_id;
-  if (!named && !cm_ids_.contains(senders_id) && !cm_ids_.contains(receivers_id)) return false;
-  if (message->local_id != 0) cm_ids_.insert(senders_id);
-  if (message->remote_id != 0) cm_ids_.insert(receivers_id);
-  return true;
+  if (!cm_tracker_) cm_tracker_.emplace();
+  analysis::Tag tag;
+  cm_tracker_->consume({&frame, 1}, {&packet, 1}, {&tag, 1});
+  cm_tracker_->tick(frame.time);
+  if (named && tag.handshake != 0) handshakes_.insert(tag.handshake);
+  return named || handshakes_.contains(tag.handshake);
 }
 
 }  // namespace rocesniff::store

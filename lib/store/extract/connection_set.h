@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rocesniff/analysis/connection.h"
+#include "rocesniff/analysis/tracker.h"
 #include "rocesniff/wire/frame.h"
 #include "rocesniff/wire/packet.h"
 
@@ -36,7 +37,8 @@ class ConnectionSet {
   std::multimap<std::uint32_t, Flow> flows_;  // By destination QP.
   std::vector<std::pair<wire::Address, wire::Address>> host_pairs_;
   std::vector<wire::Address> hosts_;
-  std::unordered_set<std::uint64_t> cm_ids_;  // Each mixed with the address of the host that chose it.
+  std::optional<analysis::Tracker> cm_tracker_;  // Sees only CM messages, to say which belong together.
+  std::unordered_set<std::uint32_t> handshakes_;
 };
 
 }  // namespace rocesniff::store

@@ -20,8 +20,7 @@ class Handshakes {
   Handshakes();
 
   // `kept` is what may be stored of the frame, and has system time.
-  void add(std::uint64_t number, wire::Link link, wire::Frame kept, const wire::Frame& frame,
-           const wire::Packet& packet);
+  void add(std::uint64_t number, wire::Link link, wire::Frame kept, const wire::Packet& packet, analysis::Tag tag);
   // The messages that set up and closed the connection. If its set-up failed, the last ones between its two hosts.
   void copy(const analysis::ConnectionRef& connection, Excerpt& out) const;
   void copy_all(Excerpt& out) const;
@@ -29,11 +28,8 @@ class Handshakes {
  private:
   // What a search needs, apart from the bytes so that it stays in cache.
   struct Key {
-    std::uint32_t hosts;   // A hash of both, in either order.
-    std::uint32_t sender;  // A hash.
-    std::uint32_t local_id;
-    std::uint32_t remote_id;
-    std::uint32_t sender_qp;  // 0 unless it is a REQ or a REP.
+    std::uint32_t hosts;      // A hash of both, in either order.
+    std::uint32_t handshake;  // As the tracker numbered it.
   };
   struct Message {
     std::uint64_t number;

@@ -36,9 +36,9 @@ void IncidentCollector::collect_from(const Batch& batch) {
     wire::Frame frame = batch.frames[i];
     frame.time += batch.system_offset;
     const Bytes kept = journal_.cut().kept(frame, packet, scratch);
-    const wire::Frame whole =
-        std::exchange(frame, {kept.data(), frame.time, static_cast<std::uint32_t>(kept.size()), frame.wire_length});
-    if (tag.has(analysis::Tag::kHandshake)) handshakes_.add(number, batch.link, frame, whole, packet);
+    frame.data = kept.data();
+    frame.captured = static_cast<std::uint32_t>(kept.size());
+    if (tag.has(analysis::Tag::kHandshake)) handshakes_.add(number, batch.link, frame, packet, tag);
     for (OpenIncident& incident : open_) incident.follow(number, batch.link, frame, tag);
   }
 }
