@@ -10,7 +10,7 @@
 
 namespace rocesniff::traffic {
 
-// Stamps out RoCEv2 IPv4 frames of one size that differ in a few header fields, without running a CRC over them.
+// Stamps out RoCEv2 frames of one size that differ in a few header fields, without running a CRC over them.
 // A CRC is linear: changing some bits changes it by an amount that depends only on those bits and where they stand.
 class FrameTemplate {
  public:
@@ -29,7 +29,7 @@ class FrameTemplate {
 
   [[gnu::always_inline]] void stamp(std::size_t variant, const Fields& fields, Slot& slot) const {
     slot.length = length_;
-    if (slot.room < std::min(length_, kHeadSize)) [[unlikely]]
+    if (slot.room < least_room_) [[unlikely]]
       return stamp_short(variant, fields, slot);
     std::uint8_t* const out = slot.data;
     const std::uint32_t room = slot.room;
@@ -40,10 +40,10 @@ class FrameTemplate {
     } else {
       std::memcpy(out, chosen.head.data(), kShortestFrame - wire::kIcrcSize);
     }
-    wire::store16(out + kUdpOffset, fields.udp_source_port);
-    wire::store24(out + kQpOffset + 1, fields.dest_qp);
-    wire::store32(out + kPsnOffset, fields.psn_word);
-    if (fields.msn != 0) wire::store24(out + kAethOffset + 1, fields.msn);
+    wire::store16(out + bth_offset_ - wire::kUdpSize, fields.udp_source_port);
+    wire::store24(out + bth_offset_ + kQpOffset + 1, fields.dest_qp);
+    wire::store32(out + bth_offset_ + kPsnOffset, fields.psn_word);
+    if (fields.msn != 0) wire::store24(out + bth_offset_ + wire::kBthSize + 1, fields.msn);
     const std::uint32_t icrc_offset = length_ - wire::kIcrcSize;
     if (room <= icrc_offset) return;
     const std::uint32_t icrc = chosen.icrc ^ port_(std::uint32_t{fields.udp_source_port} << 16) ^ qp_(fields.dest_qp) ^
@@ -53,18 +53,16 @@ class FrameTemplate {
   }
 
  private:
-  static constexpr std::uint32_t kUdpOffset = wire::kEthernetSize + wire::kIpv4Size;
-  static constexpr std::uint32_t kBthOffset = kUdpOffset + wire::kUdpSize;
-  static constexpr std::uint32_t kQpOffset = kBthOffset + 4;
-  static constexpr std::uint32_t kPsnOffset = kBthOffset + 8;
-  static constexpr std::uint32_t kAethOffset = kBthOffset + wire::kBthSize;
-  static constexpr std::uint32_t kShortestFrame = kAethOffset + 4 + wire::kIcrcSize;  // An ACK.
-  static constexpr std::uint32_t kHeadSize = 64;
+  // In the BTH.
+  static constexpr int kQpOffset = 4;
+  static constexpr int kPsnOffset = 8;
+  static constexpr std::uint32_t kShortestFrame = 62;  // An ACK over IPv4.
+  static constexpr std::uint32_t kHeadSize = 64;       // It holds all that differs between routes.
 
   // What each value of a 32-bit word does to the ICRC.
   class WordEffect {
    public:
-    WordEffect(std::vector<std::uint8_t> frame, std::uint32_t offset);
+    WordEffect(std::vector<std::uint8_t> frame, std::uint32_t ip_offset, std::uint32_t bth_offset, int from_bth);
     std::uint32_t operator()(std::uint32_t word) const {
       return by_byte_[0][word >> 24] ^ by_byte_[1][word >> 16 & 0xff] ^ by_byte_[2][word >> 8 & 0xff] ^
              by_byte_[3][word & 0xff];
@@ -94,6 +92,9 @@ class FrameTemplate {
 
   std::vector<std::uint8_t> frame_;
   std::uint32_t length_;
+  std::uint32_t ip_offset_;
+  std::uint32_t bth_offset_;
+  std::uint32_t least_room_;  // For the head and every field.
   std::vector<Variant> variants_;
   WordEffect port_;
   WordEffect qp_;

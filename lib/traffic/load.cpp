@@ -1,6 +1,7 @@
 #include "rocesniff/traffic/load.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -37,13 +38,15 @@ double share_of_cnps_sent(const LoadOptions& options) {
 }
 
 // A variant for each path and each of the classes. `forward` is the way that the data goes.
-FrameTemplate path_template(const Site& site, wire::PacketSpec spec, bool forward,
+FrameTemplate path_template(const LoadOptions& options, const Site& site, wire::PacketSpec spec, bool forward,
                             std::initializer_list<std::uint8_t> classes) {
   std::vector<wire::PacketSpec> variants;
   for (const std::uint8_t traffic_class : classes) {
     for (std::uint32_t path = 0; path < kLoadPaths; ++path) {
-      const wire::Route outward =
-          site.route(Site::kLocalHost, static_cast<std::uint8_t>(kFirstLoadPeer + path / 2), traffic_class);
+      const auto peer = static_cast<std::uint8_t>(kFirstLoadPeer + path / 2);
+      wire::Route outward = site.route(Site::kLocalHost, peer, traffic_class);
+      if (options.ipv6) outward.src = site.ipv6(Site::kLocalHost), outward.dst = site.ipv6(peer);
+      if (options.vlan != 0) outward.vlan_tci = options.vlan;
       spec.route = (path % 2 == 0) == forward ? outward : outward.reversed();
       spec.route.udp_source_port = 0;
       variants.push_back(spec);
@@ -59,15 +62,33 @@ wire::PacketSpec load_packet(wire::op::Code opcode, std::uint32_t payload) {
   return spec;
 }
 
+// One for every round of a block; for READs, one each for the first response, the middle ones and the last.
+std::vector<FrameTemplate> data_templates(const LoadOptions& options, const Site& site) {
+  using namespace wire::op;
+  std::vector<FrameTemplate> templates;
+  for (const Code opcode : options.reads ? std::vector{kReadResponseFirst, kReadResponseMiddle, kReadResponseLast}
+                                         : std::vector{kWriteOnly}) {
+    templates.push_back(
+        path_template(options, site, load_packet(opcode, options.payload), true, {kLosslessClass, kLosslessClass | 3}));
+  }
+  return templates;
+}
+
+wire::PacketSpec packet_after_block(const LoadOptions& options) {
+  wire::PacketSpec spec = load_packet(options.reads ? wire::op::kReadRequest : wire::op::kAck, 0);
+  spec.headers.reth = {0x7f0000000000, 0x1234, kPacketsPerAck * options.payload};
+  return spec;
+}
+
 // Traffic comes in blocks. In each, `width_` connections send eight packets in turn, and each one's last is followed by
-// its ACK. Every frame follows from its number alone, so nothing is kept for a connection.
+// its ACK, or by the next READ request. Every frame follows from its number alone, so nothing is kept for a connection.
 class Load : public Stream {
  public:
   Load(const LoadOptions& options, const Site& site)
-      : data_(path_template(site, load_packet(wire::op::kWriteOnly, options.payload), true,
-                            {kLosslessClass, kLosslessClass | 3})),
-        ack_(path_template(site, load_packet(wire::op::kAck, 0), false, {kLosslessClass})),
-        cnp_(path_template(site, wire::cnp_for({}, 0), false, {kCnpClass})),
+      : data_(data_templates(options, site)),
+        ack_(path_template(options, site, packet_after_block(options), false, {kLosslessClass})),
+        cnp_(path_template(options, site, wire::cnp_for({}, 0), false, {kCnpClass})),
+        reads_(options.reads),
         qps_(options.qps),
         width_(std::min(options.qps, options.interleave)),
         turns_per_life_((options.churn + kPacketsPerAck - 1) / kPacketsPerAck),
@@ -121,7 +142,8 @@ class Load : public Stream {
     const std::uint64_t sending = fixed_point(static_cast<double>(senders) / qps_);
     const auto way = [this](std::uint64_t own_data, std::uint64_t own_acks, std::uint64_t own_cnps) {
       return Tally::Way{own_data + own_acks + own_cnps,
-                        own_data * data_.length() + own_acks * ack_.length() + own_cnps * cnp_.length(), own_cnps, 0};
+                        own_data * mean_data_length() + own_acks * ack_.length() + own_cnps * cnp_.length(), own_cnps,
+                        0};
     };
     const std::uint64_t data_sent = scaled(data, sending);
     const std::uint64_t acks_received = scaled(acks, sending);
@@ -155,6 +177,9 @@ class Load : public Stream {
 
   std::uint64_t block_frames() const { return std::uint64_t{kPacketsPerAck + 1} * width_; }
 
+  // Two READ responses in eight have an AETH, of four bytes.
+  std::uint64_t mean_data_length() const { return reads_ ? data_[1].length() + 1 : data_[0].length(); }
+
   [[gnu::always_inline]] Link link_in(const Place& place, std::uint32_t lane) const {
     const bool wraps = place.first + lane >= qps_;
     const std::uint32_t index = place.first + lane - (wraps ? qps_ : 0);
@@ -179,15 +204,22 @@ class Load : public Stream {
     const Link link = link_in(place, place.lane);
     const std::uint32_t psn = (link.first_psn + link.sent_before + place.round) & wire::kPsnMask;
     if (place.ack_is_next) {
-      ack_.stamp(link.path, {link.udp_port, link.sender_qp, psn, (link.sent_before + kPacketsPerAck) & wire::kPsnMask},
-                 slot);
+      const std::uint32_t msn = reads_ ? 0 : (link.sent_before + kPacketsPerAck) & wire::kPsnMask;
+      ack_.stamp(link.path, {link.udp_port, link.sender_qp, (psn + (reads_ ? 1 : 0)) & wire::kPsnMask, msn}, slot);
       place.ack_is_next = false;
     } else {
       place.ack_is_next = place.round == kPacketsPerAck - 1;
       const bool marked = mark_share_ != 0 && link.path % 2 == 1 && (place.mark_phase += kGoldenStep) < mark_share_;
       if (marked) unanswered_mark_ = link;
-      data_.stamp(link.path + (marked ? kLoadPaths : 0),
-                  {link.udp_port, link.receiver_qp, psn | (place.ack_is_next ? 1U << 31 : 0), 0}, slot);
+      FrameTemplate::Fields fields{link.udp_port, link.receiver_qp, psn, 0};
+      std::size_t kind = 0;
+      if (reads_) {
+        kind = place.round == 0 ? 0 : place.ack_is_next ? 2 : 1;
+        if (kind != 1) fields.msn = (link.sent_before / kPacketsPerAck + 1) & wire::kPsnMask;
+      } else if (place.ack_is_next) {
+        fields.psn_word |= 1U << 31;
+      }
+      data_[kind].stamp(link.path + (marked ? kLoadPaths : 0), fields, slot);
       if (place.ack_is_next) return;
     }
     if (++place.lane < width_) return;
@@ -207,9 +239,10 @@ class Load : public Stream {
     cnp_.stamp(link.path, {link.udp_port, link.sender_qp, 0, 0}, slot);
   }
 
-  FrameTemplate data_;
+  std::vector<FrameTemplate> data_;
   FrameTemplate ack_;
   FrameTemplate cnp_;
+  bool reads_;
   std::uint32_t qps_;
   std::uint32_t width_;
   std::uint64_t turns_per_life_;  // 0 without churn.
@@ -227,6 +260,8 @@ class Load : public Stream {
 StreamPtr make_load(const LoadOptions& options, const Site& site) {
   if (site.encap != wire::Encap::kRoceV2)
     throw UsageError("the load is RoCEv2, which this kind of port does not carry");
+  if (options.reads && (options.churn != 0 || options.payload < 256 || !std::has_single_bit(options.payload)))
+    throw UsageError("--reads needs a --payload that is a path MTU, such as 1024, and no --churn");
   return std::make_unique<Load>(options, site);
 }
 

@@ -17,6 +17,9 @@ struct LoadOptions {
   std::uint64_t churn = 0;        // If not 0, a connection is replaced after so many packets, rounded up to eight.
   double ce_share = 0;            // Of received data packets.
   double cnp_share = 0;           // CNPs for each data packet.
+  bool reads = false;             // READs of eight packets, each requested as the one before ends, instead of WRITEs.
+  bool ipv6 = false;
+  std::uint16_t vlan = 0;  // 0 for none.
 };
 
 // Endless healthy RC WRITEs over RoCEv2, with an ACK after every eighth. Even connections send and odd ones receive.

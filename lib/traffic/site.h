@@ -25,6 +25,10 @@ struct Site {
     const std::uint8_t bytes[] = {10, 0, subnet, host};
     return wire::Address::from_ipv4(bytes);
   }
+  wire::Address ipv6(std::uint8_t host) const {
+    const std::uint8_t bytes[] = {0xfd, 0, 0, 0, 0, 0, 0, subnet, 0, 0, 0, 0, 0, 0, 0, host};
+    return wire::Address::from_gid(bytes);
+  }
   // As it stands in packets.
   wire::Address address(std::uint8_t host) const {
     return encap == wire::Encap::kInfiniBand ? wire::Address::from_lid(host) : ip(host);

@@ -171,6 +171,9 @@ void add_gen_load(cli::Command command) {
   command.count("--interleave", job->load.interleave, "Connections that send at once", 1, traffic::kMostLoadQps)
       .shown_default("64");
   command.count("--churn", job->load.churn, "Replace a connection after so many packets", 0, 1'000'000'000);
+  command.flag("--reads", job->load.reads, "READs instead of WRITEs");
+  command.flag("--ipv6", job->load.ipv6, "Over IPv6");
+  command.count("--vlan", job->load.vlan, "Tag the frames with this VLAN", 1, 4094);
   command.option("--ce", "SHARE", share_into(job->load.ce_share), "The share of received data packets that is marked");
   command.option("--cnp", "SHARE", share_into(job->load.cnp_share), "CNPs for each data packet");
   command.count("--rate", job->rate, "Frames a second, in the timestamps", 1, 1'000'000'000).shown_default("1M");

@@ -60,9 +60,9 @@ void Cq::take_over() {
 }
 
 void Cq::write(const Qp& qp, std::uint64_t receive, const Completion& completion) {
-  constexpr std::uint64_t kPrefetchAhead = 16;
+  constexpr std::uint64_t kPrefetchAhead = 64;
   const std::uint64_t index = produced++;
-  __builtin_prefetch(entry(index + kPrefetchAhead), 1);
+  prefetch_for_writing(entry(index + kPrefetchAhead));
   std::uint8_t* end = entry(index) + entry_size;
   const auto wqe = static_cast<std::uint16_t>(receive);
   const bool lap = (index & entries) != 0;

@@ -177,6 +177,7 @@ void Device::inject(const Fault& fault, Port& target) {
     case kZeroStamps: target.faults.zero_stamps = true; break;
     case kBadTxIcrc: target.faults.bad_tx_icrc = true; break;
     case kBlind: target.faults.blind = true; break;
+    case kNoInterrupts: target.faults.no_interrupts = true; break;
     case kClockBusy: target.faults.clock_busy = true; break;
     case kBurst: target.burst(amount); break;
     case kStuckPoll: stuck_ = true; [[fallthrough]];

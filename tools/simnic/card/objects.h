@@ -37,6 +37,15 @@ class DmaScope {
   ~DmaScope();
 };
 
+// Takes the line from the program's core in one step. Compilers emit x86's instruction for that only under a flag.
+inline void prefetch_for_writing(const std::uint8_t* line) {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // A share of the locked-memory limit.
 class Pin {
  public:

@@ -193,7 +193,7 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
     const Receive& buffer = qp.at(qp.head + ready);
     if (buffer.kind > Receive::kSliced) break;
     // Buffers are cold, and the processor does not look ahead from one to the next.
-    for (std::uint32_t line = 0; line < kPrefetchedBytes; line += 64) __builtin_prefetch(buffer.data + line, 1);
+    for (std::uint32_t line = 0; line < kPrefetchedBytes; line += 64) prefetch_for_writing(buffer.data + line);
     slots[ready].data = buffer.data;
     slots[ready].room = buffer.room;
   }

@@ -35,6 +35,7 @@ struct LastingFaults {
   bool zero_stamps = false;
   bool bad_tx_icrc = false;
   bool blind = false;
+  bool no_interrupts = false;
   bool clock_busy = false;
 };
 

@@ -36,6 +36,7 @@ bool Device::take_turn(bool unpaced_too) {
   for (Context& context : contexts) context.read_doorbells();
   bool moved = false;
   for (Port& each : ports) moved |= (each.paced() || unpaced_too) && each.advance();
+  if (std::ranges::any_of(ports, [](const Port& each) { return each.faults.no_interrupts; })) return moved;
   const Nanos now = steady_now();
   for (Context& context : contexts) {
     for (Cq& cq : context.cqs) cq.notify(now);

@@ -101,6 +101,7 @@ constexpr FaultSyntax kFaultSyntax[] = {
     {"zero-stamps", Fault::Kind::kZeroStamps},
     {"bad-tx-icrc", Fault::Kind::kBadTxIcrc},
     {"blind", Fault::Kind::kBlind},
+    {"no-interrupts", Fault::Kind::kNoInterrupts},
     {"stuck-poll", Fault::Kind::kStuckPoll},
     {"burst", Fault::Kind::kBurst, [](Fault& f, std::string_view v) { f.amount = parse_amount(v, 1, 1'000'000'000); }},
     {"empty-wakeup", Fault::Kind::kEmptyWakeup},

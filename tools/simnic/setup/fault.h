@@ -66,6 +66,7 @@ struct Fault {
     kZeroStamps,
     kBadTxIcrc,
     kBlind,
+    kNoInterrupts,
     kStuckPoll,
     kBurst,
     kEmptyWakeup,

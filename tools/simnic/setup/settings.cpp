@@ -63,6 +63,13 @@ void set_bond(Draft& draft, Value text) {
       one_of<BondView>(text, {{"rx", BondView::kReceived}, {"tx", BondView::kSent}, {"half", BondView::kEvenPorts}});
 }
 
+void set_pcie(Draft& draft, Value text) {
+  const auto parts = split(text, 'x');
+  if (parts.size() != 2) throw UsageError("write it like 3x16");
+  draft.port.pcie_generation = static_cast<int>(parse_count(parts[0], 1, 6));
+  draft.port.pcie_lanes = static_cast<int>(parse_count(parts[1], 1, 32));
+}
+
 void set_start(Draft& draft, Value text) {
   draft.port.traffic.start_delay =
       text == "now" ? std::nullopt : std::optional(text == "attach" ? 0 : parse_duration(text));
@@ -85,6 +92,7 @@ constexpr OptionRow kPortOptions[] = {
     {{"bond", "rx|tx|half", "The sniffer sees only this part of the traffic"}, set_bond},
     {{"representors", "N", "Switchdev mode: N more verbs ports, all on the first one's wire"},
      [](Draft& d, Value v) { d.port.representors = static_cast<int>(count32(v, 0, 247)); }},
+    {{"pcie", "GENxLANES", "The slot that sysfs shows"}, set_pcie},
     {{"owner", "LQPN:RQPN:WHO", "A QP that RDMA netlink lists; repeatable"},
      [](Draft& d, Value v) { d.port.owners.push_back(parse_owner(v)); }},
     {{"demo", "", "Endless healthy traffic of several hosts (the default)"},
@@ -115,6 +123,10 @@ constexpr OptionRow kPortOptions[] = {
      [](Draft& d, Value v) { d.port.traffic.load.ce_share = parse_real(v, 0, 1); }},
     {{"cnp", "SHARE", "CNPs for each data packet"},
      [](Draft& d, Value v) { d.port.traffic.load.cnp_share = parse_real(v, 0, 1); }},
+    {{"reads", "", "The load is READs"}, [](Draft& d, Value) { d.port.traffic.load.reads = true; }},
+    {{"ipv6", "", "The load runs over IPv6"}, [](Draft& d, Value) { d.port.traffic.load.ipv6 = true; }},
+    {{"vlan", "ID", "The load is tagged"},
+     [](Draft& d, Value v) { d.port.traffic.load.vlan = static_cast<std::uint16_t>(count32(v, 1, 4094)); }},
     {{"rate", "N", "Frames a second; those that find no buffer are dropped"},
      [](Draft& d, Value v) { d.port.traffic.pace.rate = count32(v, 1, 1'000'000'000); }},
     {{"burst", "N", "Pause after every N frames of --rate"},
@@ -205,6 +217,7 @@ void complete_port(PortSettings& port, std::size_t position, const std::string& 
   if (!port.profile->roce_v2) port.site.encap = wire::Encap::kRoceV1;
   if (port.profile->infiniband) port.site.encap = wire::Encap::kInfiniBand;
   if (port.gids.empty() && !port.profile->infiniband) port.gids = {port.site.ip(traffic::Site::kLocalHost)};
+  if (port.traffic.load.ipv6) port.gids.push_back(port.site.ipv6(traffic::Site::kLocalHost));
   if (port.lid == 0 && port.profile->infiniband) port.lid = traffic::Site::kLocalHost;
   if (!port.mac) port.mac = port.site.mac(traffic::Site::kLocalHost);
   make_absolute(port.traffic.replay, folder);

@@ -44,6 +44,9 @@ struct PortSettings {
   std::uint32_t mtu = 9000;
   BondView bond = BondView::kAll;
   int representors = 0;
+  // The fastest, whatever the profile, since the traffic is not held to the link's speed.
+  int pcie_generation = 5;
+  int pcie_lanes = 16;
   std::vector<Owner> owners;
   TrafficSettings traffic;
 

@@ -81,6 +81,10 @@ void DeviceFolder::create_pci_device(const DeviceSettings& device) const {
   put(path_ + "/hca_type", fmt::format("MT{}", profile.part_id));
   put(path_ + "/device/vendor", "0x15b3");
   put(path_ + "/device/device", fmt::format("{:#x}", profile.part_id));
+  constexpr double kGigatransfers[] = {2.5, 5, 8, 16, 32, 64};
+  put(path_ + "/device/current_link_speed",
+      fmt::format("{:.1f} GT/s PCIe", kGigatransfers[device.ports.front().pcie_generation - 1]));
+  put(path_ + "/device/current_link_width", std::to_string(device.ports.front().pcie_lanes));
   put(path_ + "/device/numa_node", "-1");
   put(path_ + "/device/local_cpulist", fmt::format("0-{}", std::max(std::thread::hardware_concurrency(), 1U) - 1));
   make_parents(root_, driver + "/");
