@@ -32,7 +32,8 @@ struct SourceInfo {
   std::string netdev;           // Empty if there is none.
   std::string sysfs_path;       // The RDMA device's folder; empty if there is none.
   std::size_t queue_depth = 0;  // The most frames that can be unreleased at once; 0 if it has no such limit.
-  std::string description;      // For the start-up lines: card, link, queue, clock.
+  bool direct_rings = false;
+  std::string description;  // For the start-up lines: card, link, queue, clock.
 };
 
 struct SourceHealth {
@@ -44,6 +45,8 @@ struct SourceHealth {
   std::optional<std::uint64_t> dropped;      // Since it was opened. Absent if the source gives no count.
   bool dropped_is_upper_bound = false;       // The counter is shared with other QPs.
   std::uint64_t oversized = 0;               // Frames lost for being longer than a buffer.
+  std::optional<std::uint64_t> pcie_bytes;   // Of copies and completions, since it was opened. Only a card counts them.
+  std::optional<double> pcie_budget;         // Bytes a second. Absent if there is no bound.
   std::optional<wire::LocalIdentity> local;  // Set the first time, and whenever it changes.
   std::vector<std::string> warnings;         // Each is given once.
 };

@@ -52,6 +52,8 @@ struct CaptureStatus {
   std::optional<std::uint64_t> dropped;  // Absent if the source gives no count.
   bool dropped_is_upper_bound = false;
   std::uint64_t oversized = 0;
+  std::optional<std::uint64_t> pcie_bytes;  // Of copies and completions. Only a card counts them.
+  std::optional<double> pcie_budget;        // Bytes a second. Absent if there is no bound.
   std::uint64_t reopens = 0;
   Nanos serviced_at = 0;  // When the source last gave these figures, on the steady clock.
 

@@ -13,6 +13,8 @@
 namespace rocesniff::capture::verbs {
 namespace {
 
+using enum ReceiveRing::Whole;
+
 // Just enough of a card to step by hand. Each frame holds its number on the wire.
 class SteppedCard : ibv_cq_ex, ibv_context {
  public:
@@ -27,8 +29,9 @@ class SteppedCard : ibv_cq_ex, ibv_context {
     end_poll = [](ibv_cq_ex*) {};
     read_byte_len = [](ibv_cq_ex*) { return std::uint32_t{1000}; };
     qp_.context = this;
-    ring = std::make_unique<ReceiveRing>(plan, pool_.data(), ReceiveRing::Keys{}, &qp_, static_cast<ibv_cq_ex*>(this));
-    ring->refill(true);
+    ring = std::make_unique<ReceiveRing>(plan, pool_.data(), ReceiveBuffers::Keys{},
+                                         make_verbs_access(&qp_, static_cast<ibv_cq_ex*>(this), plan));
+    ring->refill(kAll);
   }
 
   void arrive(int count, ibv_wc_status result = IBV_WC_SUCCESS) {
@@ -76,7 +79,7 @@ RC_GTEST_PROP(ReceiveRing, EveryLossIsMarkedAndFallsBetweenBatches, ()) {
     const int amount = *rc::gen::resize(100, rc::gen::inRange(1, 30));
     const int action = *rc::gen::resize(100, rc::gen::inRange(0, 8));
     if (action < 2) card.arrive(amount);
-    if (action == 2) card.ring->refill(amount % 2 == 0);
+    if (action == 2) card.ring->refill(static_cast<ReceiveRing::Whole>(amount % 3));
     if (action == 3 || action == 4) {
       for (int i = 0; i < amount % 3 && !tokens.empty(); ++i, tokens.pop_front()) card.ring->release(tokens.front());
     }
@@ -100,7 +103,7 @@ TEST(ReceiveRing, AQueueThatNeverRanEmptyIsNeverMarked) {
       const ReceiveRing::Harvest harvest = card.take();
       ASSERT_FALSE(harvest.blind_before);
       card.ring->release(harvest.token);
-      card.ring->refill(true);
+      card.ring->refill(kAll);
       caught_up = harvest.caught_up;
     }
   }
@@ -110,7 +113,7 @@ TEST(ReceiveRing, BeyondTheBudgetOneRequestIn64IsWhole) {
   SteppedCard card({.depth = 128, .slot = 1024, .slice = 192});
   card.arrive(128);
   card.ring->release(card.take(128).token);
-  card.ring->refill(false);
+  card.ring->refill(kSample);
   card.arrive(128);
   EXPECT_EQ(card.take(128).copied_bytes, 2 * 1000U + 126 * 192);
   EXPECT_EQ(card.frames[1].wire_length, 1000U);
@@ -125,7 +128,7 @@ TEST(ReceiveRing, LongFramesAreCountedAndTheirRequestsComeBack) {
   EXPECT_EQ(card.take().count, 0U);
   EXPECT_EQ(card.ring->refillable(), 0U);
   card.ring->release(held);
-  card.ring->refill(true);
+  card.ring->refill(kAll);
   EXPECT_EQ(card.posted(), 64U);
   EXPECT_EQ(card.ring->oversized(), 40U);
   EXPECT_FALSE(card.ring->fault());
@@ -141,6 +144,39 @@ TEST(ReceiveRing, ACardThatIgnoresTheNullMrIsFoundOut) {
   card.arrive(20, IBV_WC_LOC_LEN_ERR);
   card.take();
   EXPECT_EQ(card.ring->fault().kind, QueueFault::Kind::kSlicing);
+}
+
+// Gives the same frames for ever.
+struct FixedAccess : RingAccess {
+  FixedAccess(std::size_t frames, wire::Frame each) : count(frames), frame(each) {}
+
+  Polled poll(const ReceiveBuffers& /*buffers*/, std::uint64_t /*position*/, std::span<wire::Frame> frames) override {
+    std::ranges::fill(frames, frame);
+    return {.count = std::min(count, frames.size())};
+  }
+  int post(const ReceiveBuffers& /*buffers*/, std::uint64_t /*position*/, std::uint64_t /*count*/,
+           bool /*changed*/) override {
+    return 0;
+  }
+  int arm(std::uint32_t /*events_taken*/) override { return 0; }
+
+  std::size_t count;
+  wire::Frame frame;
+};
+
+TEST(ComparedAccess, NoticesAnotherLengthStampOrCount) {
+  const auto error_beside_verbs = [](std::size_t count, wire::Frame frame) {
+    std::array<wire::Frame, 8> frames;
+    return make_compared_access(std::make_unique<FixedAccess>(count, frame),
+                                std::make_unique<FixedAccess>(3, wire::Frame{.time = 5, .wire_length = 60}))
+        ->poll({{.depth = 1}, nullptr, {}}, 0, frames)
+        .error;
+  };
+  EXPECT_EQ(error_beside_verbs(3, {.time = 5, .wire_length = 60}), 0);
+  EXPECT_EQ(error_beside_verbs(4, {.time = 5, .wire_length = 60}), 0) << "one more came in between";
+  EXPECT_EQ(error_beside_verbs(2, {.time = 5, .wire_length = 60}), EBADMSG);
+  EXPECT_EQ(error_beside_verbs(3, {.time = 6, .wire_length = 60}), EBADMSG);
+  EXPECT_EQ(error_beside_verbs(3, {.time = 5, .wire_length = 64}), EBADMSG);
 }
 
 TEST(CopyBudget, PaysOffWhatAQueueOverspent) {

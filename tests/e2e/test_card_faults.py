@@ -76,10 +76,12 @@ def test_a_flapping_port_keeps_its_queue(start):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("fault", ["qp-fatal", "cq-overrun", "device-fatal", "unplug", "long-frame-fatal=30000",
-                                   "fail=post_recv:ENOMEM:1", "fail=req_notify_cq:EIO:1"])
-def test_a_broken_queue_is_reopened_and_the_counters_carry_on(start, fault):
-    running = start()
+@pytest.mark.parametrize("rings, fault", [
+    *(("direct", fault) for fault in ("qp-fatal", "cq-overrun", "device-fatal", "unplug", "long-frame-fatal=30000")),
+    *(("verbs", fault) for fault in ("unplug", "long-frame-fatal=30000", "fail=post_recv:ENOMEM:1", "fail=req_notify_cq:EIO:1")),
+])  # fmt: skip
+def test_a_broken_queue_is_reopened_and_the_counters_carry_on(start, rings, fault):
+    running = start("--rings", rings)
     more_packets(running)
     inject(running, fault)
     if fault == "unplug":

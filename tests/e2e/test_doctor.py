@@ -78,7 +78,7 @@ def test_a_healthy_card_passes_and_the_report_holds_no_address():
     text = doctor("--json", sim=["--load", "--rate", "5k"])
     found = results(json.loads(text)["ports"][0])
     for check in ("received_copies", "transmitted_copies", "received_icrc", "transmitted_icrc", "timestamps", "slicing",
-                  "drop_count", "second_sniffer", "other_functions", "counter_cost"):
+                  "drop_count", "direct_rings", "second_sniffer", "other_functions", "counter_cost"):
         assert found[check] == "ok", text
     assert "problem" not in found.values()
     assert not re.search(r"\b10\.0\.\d+\.\d+", text)
@@ -95,6 +95,7 @@ def test_a_healthy_card_passes_and_the_report_holds_no_address():
         (["--fault", "long-frame@10f"], "long_frames", "unknown"),
         (["--fault", "long-frame=30000@10f"], "long_frames", "ok"),
         (["--fault", "long-frame-fatal=30000@10f"], "long_frames", "problem"),
+        (["--fault", "no-interrupts"], "direct_rings", "problem"),
         (["--fault", "zero-stamps"], "timestamps", "unavailable"),
         (["--profile", "cx3pro"], "drop_count", "unavailable"),
     ],

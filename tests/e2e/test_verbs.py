@@ -36,6 +36,37 @@ def test_each_card_gives_every_frame_as_it_was(daemon, tmp_path, profile):
     assert statistics(running)["warnings"] == 0 and not any(statistics(running)["live"].values())
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    "flags, env, way",
+    [
+        ([], {}, "direct rings"),
+        (["--slice", "4096"], {}, "direct rings"),  # The queue is then shallower than the ring of WQEs.
+        ([], {"MLX5_CQE_SIZE": "128"}, "direct rings"),
+        ([], {"MLX5_QP_SIGNATURE": "1"}, "plain verbs"),
+        (["--rings", "verbs"], {}, "plain verbs"),
+    ],
+)
+def test_both_ways_to_read_the_rings_give_the_cards_headers_lap_after_lap(daemon, tmp_path, flags, env, way):
+    # More than the receive doorbell's 16 bits count, with whole frames at first and slices later.
+    load = ["--count", "70000", "--payload", "256"]
+    run(ROCESNIFF, "gen", "load", *load, "-w", tmp_path / "load.pcap")
+    sim = ["--load", *load, "--then", "INT", *([] if "--slice" in flags else ["--memlock", "8M"])]
+    running = daemon("--copy-budget", "100Mb/s", *flags, sim=sim, env=env, ready=False)
+    assert running.wait()["icrc_bad"] == 0 and way in running.log
+    expected = [frame[:54] for _, frame in records_in(tmp_path / "load.pcap")]
+    assert [frame[:54] for _, frame in records_in(*running.files())] == expected
+
+
+@pytest.mark.parametrize("load", [["--reads"], ["--ipv6", "--vlan", "100"], ["--vlan", "7", "--reads"]])
+def test_other_kinds_of_load_are_healthy(daemon, load):
+    running = daemon("--no-files", sim=["--load", "--count", "5000", *load])
+    metrics = running.scrape_when("rocesniff_packets_total", 5000)
+    assert metrics.sum("rocesniff_packets_total", direction="unknown") == metrics.sum("rocesniff_findings_total") == 0
+    totals = running.stop()
+    assert (totals["icrc_good"], totals["resent"]) == (5000, 0)
+
+
 def test_mlx4_sniffs_infiniband(daemon, tmp_path):
     def packet(psn):
         lrh = struct.pack(">BBHHH", 0, 2, 14, (8 + 12 + 64 + 4) // 4, 7)
@@ -117,6 +148,40 @@ def test_a_card_with_no_slicing_keeps_to_the_budget_unless_the_mode_is_full(daem
     assert (card["copied_bytes"] <= allowed) == limited
     assert totals["packets"] == totals["icrc_good"] > 2 * 256
     assert running.log.count("slicing is not available") == limited
+
+
+@pytest.mark.parametrize("flags, limited", [([], True), (["--mode", "full"], True), (["--pcie-budget", "none"], False)])
+def test_it_keeps_within_what_the_slot_has_to_spare(daemon, flags, limited):
+    # PCIe 1 x1 carries 225 MB/s. The port receives more than that, so the sniffer has only its least share.
+    spare = 0.02 * 225e6
+    running = daemon("--no-files", *flags, sim=["--pcie", "1x1", "--load", "--payload", "4096", "--rate", "200k", "--memlock", "2M"])
+    metrics = running.scrape_when("rocesniff_pcie_bytes_total", 6e6)
+    card = running.card("port-down")
+    crossed = card["copied_bytes"] + 64 * card["delivered"]
+    running.scrape_until(lambda m: m.sum("rocesniff_pcie_bytes_total") == crossed, "the card's own count")
+    if limited:
+        one_queue = 256 * (4200 + 64)
+        assert crossed <= spare * ((card["last_frame_ns"] - card["first_frame_ns"]) / SECOND + 0.1) + one_queue
+        assert metrics.sum("rocesniff_pcie_budget_bytes_per_second") == pytest.approx(spare)
+        assert metrics.sum("rocesniff_findings_total", kind="packet_loss") == 0
+    else:
+        assert metrics.series("rocesniff_pcie_budget_bytes_per_second") == []
+    assert ("(PCIe 2.5 GT/s x1) has to spare" in running.log) == limited
+
+
+def test_whole_frames_give_way_to_slices_before_any_frame_is_missed(daemon):
+    # 2,000 frames a second are 7 MB/s whole, and half of one sliced.
+    sim = ["--load", "--payload", "4096", "--rate", "2k", "--count", "3000", "--then", "INT", "--memlock", "2M"]
+    _, totals = run_to_end(daemon, sim, "--pcie-budget", "5M", "--no-files")
+    assert totals["icrc_unchecked"] > 0 and totals["icrc_good"] > 3000 // 9 + 256
+
+
+def test_check_reports_the_use_of_pcie():
+    command = (SIMNIC, "--pcie", "4x16", "--load", "--count", "576", "--payload", "64", "--", ROCESNIFF, "check", "--for", "1s")
+    (port,) = json.loads(run(*command, "--json").stdout)["ports"]
+    assert port["pcie"]["bytes"] == 512 * (138 + 64) + 64 * (62 + 64)
+    assert port["pcie"]["budget_bytes_per_second"] * 8 == pytest.approx(0.9 * 252e9 - 100e9, rel=0.01)
+    assert "127 Gb/s" in run(*command).stdout
 
 
 @pytest.mark.parametrize("profile, cycle", [("cx5", 7), ("cx7", 1), ("cx3pro", 7)])

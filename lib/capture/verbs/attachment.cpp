@@ -75,7 +75,9 @@ void Attachment::attach() {
     const QueuePlan next = plan();
     if (!most_depth_) wanted_ = next;
     try {
-      queue_ = std::make_unique<SnifferQueue>(card_->context(), port_, next, options_.bind_drop_counter);
+      queue_ = std::make_unique<SnifferQueue>(card_->context(), port_, next,
+                                              history().direct_failed ? Rings::kVerbs : options_.rings,
+                                              options_.bind_drop_counter);
     } catch (const SnifferQueue::NoNullMr& refusal) {
       no_slicing_ = fmt::format("ibv_alloc_null_mr: {}", errno_text(refusal.error));
     } catch (const FailedCall& failure) {
@@ -137,6 +139,8 @@ void Attachment::warn_of_limits() {
                                      "keep within the copy budget of {}. --mode full lifts the budget",
                                      no_slicing_, format_bit_rate(static_cast<double>(options_.copy_budget))));
   }
+  if (history().direct_failed)
+    warn_once("rings", "the card's rings could not be read directly, so it uses plain verbs");
   if (!no_timestamps_.empty()) warn_of_software_stamps();
   if (const std::uint32_t depth = queue_->plan().depth; depth < wanted_.depth) {
     warn_once("memlock", explain_shallow_queue(depth, wanted_.depth, memory_need(wanted_)).text());
@@ -175,11 +179,12 @@ std::string Attachment::description() const {
   const char* drops = queue_->own_drop_counter() ? "exact drop count"
                       : dropped()                ? "shared drop count (an upper bound)"
                                                  : "no drop count";
-  return fmt::format("{}{}, {}, queue depth {} ({}{}), mode {} ({}), {} clock, {}", port_.part,
+  return fmt::format("{}{}, {}, queue depth {} ({}{}), mode {} ({}), {}, {} clock, {}", port_.part,
                      port_.netdev.empty() ? "" : " on " + port_.netdev, port_.infiniband ? "InfiniBand" : "Ethernet",
                      plan.depth, format_size(plan.pool_size()),
                      queue_->pages() == Mapping::Pages::kReservedHuge ? " in huge pages" : "", mode_name(mode()),
-                     buffers, plan.timestamps ? "hardware" : "software", drops);
+                     buffers, queue_->direct() ? "direct rings" : "plain verbs",
+                     plan.timestamps ? "hardware" : "software", drops);
 }
 
 }  // namespace rocesniff::capture::verbs

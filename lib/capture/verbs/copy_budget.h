@@ -6,6 +6,9 @@
 
 namespace rocesniff::capture::verbs {
 
+// How much of a budget can be saved up.
+inline constexpr double kBurstSeconds = 0.1;
+
 // The bytes that the card may copy to the host. They are charged as frames complete, so the limit acts one
 // queue late, and pays that debt off afterwards.
 class CopyBudget {
@@ -24,9 +27,23 @@ class CopyBudget {
   bool lasts() const { return bytes_.level() > 0; }
 
  private:
-  static constexpr double kBurstSeconds = 0.1;
-
   TokenBucket bytes_;
+};
+
+// The same for all that the sniffer sends across PCIe. Its rate may change, so its account is kept in seconds.
+class PcieBudget {
+ public:
+  void charge(std::uint64_t bytes, double bytes_per_second, Nanos now) {
+    seconds_.refill(now);
+    seconds_.add(-static_cast<double>(bytes) / bytes_per_second);
+  }
+  // As it runs low, whole frames give way first, then the sample of them, and slices last.
+  bool allows_whole_frames() const { return seconds_.fullness() > 0.75; }
+  bool allows_sample() const { return seconds_.fullness() > 0.5; }
+  bool lasts() const { return seconds_.level() > 0; }
+
+ private:
+  TokenBucket seconds_{1, kBurstSeconds};
 };
 
 }  // namespace rocesniff::capture::verbs

@@ -2,13 +2,12 @@
 
 #include <infiniband/verbs.h>
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "rocesniff/capture/verbs/queue_plan.h"
-#include "rocesniff/wire/frame.h"
+#include "rocesniff/capture/verbs/ring_access.h"
 
 namespace rocesniff::capture::verbs {
 
@@ -34,22 +33,23 @@ class ReceiveRing {
     std::size_t count = 0;
     std::uint64_t token = 0;
     std::uint64_t copied_bytes = 0;
+    std::uint64_t completions = 0;
     bool blind_before = false;
     bool caught_up = false;  // The CQ was seen empty.
   };
 
-  struct Keys {
-    std::uint32_t pool = 0;
-    std::uint32_t null = 0;
-  };
+  // Which requests take a whole frame, in a queue that has both kinds of buffer.
+  enum class Whole { kAll, kSample, kNone };
 
-  ReceiveRing(const QueuePlan& plan, std::uint8_t* pool, Keys keys, ibv_qp* qp, ibv_cq_ex* cq);
+  ReceiveRing(const QueuePlan& plan, std::uint8_t* pool, ReceiveBuffers::Keys keys, std::unique_ptr<RingAccess> access);
+
+  std::unique_ptr<RingAccess>& access() { return access_; }
 
   // Each frame's `time` is the card's raw stamp, if the plan has timestamps.
   Harvest harvest(std::span<wire::Frame> frames);
   void release(std::uint64_t token) { released_ = token == last_token_ ? completed_ : token; }
-  // Posts every released request as one chain. Unless `whole`, all but one in 64 are sliced.
-  void refill(bool whole);
+  // Posts every released request.
+  void refill(Whole whole);
 
   std::uint64_t refillable() const { return released_ + plan_.depth - posted_; }
   bool starved() const { return posted_ == completed_; }
@@ -57,30 +57,14 @@ class ReceiveRing {
   QueueFault fault() const { return fault_; }
 
  private:
-  struct alignas(64) Request {
-    ibv_recv_wr work;
-    ibv_sge scatter[2];
-  };
-  static_assert(sizeof(Request) == 64, "posting a request reads one cache line");
-
-  // The slices or the whole slots.
-  struct Buffers {
-    std::uint8_t* first;
-    std::uint32_t stride;
-    std::uint32_t length;
-  };
-
-  template <bool kStamped>
-  void read_completions(std::span<wire::Frame> frames, std::uint64_t most, Harvest& harvest);
-  void note_failure(ibv_wc_status status, std::uint64_t index);
-  void aim(std::size_t index, bool whole);
+  void read_completions(std::span<wire::Frame> frames, Harvest& harvest);
+  void note_failure(ibv_wc_status status);
 
   QueuePlan plan_;
-  std::array<Buffers, 2> buffers_;  // By whether they are whole.
-  ibv_qp* qp_;
-  ibv_cq_ex* cq_;
-  std::vector<Request> requests_;
-  std::vector<std::uint8_t> whole_;  // For each request. It stays in cache, which the requests do not.
+  ReceiveBuffers buffers_;
+  std::unique_ptr<RingAccess> access_;
+  Whole whole_ = Whole::kAll;
+  std::uint64_t whole_since_ = 0;  // The first request that was posted so.
 
   // Requests so far.
   std::uint64_t posted_ = 0;

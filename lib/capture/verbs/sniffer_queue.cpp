@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 namespace rocesniff::capture::verbs {
@@ -36,7 +37,7 @@ std::size_t in_huge_pages(std::size_t size) { return (size + 2 * kMiB - 1) / (2 
 
 }  // namespace
 
-SnifferQueue::SnifferQueue(ibv_context* context, const RdmaPort& port, const QueuePlan& plan,
+SnifferQueue::SnifferQueue(ibv_context* context, const RdmaPort& port, const QueuePlan& plan, Rings rings,
                            const BindDropCounter& bind)
     : plan_(plan), port_(port.name.port), pool_(in_huge_pages(plan.pool_size()), Mapping::Pages::kReservedHuge) {
   pd_ = created(ibv_alloc_pd(context), FailedCall::kAllocPd, "ibv_alloc_pd");
@@ -52,11 +53,20 @@ SnifferQueue::SnifferQueue(ibv_context* context, const RdmaPort& port, const Que
   const int datagram_keys = port.infiniband ? IBV_QP_PKEY_INDEX | IBV_QP_QKEY : 0;
   move_qp({.qp_state = IBV_QPS_INIT, .port_num = static_cast<std::uint8_t>(port_)},
           IBV_QP_STATE | IBV_QP_PORT | datagram_keys);
-  const ReceiveRing::Keys keys{pool_mr_->lkey, null_mr_ ? null_mr_->lkey : 0};
-  ring_ = std::make_unique<ReceiveRing>(plan_, pool_.data(), keys, qp_.get(), cq_.get());
-  ring_->refill(true);
+  const ReceiveBuffers::Keys keys{pool_mr_->lkey, null_mr_ ? null_mr_->lkey : 0};
+  ring_ = std::make_unique<ReceiveRing>(plan_, pool_.data(), keys, make_verbs_access(qp_.get(), cq_.get(), plan_));
+  ring_->refill(ReceiveRing::Whole::kAll);
   if (const QueueFault fault = ring_->fault()) throw FailedCall{FailedCall::kPost, "ibv_post_recv", fault.error};
   move_qp({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
+  if (rings != Rings::kVerbs) go_direct(rings);
+}
+
+void SnifferQueue::go_direct(Rings rings) {
+  std::unique_ptr<RingAccess> direct = make_direct_access(qp_.get(), cq_.get(), plan_);
+  if (!direct) return;
+  direct_ = true;
+  std::unique_ptr<RingAccess>& access = ring_->access();
+  access = rings == Rings::kCompared ? make_compared_access(std::move(direct), std::move(access)) : std::move(direct);
 }
 
 SnifferQueue::~SnifferQueue() {
@@ -102,7 +112,7 @@ void SnifferQueue::create_qp(bool infiniband) {
   ibv_qp_init_attr attributes{};
   attributes.send_cq = attributes.recv_cq = ibv_cq_ex_to_cq(cq_.get());
   attributes.cap.max_recv_wr = plan_.depth;
-  attributes.cap.max_recv_sge = plan_.slice != 0 ? 2 : 1;
+  attributes.cap.max_recv_sge = plan_.segments();
   attributes.qp_type = infiniband ? IBV_QPT_UD : IBV_QPT_RAW_PACKET;
   qp_ = created(ibv_create_qp(pd_.get(), &attributes), FailedCall::kCreateQp, "ibv_create_qp");
 }
@@ -129,11 +139,8 @@ int SnifferQueue::take_wakeups() {
 }
 
 void SnifferQueue::drain_cq() {
-  ibv_poll_cq_attr attributes{};
-  if (ibv_start_poll(cq_.get(), &attributes) != 0) return;
-  std::uint32_t drained = 1;
-  while (drained < plan_.depth && ibv_next_poll(cq_.get()) == 0) ++drained;
-  ibv_end_poll(cq_.get());
+  std::array<wire::Frame, kBatchFrames> frames;
+  while (ring_->harvest(frames).count > 0) continue;
 }
 
 }  // namespace rocesniff::capture::verbs

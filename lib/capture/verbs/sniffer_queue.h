@@ -19,7 +19,8 @@ class SnifferQueue {
   };
 
   // Leaves every request posted, ready for attach(). Throws FailedCall or NoNullMr.
-  SnifferQueue(ibv_context* context, const RdmaPort& port, const QueuePlan& plan, const BindDropCounter& bind);
+  SnifferQueue(ibv_context* context, const RdmaPort& port, const QueuePlan& plan, Rings rings,
+               const BindDropCounter& bind);
   SnifferQueue(const SnifferQueue&) = delete;
   SnifferQueue& operator=(const SnifferQueue&) = delete;
   ~SnifferQueue();
@@ -30,11 +31,12 @@ class SnifferQueue {
 
   ReceiveRing& ring() { return *ring_; }
   // These two return 0 or an errno.
-  int arm() { return ibv_req_notify_cq(ibv_cq_ex_to_cq(cq_.get()), 0); }
+  int arm() { return ring_->access()->arm(unacknowledged_); }
   int take_wakeups();
   int wakeup_fd() const { return channel_->fd; }
 
   const QueuePlan& plan() const { return plan_; }
+  bool direct() const { return direct_; }
   Mapping::Pages pages() const { return pool_.pages(); }
   // Empty unless the QP has a counter of its own.
   const DropReader& own_drop_counter() const { return own_drop_counter_; }
@@ -44,6 +46,7 @@ class SnifferQueue {
   void create_cq(ibv_context* context);
   void create_qp(bool infiniband);
   void move_qp(ibv_qp_attr attributes, int mask);
+  void go_direct(Rings rings);
   void drain_cq();
 
   QueuePlan plan_;
@@ -58,6 +61,7 @@ class SnifferQueue {
   DropReader own_drop_counter_;
   std::unique_ptr<ReceiveRing> ring_;
   Handle<ibv_flow> rule_;
+  bool direct_ = false;
   unsigned unacknowledged_ = 0;
 };
 

@@ -4,12 +4,15 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cmath>
+#include <limits>
 
 #include "rocesniff/base/latest.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/system_offset.h"
 #include "rocesniff/capture/verbs/attachment.h"
 #include "rocesniff/capture/verbs/copy_budget.h"
+#include "rocesniff/capture/verbs/pcie_slot.h"
 
 namespace rocesniff::capture {
 namespace verbs {
@@ -31,7 +34,10 @@ std::string describe_fault(QueueFault fault) {
     case QueueFault::Kind::kCompletion: return fmt::format("a receive failed ({})", status);
     case QueueFault::Kind::kLongFrame: return "a frame longer than its buffer stopped the QP";
     case QueueFault::Kind::kSlicing: return fmt::format("a sliced receive failed ({})", status);
-    case QueueFault::Kind::kPoll: return fmt::format("polling the CQ failed ({})", errno_text(fault.error));
+    case QueueFault::Kind::kPoll:
+      if (fault.error == EBADMSG)
+        return "reading the rings directly gave a completion that is unknown, or not what verbs gave";
+      return fmt::format("polling the CQ failed ({})", errno_text(fault.error));
     case QueueFault::Kind::kPost: return fmt::format("ibv_post_recv failed ({})", errno_text(fault.error));
     case QueueFault::Kind::kNotify: return fmt::format("waiting on the CQ failed ({})", errno_text(fault.error));
   }
@@ -51,13 +57,17 @@ class VerbsSource final : public Source {
         budget_(options.copy_budget, plan_.pool_size(), steady_now()),
         clock_(start_clock(attachment_)),
         link_up_(attachment_.port().link_up),
-        hardware_clock_(clock_.uses_hardware()) {
+        slot_(options.pcie_budget ? std::nullopt
+                                  : PcieSlot::find(attachment_.port().sysfs_path, attachment_.port().name.port)),
+        hardware_clock_(clock_.uses_hardware()),
+        pcie_rate_(slot_ ? slot_->spare() : options.pcie_budget.value_or(std::numeric_limits<double>::infinity())) {
     const RdmaPort& port = attachment_.port();
     info_ = {.device = port.name.device,
              .port = port.name.port,
              .netdev = port.netdev,
              .sysfs_path = port.sysfs_path,
              .queue_depth = plan_.depth,
+             .direct_rings = queue_.direct(),
              .description = attachment_.description()};
   }
 
@@ -66,6 +76,7 @@ class VerbsSource final : public Source {
     history.clock_reached = clock_.now();
     const QueueFault::Kind kind = ring_.fault().kind;
     if (kind == QueueFault::Kind::kSlicing) history.slicing_failed = true;
+    if (kind == QueueFault::Kind::kPoll && queue_.direct()) history.direct_failed = true;
     if (kind == QueueFault::Kind::kLongFrame && plan_.slice == 0) {
       history.least_slot = plan_.slot < kLargestJumboFrame ? kLargestJumboFrame : kLongestFrame;
     }
@@ -80,6 +91,7 @@ class VerbsSource final : public Source {
     if (readings_.refresh()) clock_.observe(readings_.current(), steady);
     clock_.stamp(frames.first(harvest.count), steady);
     budget_.charge(harvest.copied_bytes, steady);
+    charge_pcie(harvest.copied_bytes + harvest.completions * kCompletionSize, steady);
     const bool keeping_up = harvest.caught_up && !ring_.starved();
     if (keeping_up) kept_up_at_ = steady;
     overloaded_ = steady - kept_up_at_ > kOverloadedAfter;
@@ -141,6 +153,7 @@ class VerbsSource final : public Source {
                         .dropped = attachment_.dropped(),
                         .dropped_is_upper_bound = !queue_.own_drop_counter(),
                         .oversized = oversized_.load(std::memory_order_relaxed)};
+    service_pcie(health, now);
     if (identity_changed_) health.local = attachment_.card().identity(attachment_.port());
     if (health.local) identity_changed_ = false;
     if (health.oversized > 0) {
@@ -165,8 +178,34 @@ class VerbsSource final : public Source {
 
   void refill(bool keeping_up) {
     if (!intake_open_ || stopping_.load(std::memory_order_relaxed) || (windowed_ && !budget_.lasts())) return;
-    if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue)
-      ring_.refill(budget_.lasts() && !overloaded_);
+    if (!pcie_.lasts()) {
+      if (ring_.starved()) starved_for_pcie_.store(true, std::memory_order_relaxed);
+    } else if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue) {
+      using enum ReceiveRing::Whole;
+      const bool all_whole = budget_.lasts() && !overloaded_ && pcie_.allows_whole_frames();
+      ring_.refill(all_whole ? kAll : pcie_.allows_sample() ? kSample : kNone);
+    }
+  }
+
+  void charge_pcie(std::uint64_t bytes, Nanos steady) {
+    pcie_.charge(bytes, pcie_rate_.load(std::memory_order_relaxed), steady);
+    pcie_bytes_.store(pcie_bytes_.load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
+  }
+
+  void service_pcie(SourceHealth& health, Nanos now) {
+    const std::uint64_t bytes = pcie_bytes_.load(std::memory_order_relaxed);
+    health.pcie_bytes = bytes;
+    const double rate = pcie_rate_.load(std::memory_order_relaxed);
+    if (std::isfinite(rate)) health.pcie_budget = rate;
+    if (starved_for_pcie_.exchange(false, std::memory_order_relaxed)) {
+      const std::string bound = slot_ ? fmt::format("what its slot ({}) has to spare", slot_->name()) : "--pcie-budget";
+      attachment_.warn_once("pcie", fmt::format("it captures in windows, to keep within {}: {}. --slice 128 needs "
+                                                "less, and --pcie-budget none lifts the bound",
+                                                bound, format_bit_rate(rate)));
+    }
+    if (!slot_) return;
+    slot_->update(bytes, now);
+    pcie_rate_.store(slot_->spare(), std::memory_order_relaxed);
   }
 
   void stop(QueueFault fault) {
@@ -244,6 +283,7 @@ class VerbsSource final : public Source {
   // Capture thread.
   ReceiveRing& ring_;
   CopyBudget budget_;
+  PcieBudget pcie_;
   PortClock clock_;
   SystemOffset system_offset_;
   Nanos kept_up_at_ = steady_now();
@@ -252,6 +292,7 @@ class VerbsSource final : public Source {
 
   // Supervising thread.
   bool link_up_;
+  std::optional<PcieSlot> slot_;  // Absent unless it sets the PCIe budget.
   bool identity_changed_ = true;
   Nanos next_slow_check_ = 0;
   std::string failure_;
@@ -259,6 +300,9 @@ class VerbsSource final : public Source {
   Latest<ClockReading> readings_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> hardware_clock_;
+  std::atomic<double> pcie_rate_;
+  std::atomic<std::uint64_t> pcie_bytes_{0};
+  std::atomic<bool> starved_for_pcie_{false};
   std::atomic<std::uint64_t> oversized_{0};
   std::atomic<QueueFault> fault_{QueueFault{}};
   static_assert(std::atomic<QueueFault>::is_always_lock_free);
@@ -272,6 +316,12 @@ Mode parse_mode(std::string_view text) {
     if (text == mode_name(mode)) return mode;
   }
   throw UsageError(fmt::format("'{}' is not a mode. Use auto, full or headers", printable(text)));
+}
+
+Rings parse_rings(std::string_view text) {
+  if (text == "direct") return Rings::kDirect;
+  if (text == "verbs") return Rings::kVerbs;
+  throw UsageError(fmt::format("'{}' is neither direct nor verbs", printable(text)));
 }
 
 std::string_view mode_name(Mode mode) {

@@ -20,8 +20,14 @@ enum class Mode { kAuto, kFull, kHeaders };
 // Throws UsageError.
 Mode parse_mode(std::string_view text);
 std::string_view mode_name(Mode mode);
-// Bytes a second. Throws UsageError.
+
+// How completions are read and receives are posted. Cards other than mlx5 always get kVerbs.
+enum class Rings { kDirect, kVerbs, kCompared };
+// Throws UsageError, as do the next two, which give bytes a second.
+Rings parse_rings(std::string_view text);
 std::uint64_t parse_copy_budget(std::string_view text);
+// Nothing for "auto", and infinity for "none".
+std::optional<double> parse_pcie_budget(std::string_view text);
 
 inline constexpr std::uint32_t kLeastSlice = 64;
 inline constexpr std::uint32_t kMostSlice = 4096;
@@ -35,6 +41,7 @@ using BindDropCounter = std::function<DropReader(const PortName& port, std::uint
 // Only opening, service() and closing touch it.
 struct PortHistory {
   bool slicing_failed = false;
+  bool direct_failed = false;
   bool timestamps_failed = false;
   std::uint32_t least_slot = 0;  // Raised when a long frame stops the queue.
   Nanos clock_reached = 0;       // The next source's clock starts no earlier.
@@ -47,6 +54,8 @@ struct VerbsOptions {
   bool whole_frames_wanted = false;  // More than the slice is to be written, which implies Mode::kFull.
   std::uint32_t slice = 192;
   std::uint64_t copy_budget = 1'250'000'000;  // Bytes a second: 10 Gb/s.
+  std::optional<double> pcie_budget;          // The same. By default, what the slot has to spare.
+  Rings rings = Rings::kDirect;
   std::uint64_t pool_limit = 192 * kMiB;
   BindDropCounter bind_drop_counter;
   // Give each port its own, and keep it across reopens. Null means a fresh one.

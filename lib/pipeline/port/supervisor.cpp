@@ -186,6 +186,7 @@ std::string Supervisor::capture(capture::Source& source) {
     status_.reopens += std::exchange(opened_before_, true) ? 1 : 0;
     earlier_dropped_ = status_.dropped.value_or(0);
     earlier_oversized_ = status_.oversized;
+    earlier_pcie_bytes_ = status_.pcie_bytes.value_or(0);
   });
 
   capture::SourceHealth health = source.service();
@@ -229,6 +230,8 @@ void Supervisor::note_health(const capture::SourceHealth& health) {
   if (health.dropped) status_.dropped = earlier_dropped_ + *health.dropped;
   status_.dropped_is_upper_bound = health.dropped_is_upper_bound;
   status_.oversized = earlier_oversized_ + health.oversized;
+  if (health.pcie_bytes) status_.pcie_bytes = earlier_pcie_bytes_ + *health.pcie_bytes;
+  status_.pcie_budget = health.pcie_budget;
   if (health.local) {
     identity_ = *health.local;
     status_.own_addresses = identity_.addresses;

@@ -69,6 +69,7 @@ class Supervisor {
   std::string logged_reason_;
   std::uint64_t earlier_dropped_ = 0;
   std::uint64_t earlier_oversized_ = 0;
+  std::uint64_t earlier_pcie_bytes_ = 0;
   bool opened_before_ = false;
 
   mutable std::mutex mutex_;

@@ -274,6 +274,10 @@ void add_capture_metrics(Table& table) {
              [](const PortView& p, Series& out) { out.add({}, p.status.workload_drops); });
   table.port("oversized_frames_total", kCounter, {}, "Frames lost for being longer than a receive buffer.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.oversized); });
+  table.port("pcie_bytes_total", kCounter, {}, "Bytes of copies and completions that the sniffer sent across PCIe.",
+             [](const PortView& p, Series& out) { out.add({}, p.status.capture.pcie_bytes); });
+  table.port("pcie_budget_bytes_per_second", kGauge, {}, "The bound on that rate. Absent if there is none.",
+             [](const PortView& p, Series& out) { out.add({}, p.status.capture.pcie_budget); });
   table.total("blind_spells_total", kCounter, &Totals::blind_spells, "Times that the capture may have missed frames.");
 }
 

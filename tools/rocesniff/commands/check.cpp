@@ -106,6 +106,11 @@ void print_trial(const Trial& trial) {
                share(port.overall_coverage.rx), share(port.overall_coverage.tx),
                port.capture.dropped ? with_commas(*port.capture.dropped) : "unknown");
     fmt::print("  It carried {}\n", live::rates_text(rates));
+    if (const auto& crossed = port.capture.pcie_bytes) {
+      const auto& budget = port.capture.pcie_budget;
+      fmt::print("  Sniffing took {} of PCIe{}.\n", format_bit_rate(static_cast<double>(*crossed) / trial.seconds),
+                 budget ? ", where it may take " + format_bit_rate(*budget) : "; the slot's speed is unknown");
+    }
     if (port.guard_trips > 0) fmt::print("  Sniffing harmed this port, so the guard detached from it.\n");
   }
   fmt::print("\nCost: {:.1f}% of a core and {} of memory, over {:.0f} s.\n", 100 * trial.cores,
@@ -128,6 +133,9 @@ void print_trial_as_json(const Trial& trial) {
          {"totals", report::to_json(port.traffic->totals)},
          {"coverage", {{"rx", or_null(port.overall_coverage.rx)}, {"tx", or_null(port.overall_coverage.tx)}}},
          {"dropped", or_null(port.capture.dropped)},
+         {"pcie",
+          {{"bytes", or_null(port.capture.pcie_bytes)},
+           {"budget_bytes_per_second", or_null(port.capture.pcie_budget)}}},
          {"guard_trips", port.guard_trips}});
     out["ports"].back().update(mean_rates(port));
     report::put_verdict(port.overall_verdict, out["ports"].back());

@@ -132,6 +132,27 @@ Check try_drops(const capture::VerbsOptions& options, Nanos duration) {
           fmt::format("{} rose by {} while the queue was left empty on purpose", counter, with_commas(dropped))};
 }
 
+// Reads each completion both ways. The queue is the shallowest, so that little traffic takes the rings round.
+Check try_direct_rings(const capture::VerbsOptions& options, Nanos duration) {
+  const char* id = "direct_rings";
+  constexpr std::uint64_t kEnoughSleeps = 5;
+  capture::VerbsOptions compared = slices_only(options, 0);
+  compared.rings = capture::Rings::kCompared;
+  Probe probe(compared);
+  if (options.history->direct_failed) return {id, Outcome::kProblem, "they could not be read; plain verbs are used"};
+  if (!probe.source().info().direct_rings) return {id, Outcome::kUnavailable, "plain verbs are used"};
+  probe.run(duration);
+  const Observation& seen = probe.finish();
+  if (!seen.health.failure.empty()) return {id, Outcome::kProblem, seen.health.failure + ": try --rings verbs"};
+  // A wrong sequence number would still let the first wake-up through.
+  if (seen.wakeups <= 1 && seen.missed_wakeups >= kEnoughSleeps)
+    return {id, Outcome::kProblem, "the card does not wake a sleeping reader: try --rings verbs"};
+  const std::string detail = fmt::format("{} read alike directly and through verbs, with {}",
+                                         count_of(seen.frames, "frame"), count_of(seen.wakeups, "wake-up"));
+  if (seen.frames > 2 * probe.source().info().queue_depth) return {id, Outcome::kOk, detail};
+  return {id, Outcome::kUnknown, detail + ": too few to go round the rings"};
+}
+
 Check try_second_sniffer(const capture::VerbsOptions& options, Nanos duration) {
   const char* id = "second_sniffer";
   Probe first(slices_only(options, kSmallPool));
@@ -236,6 +257,7 @@ Examination examine(const capture::RdmaPort& port, const capture::VerbsOptions& 
   if (duration == 0) return result;
   result.checks.push_back(attempt("slicing", try_slicing, own, duration / 2));
   result.checks.push_back(attempt("drop_count", try_drops, own, duration / 4));
+  result.checks.push_back(attempt("direct_rings", try_direct_rings, own, duration / 2));
   result.checks.push_back(attempt("second_sniffer", try_second_sniffer, own, duration / 4));
   result.checks.push_back(port.virtual_function
                               ? Check{"virtual_function", Outcome::kOk, "this VF accepts a sniffer rule"}

@@ -33,8 +33,10 @@ void Probe::run(Nanos duration) {
     source_->arm();
     if (take_batch().count > 0) continue;
     pollfd wakeup{source_->wait_fd(), POLLIN, 0};
-    ::poll(&wakeup, 1, kSleepMilliseconds);
+    const bool woken = ::poll(&wakeup, 1, kSleepMilliseconds) > 0;
     source_->woke();
+    seen_.wakeups += woken;
+    seen_.missed_wakeups += take_batch().count > 0 && !woken;
   }
 }
 

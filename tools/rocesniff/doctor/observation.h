@@ -27,6 +27,8 @@ struct Observation {
   std::uint64_t pause_frames = 0;
   std::uint64_t tagged = 0;
   std::uint32_t longest = 0;
+  std::uint64_t wakeups = 0;
+  std::uint64_t missed_wakeups = 0;  // Sleeps that ran their full time, with frames waiting at their end.
   std::optional<Nanos> least_delay;  // From a frame's timestamp to our polling it.
   capture::SourceHealth health;      // The last, with every warning.
 
