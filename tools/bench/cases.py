@@ -1,6 +1,7 @@
 """What is compared with what, and the ratio that each should reach."""
 
 import functools
+import json
 import os
 import pty
 import signal
@@ -16,6 +17,9 @@ from measure import BIN, Bench, Words, cpu_seconds, require, status_mib, text
 
 MILLION = 1_000_000
 PACKETS = 16 * MILLION
+LINE_RATE = 24 * MILLION
+SERVICE = ("--write-budget", "1M")  # What systemd/rocesniffd.conf sets of the things that cost CPU.
+EVERY_PACKET = ("--write-budget", "none")
 Measure = Callable[[], float]
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -72,7 +76,7 @@ def longest_burst(bench: Bench, command: Words) -> float:
     def survives(frames: int) -> bool:
         bench.prepare(0)
         traffic = ["--load", "--rate", "45M", "--start", "300ms", "--count", frames, "--then", "INT"]
-        return bool(bench.on_card(traffic, command)[1]["delivered"] == frames)
+        return bool(bench.on_card(traffic, command)["delivered"] == frames)
 
     low, high = 16, 1 << 20
     require(survives(low), "even the shortest burst was dropped")
@@ -133,33 +137,70 @@ def file_cases(bench: Bench) -> list[Case]:
     ]  # fmt: skip
 
 
-def all_cases(bench: Bench) -> list[Case]:
-    def daemon(payload: int, *flags: object, count: int = PACKETS, qps: int = 64) -> Measure:
-        return lambda: bench.daemon(["--payload", payload, "--qps", qps], count, flags)
+def history_packets(bench: Bench, programs: Path) -> float:
+    """How many packets a snapshot holds, once a journal of 16 MiB has been filled many times."""
+    count, saved = 4 * MILLION, list[str]()
 
-    def tcpdump(payload: int, snaplen: int = 70, count: int = 5 * MILLION) -> Measure:
-        return lambda: bench.tcpdump(["--payload", payload], count, snaplen)
+    def ask(*command: object) -> str:
+        return subprocess.run(text(command), cwd=bench.scratch, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def snapshot(daemon: "subprocess.Popen[bytes]") -> None:
+        bench.daemon_url()
+        while json.loads(ask(BIN / "simnic", "ctl", daemon.pid))["polled"] < count:
+            time.sleep(0.1)
+        saved.extend(ask(programs / "rocesniff", "snapshot", "--control", "control.sock").split())
+        os.kill(daemon.pid, signal.SIGINT)
+
+    bench.prepare(1)
+    bench.on_card(["--load", "--count", count], bench.daemon_command([*SERVICE, "--journal-size", "16M"], programs), snapshot)
+    packets = float(json.loads(ask(BIN / "rocesniff", "report", "--json", *saved))["totals"]["packets"])
+    require(packets < count, "the journal was never full")
+    return packets
+
+
+def all_cases(bench: Bench, released: Path | None) -> list[Case]:
+    def daemon(load: Words, *flags: object, count: int = PACKETS) -> Measure:
+        return lambda: bench.daemon(load, count, flags)
+
+    def tcpdump(load: Words, snaplen: int = 70, count: int = 5 * MILLION, to_file: bool = True) -> Measure:
+        return lambda: bench.tcpdump(load, count, snaplen, to_file)
+
+    def on_cpu(name: str, work: str, beside: str, ours: Measure, theirs: Measure, target: float | None) -> Case:
+        return Case(name, work, beside, ours, theirs, target, "ns")
+
+    def overloaded() -> float:
+        return bench.overloaded_daemon(["--rate", LINE_RATE], 4 * LINE_RATE, [*SERVICE, "--cpu-budget", 0.25])
 
     def watched() -> float:
-        return bench.daemon([], PACKETS, during=lambda process: watch_closely(bench, process))
+        return bench.daemon([], 4 * PACKETS, SERVICE, during=lambda process: watch_closely(bench, process))
 
-    headers = "`tcpdump -s 70 -w`"
+    small, large = ["--payload", 1024], ["--payload", 4096]
+    plain, to_nowhere = daemon(small, *SERVICE), "`tcpdump -s 70 -w /dev/null`"
+    history = [] if released is None else [
+        Case("history", "history in the same journal", "the released daemon's", lambda: history_packets(bench, BIN),
+             functools.partial(history_packets, bench, released), 4, "packets", 1, once=True)
+    ]  # fmt: skip
     return [
-        Case("default-64", "default flags, payload 64", headers, daemon(64), tcpdump(64), 1.3),
-        Case("default-1024", "default flags, payload 1024", headers, daemon(1024), tcpdump(1024), 2),
-        Case("default-4096", "default flags, payload 4096", headers, daemon(4096), tcpdump(4096), 2),
-        Case("no-files-1024", "`--no-files`, payload 1024", headers, daemon(1024, "--no-files"), tcpdump(1024), 3),
-        Case("no-files-4096", "`--no-files`, payload 4096", headers, daemon(4096, "--no-files"), tcpdump(4096), 3),
-        Case("whole", "`-s 0`, every ICRC checked, payload 4096", "`tcpdump -s 0 -w`",
-             daemon(4096, "-s", 0, count=400_000), tcpdump(4096, 0, 400_000), 1),
-        Case("full", "`--mode full --no-files`, payload 4096", "a loop that polls, runs the CRC and reposts",
-             daemon(4096, "--mode", "full", "--no-files", count=2 * MILLION),
-             lambda: bench.loop(["--payload", 4096], 2 * MILLION, ["--crc"]), 0.8),
-        Case("many-qps", "100,000 active QPs, 64 sending at a time", "64 QPs", daemon(1024, qps=100_000), daemon(1024), 0.5),
-        Case("interleaved-qps", "100,000 QPs, each packet on another", "64 QPs",
-             lambda: bench.daemon(["--qps", "100k", "--interleave", "100k"], PACKETS), daemon(1024), 0.5),
-        Case("recorder", "the flight recorder on", "`--incidents off`", daemon(1024), daemon(1024, "--incidents", "off"), 0.9),
-        Case("watched", "scraped ten times a second, `top` open", "left alone", watched, daemon(1024), 0.95),
+        on_cpu("service-1024", "the service's settings, payload 1024", to_nowhere, plain, tcpdump(small, to_file=False), 5),
+        on_cpu("service-4096", "the service's settings, payload 4096", to_nowhere, daemon(large, *SERVICE),
+               tcpdump(large, to_file=False), 5),
+        on_cpu("overloaded", "the same, overloaded", to_nowhere, overloaded, tcpdump(small, to_file=False), 8),
+        on_cpu("headers", "every header written", "`tcpdump -s 70 -w FILE`", daemon(small, *EVERY_PACKET), tcpdump(small), 2),
+        on_cpu("whole", "`-s 0`, every ICRC checked, payload 4096", "`tcpdump -s 0 -w FILE`",
+               daemon(large, "-s", 0, *EVERY_PACKET, count=400_000), tcpdump(large, 0, 400_000), 1.5),
+        on_cpu("full", "`--mode full --no-files`, payload 4096", "a loop that polls, runs the CRC and reposts",
+               daemon(large, "--mode", "full", "--no-files", count=2 * MILLION),
+               lambda: bench.loop(large, 2 * MILLION, ["--crc"]), 0.8),
+        on_cpu("rings", "rings read directly", "`--rings verbs`", plain, daemon(small, *SERVICE, "--rings", "verbs"), 1),
+        on_cpu("many-qps", "100,000 QPs, 64 sending at a time", "64 QPs", daemon(["--qps", "100k"], *SERVICE), plain, 0.5),
+        on_cpu("interleaved-qps", "100,000 QPs, each packet on another", "64 QPs",
+               daemon(["--qps", "100k", "--interleave", "100k"], *SERVICE), plain, 0.5),
+        on_cpu("congested", "5% marked, with CNPs", "the plain load", daemon(["--ce", 0.05, "--cnp", 0.025], *SERVICE), plain, 0.7),
+        on_cpu("reads", "READs", "the plain load", daemon(["--reads"], *SERVICE), plain, 0.7),
+        on_cpu("ipv6-vlan", "IPv6 with a VLAN", "the plain load", daemon(["--ipv6", "--vlan", 100], *SERVICE), plain, 0.7),
+        on_cpu("recorder", "the flight recorder on", "`--incidents off`", plain, daemon(small, *SERVICE, "--incidents", "off"), 0.9),
+        on_cpu("watched", "scraped ten times a second, `top` open", "left alone", watched, plain, 0.95),
+        *history,
         Case("burst", "longest burst at 45 million a second with no drop", "tcpdump's",
              lambda: longest_burst(bench, bench.daemon_command([])),
              lambda: longest_burst(bench, bench.tcpdump_command(["-s", 70])), 100, "frames", 1, once=True),
@@ -168,7 +209,7 @@ def all_cases(bench: Bench) -> list[Case]:
 
 
 def steady_cost(bench: Bench, traffic: Words, flags: Words = ()) -> dict[str, float]:
-    """The share of a core and the memory that the daemon takes, simulated card included."""
+    """The share of a core and the memory that the daemon takes."""
     cost: dict[str, float] = {}
 
     def measure(process: "subprocess.Popen[bytes]") -> None:
@@ -181,16 +222,14 @@ def steady_cost(bench: Bench, traffic: Words, flags: Words = ()) -> dict[str, fl
         os.kill(process.pid, signal.SIGINT)
 
     bench.prepare(1)
-    _, card = bench.on_card(traffic, bench.daemon_command(flags), measure)
+    card = bench.on_card(traffic, bench.daemon_command(flags), measure)
     require(bench.read_json("summary.json")["totals"]["packets"] + card["dropped"] == card["offered"], "frames are unaccounted for")
     return cost | {"dropped": card["dropped"]}
 
 
-def stage_costs(bench: Bench, payload: int, mode: str, count: int) -> dict[str, float]:
-    """Nanoseconds a packet. `floor` is the simulated card under a consumer that does nothing."""
-    load = ["--payload", payload]
-    floor = 1e9 / bench.loop(load, count, [] if mode == "full" else ["--slice"])
+def stage_costs(bench: Bench, payload: int, flags: Words, count: int) -> dict[str, float]:
+    """Nanoseconds a packet."""
     bench.prepare(3)
-    bench.on_card(["--load", *load], [BIN / "bench-stages", "--count", count, "--dir", bench.out, "--mode", mode])
+    bench.on_card(["--load", "--payload", payload], [BIN / "bench-stages", "--count", bench.scaled(count), "--dir", bench.out, *flags])
     stages: dict[str, float] = bench.read_json("stdout")
-    return {"floor": floor} | stages
+    return stages

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
 #include <isa-l/crc.h>
+#include <unistd.h>
 
 #include <array>
 #include <utility>
@@ -74,7 +75,10 @@ class Loop {
     std::array<std::uint32_t, kPollAtOnce> lengths{};
     for (std::uint64_t taken = 0; taken < options_.count;) {
       ibv_poll_cq_attr attributes{};
-      if (ibv_start_poll(cq_, &attributes) != 0) continue;
+      if (ibv_start_poll(cq_, &attributes) != 0) {
+        ::usleep(500);  // Spinning would count as work.
+        continue;
+      }
       std::uint32_t count = 0;
       do {
         sum += ibv_wc_read_completion_ts(cq_);

@@ -19,9 +19,7 @@ During = Callable[["subprocess.Popen[bytes]"], None]
 @dataclass
 class Outcome:
     seconds: float
-    cpu_seconds: float
     peak_mib: float
-    ended_ns: int
 
 
 def text(words: Words) -> list[str]:
@@ -34,8 +32,14 @@ def require(condition: bool, complaint: str) -> None:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its threads, to the nanosecond."""
-    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """Of all its threads but the simulated card's, to the nanosecond."""
+    own = (task for task in Path(f"/proc/{pid}/task").iterdir() if not (task / "comm").read_text().startswith("simnic"))
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in own) / 1e9
+
+
+def frames_a_cpu_second(card: dict[str, Any]) -> float:
+    """From the first frame to the program's exit, which is after its last write. The card's time is not in it."""
+    return float(1e9 * card["polled"] / (card["program_cpu_ns"] - card["setup_cpu_ns"]))
 
 
 def status_mib(pid: int, field: str) -> float:
@@ -44,9 +48,10 @@ def status_mib(pid: int, field: str) -> float:
 
 
 class Bench:
-    """A scratch folder on tmpfs. `out` is emptied for each run."""
+    """A scratch folder on tmpfs. `out` is emptied for each run. `scale` shortens the runs on the card."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, scale: float = 1) -> None:
+        self.scale = scale
         self.scratch = scratch
         self.out = scratch / "out"
         self.log = scratch / "log"
@@ -58,7 +63,7 @@ class Bench:
         self.out.mkdir()
         block = bytes(16 << 20)
         with open(self.out / "warm", "wb") as file:
-            for _ in range(int(gibibytes * 64)):
+            for _ in range(self.scaled(int(gibibytes * 64))):
                 file.write(block)
         (self.out / "warm").unlink()
 
@@ -73,28 +78,28 @@ class Bench:
         except BaseException:
             process.kill()
             raise
-        ended_ns, seconds = time.time_ns(), time.monotonic() - began
+        seconds = time.monotonic() - began
         process.returncode = status
         require(status == 0, f"{' '.join(text(command))} failed:\n{self.log.read_text()}")
-        return Outcome(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, ended_ns)
+        return Outcome(seconds, usage.ru_maxrss / 1024)
 
     def read_json(self, name: str) -> Any:
         return json.loads((self.scratch / name).read_text())
 
-    def on_card(self, traffic: Words, command: Words, during: During | None = None) -> tuple[Outcome, dict[str, Any]]:
-        """Its time runs from the first frame to the program's exit, which is after its last write."""
-        outcome = self.run([BIN / "simnic", *traffic, "--stats", "card.json", "--", *command], during, True)
-        card = self.read_json("card.json")
-        outcome.seconds = (outcome.ended_ns - card["first_frame_ns"]) / 1e9
-        return outcome, card
+    def on_card(self, traffic: Words, command: Words, during: During | None = None) -> dict[str, Any]:
+        """Returns the card's statistics."""
+        self.run([BIN / "simnic", *traffic, "--stats", "card.json", "--", *command], during, True)
+        card: dict[str, Any] = self.read_json("card.json")
+        return card
 
-    def daemon_command(self, flags: Words) -> list[object]:
+    def daemon_command(self, flags: Words, programs: Path = BIN) -> list[object]:
         own = ["--dir", self.out, "--listen", "127.0.0.1:0", "--control", "control.sock", "--summary", "summary.json"]
-        return [BIN / "rocesniffd", "--dev", "mlx5_0", *own, *flags]
+        return [programs / "rocesniffd", "--dev", "mlx5_0", *own, *flags]
 
-    def tcpdump_command(self, flags: Words) -> list[object]:
+    def tcpdump_command(self, flags: Words, to_file: bool = True) -> list[object]:
         user = ["-Z", "root"] if os.geteuid() == 0 else []
-        return [ROOT / "tools" / "rdma-tcpdump", "-i", "mlx5_0", *user, "-w", self.out / "tcpdump.pcap", *flags]
+        output = self.out / "tcpdump.pcap" if to_file else os.devnull
+        return [ROOT / "tools" / "rdma-tcpdump", "-i", "mlx5_0", *user, "-w", output, *flags]
 
     def daemon_url(self) -> str:
         while "/metrics" not in (log := self.log.read_text()):
@@ -102,34 +107,47 @@ class Bench:
             time.sleep(0.01)
         return next(word for word in log.split() if word.endswith("/metrics"))
 
+    def scaled(self, count: int) -> int:
+        return int(count * self.scale)
+
     def daemon(self, load: Words, count: int, flags: Words = (), during: During | None = None) -> float:
-        """Packets a second that reach the file; with --no-files, that are analysed."""
-        self.prepare(1 if "--no-files" in flags else 3)
-        outcome, card = self.on_card(["--load", *load, "--count", count, "--then", "INT"], self.daemon_command(flags), during)
+        """Packets for each second of CPU. With no write budget, only those that reach the file count."""
+        count, writes_all = self.scaled(count), "none" in flags
+        self.prepare(3 if writes_all else 1)
+        card = self.on_card(["--load", *load, "--count", count, "--then", "INT"], self.daemon_command(flags), during)
         totals = self.read_json("summary.json")["totals"]
         require(totals["packets"] == card["offered"] == count, f"packets were lost: {totals}")
         require(totals["icrc_bad"] + totals["resent"] + totals["malformed"] == 0, f"faults in clean traffic: {totals}")
-        require(not list(self.out.glob("incidents/*")), "an incident in clean traffic")
+        require("--ce" in load or not list(self.out.glob("incidents/*")), "an incident in clean traffic")
         if "full" in flags or "-s" in flags:
             require(totals["icrc_good"] == count, f"not every ICRC was checked: {totals}")
-        if "--no-files" in flags:
-            return count / outcome.seconds
+        if not writes_all:
+            return frames_a_cpu_second(card)
         require(totals["written"] + totals["dropped"] == count, f"packets are unaccounted for: {totals}")
         least_record = 16 + 54
         require(self.bytes_out() >= totals["written"] * least_record, "the files are too small for what was written")
-        return float(totals["written"] / outcome.seconds)
+        return frames_a_cpu_second(card) * float(totals["written"] / count)
 
-    def tcpdump(self, load: Words, count: int, snaplen: int) -> float:
-        self.prepare(3)
-        outcome, _ = self.on_card(["--load", *load], self.tcpdump_command(["-s", snaplen, "-c", count]))
+    def overloaded_daemon(self, load: Words, count: int, flags: Words) -> float:
+        """The same on a port that does not wait for it. Only the frames that it took count."""
+        self.prepare(1)
+        card = self.on_card(["--load", *load, "--count", self.scaled(count), "--then", "INT"], self.daemon_command(flags))
+        require(self.read_json("summary.json")["totals"]["frames"] == card["delivered"], f"frames were lost: {card}")
+        return frames_a_cpu_second(card)
+
+    def tcpdump(self, load: Words, count: int, snaplen: int, to_file: bool = True) -> float:
+        count = self.scaled(count)
+        self.prepare(3 if to_file else 0)
+        card = self.on_card(["--load", *load], self.tcpdump_command(["-s", snaplen, "-c", count], to_file))
         require(f"{count} packets captured" in self.log.read_text(), self.log.read_text())
-        return count / outcome.seconds
+        return frames_a_cpu_second(card)
 
     def loop(self, load: Words, count: int, flags: Words) -> float:
+        count = self.scaled(count)
         self.prepare(1)
-        outcome, card = self.on_card(["--load", *load, "--count", count], [BIN / "bench-loop", "--count", count, *flags])
+        card = self.on_card(["--load", *load, "--count", count], [BIN / "bench-loop", "--count", count, *flags])
         require(card["polled"] == count, f"the loop missed frames: {card}")
-        return count / outcome.seconds
+        return frames_a_cpu_second(card)
 
     def bytes_out(self) -> int:
         return sum(path.stat().st_size for path in self.out.rglob("*") if path.is_file())

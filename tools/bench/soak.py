@@ -96,7 +96,7 @@ def soak(bench: Bench, seconds: float) -> None:
     bench.prepare(0)
     flags = ["--rotate-size", "4M", "--rotate-time", "2s", "--disk-budget", f"{DISK_BUDGET_MIB}M", "--journal-size", "8M", "--reopen-delay", "50ms"]
     traffic = ["--load", "--rate", "50k", "--payload", "256", "--churn", "20", "--ce", "0.002", "--cnp", "0.002"]
-    _, card = bench.on_card(traffic, bench.daemon_command(flags), drive)
+    card = bench.on_card(traffic, bench.daemon_command(flags), drive)
 
     totals = bench.read_json("summary.json")["totals"]
     most_disk = max(sample.disk_bytes for sample in samples) / 2**20

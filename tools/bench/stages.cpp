@@ -1,12 +1,13 @@
 // The daemon's stages one after another on one thread, each timed. Prints nanoseconds a packet as JSON.
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
-#include <ctime>
 #include <utility>
 
 #include "rocesniff/analysis/tracker.h"
+#include "rocesniff/base/cpu_time.h"
 #include "rocesniff/capture/verbs/verbs_source.h"
 #include "rocesniff/cli/command.h"
 #include "rocesniff/store/store.h"
@@ -14,17 +15,11 @@
 namespace rocesniff::bench {
 namespace {
 
-Nanos thread_cpu_time() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * kSecond + now.tv_nsec;
-}
-
-int time_stages(std::uint64_t wanted, const std::string& dir, capture::Mode mode) {
+int time_stages(std::uint64_t wanted, const std::string& dir, const capture::VerbsOptions& card) {
   store::Store store({.dir = dir});
   store::PortJournal& journal = store.add_port("bench", 1, true);
   analysis::Tracker tracker;
-  const std::unique_ptr<capture::Source> source = capture::open_verbs_source({.port = {"mlx5_0", 1}, .mode = mode});
+  const std::unique_ptr<capture::Source> source = capture::open_verbs_source(card);
   const wire::DecodeOptions options{.local = source->service().local.value_or(wire::LocalIdentity{})};
 
   std::array<wire::Frame, capture::kBatchFrames> all_frames;
@@ -42,7 +37,11 @@ int time_stages(std::uint64_t wanted, const std::string& dir, capture::Mode mode
   std::uint64_t taken = 0;
   while (taken < wanted) {
     const capture::Poll poll = source->poll(all_frames);
-    if (poll.count == 0) continue;
+    if (poll.count == 0) {
+      ::usleep(500);
+      mark = steady_now();  // Waiting for the card is not work.
+      continue;
+    }
     const auto frames = std::span(all_frames).first(poll.count);
     const auto packets = std::span(all_packets).first(poll.count);
     const auto tags = std::span(all_tags).first(poll.count);
@@ -78,11 +77,16 @@ int time_stages(std::uint64_t wanted, const std::string& dir, capture::Mode mode
 
 int main(int argc, char** argv) {
   std::uint64_t count = 0;
-  std::string dir, mode = "auto";
+  std::string dir, mode = "auto", rings = "direct";
   return rocesniff::cli::run("bench-stages", "Times each stage.", argc, argv, [&](rocesniff::cli::Command command) {
     command.count("--count", count, "Frames to take", 1).required();
     command.text("--dir", "DIR", dir, "Where the files go").required();
     command.text("--mode", "MODE", mode, "As for rocesniffd");
-    command.on_run([&] { return rocesniff::bench::time_stages(count, dir, rocesniff::capture::parse_mode(mode)); });
+    command.text("--rings", "WAY", rings, "As for rocesniffd");
+    command.on_run([&] {
+      using namespace rocesniff::capture;
+      return rocesniff::bench::time_stages(
+          count, dir, {.port = {"mlx5_0", 1}, .mode = parse_mode(mode), .rings = parse_rings(rings)});
+    });
   });
 }
