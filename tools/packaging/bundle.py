@@ -15,7 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-FROM_THE_HOST = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|ibverbs|mlx5))\.so\.\d+")
+FROM_THE_HOST = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|ibverbs|mlx5))\.so\.\d+")
 # Rocky 9 has glibc 2.34, and Ubuntu 22.04 has rdma-core 39.
 NEWEST_VERSIONS = {"GLIBC": (2, 34), "IBVERBS": (1, 14), "MLX5": (1, 22)}
 # Debian's builds of these need a newer glibc, or bring D-Bus with them. The last four are what libarchive loads.
