@@ -131,6 +131,8 @@ void QueuePair::take_response(const Transit& response) {
     note_progress(sequence + 1);
   } else if (wire::is_fatal_nak(syndrome)) {
     destroy();
+  } else if (wire::is_sequence_nak(syndrome) && settings.selective_repeat) {
+    repeat_oldest();
   } else if (!wire::is_ack(syndrome)) {
     go_back(wire::is_rnr_nak(syndrome) ? wire::rnr_wait(syndrome) : 0);
   }
@@ -162,6 +164,11 @@ void QueuePair::go_back(Nanos pause) {
   wake();
 }
 
+void QueuePair::repeat_oldest() {
+  transmit(request_at(messages_.front(), acknowledged_));
+  restart_timer();
+}
+
 void QueuePair::restart_timer() {
   later(settings.timeout, [serial = ++timer_serial_](QueuePair& self) {
     if (serial == self.timer_serial_ && self.acknowledged_ < self.highest_) self.time_out();
@@ -178,15 +185,20 @@ void QueuePair::take_request(const Transit& request) {
   if (request.sequence == expected_) {
     execute(request);
     while (const auto waiting = early_.extract(expected_)) execute(waiting.mapped());
+    if (settings.selective_repeat && !early_.empty()) ask_for_missing();
   } else if (request.sequence < expected_) {
     if (request.info().operation == wire::Operation::kReadRequest) return answer_read(request);
     if (request.spec.headers.bth.ack_request) acknowledge(expected_ - 1, wire::kAckNoCredits);
-  } else if (settings.takes_any_order) {
-    early_.emplace(request.sequence, request);
-  } else if (!std::exchange(nak_sent_, true)) {
-    acknowledge(expected_, wire::kNakSequence);
-    if (settings.sends_cnps_on_loss) send_cnp();
+  } else {
+    if (settings.takes_any_order || settings.selective_repeat) early_.emplace(request.sequence, request);
+    if (!settings.takes_any_order) ask_for_missing();
   }
+}
+
+void QueuePair::ask_for_missing() {
+  if (std::exchange(nak_sent_, true)) return;
+  acknowledge(expected_, wire::kNakSequence);
+  if (settings.sends_cnps_on_loss) send_cnp();
 }
 
 void QueuePair::execute(const Transit& request) {

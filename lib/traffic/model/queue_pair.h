@@ -12,7 +12,7 @@ namespace rocesniff::traffic::model {
 
 enum class Verb { kWrite, kSend, kRead };
 
-// One end of an RC connection: a go-back-N requester, and a responder. Pending events keep it alive.
+// One end of an RC connection: a requester, and a responder. Pending events keep it alive.
 class QueuePair : public std::enable_shared_from_this<QueuePair> {
  public:
   struct Settings {
@@ -28,6 +28,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
     bool sends_cnps = true;
     bool sends_cnps_on_loss = false;
     bool takes_any_order = false;                   // As with adaptive routing: a hole draws no NAK.
+    bool selective_repeat = false;                  // Each hole draws a NAK, and only that packet is resent.
     Nanos receives_posted_at = 0;                   // SENDs before this draw RNR NAKs.
     std::optional<std::uint64_t> refused_sequence;  // This request draws a remote access error.
   };
@@ -64,11 +65,13 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   bool acknowledge_before(std::uint64_t sequence);
   void note_progress(std::uint64_t sequence);
   void go_back(Nanos pause = 0);
+  void repeat_oldest();
   void restart_timer();
   void time_out();
 
   // Responder.
   void take_request(const Transit& request);
+  void ask_for_missing();
   void execute(const Transit& request);
   void answer_read(const Transit& request);
   void acknowledge(std::uint64_t sequence, std::uint8_t syndrome);
