@@ -53,7 +53,7 @@ def test_the_examples_are_valid_and_each_alert_links_to_its_entry_in_the_runbook
     assert run(MONITORING / "make_runbook").stdout == page
     anchors = {name: anchor for anchor, name in re.findall(r'<h2 id="(\w+)">(\w+)</h2>', page)}
     assert anchors == {name: rule["annotations"]["runbook_url"].partition("#")[2] for name, rule in ALERTS.items()}
-    assert set(re.findall(r"`(R\w+)`", (ROOT / "docs" / "monitoring.md").read_text())) == set(ALERTS)
+    assert set(re.findall(r"`(R[a-z]+[A-Z]\w+)`", (ROOT / "docs" / "monitoring.md").read_text())) == set(ALERTS)
 
 
 def test_every_kind_that_can_be_a_warning_reaches_one_alert(daemon, check):

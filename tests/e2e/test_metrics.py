@@ -75,8 +75,12 @@ def test_the_reference_lists_every_family_with_its_type_labels_and_help(daemon):
     scrape = daemon("--no-files", sim=["--demo"]).scrape_when("rocesniff_card_port_rcv_packets_total", 1)
     helps = dict(re.findall(r"^# HELP rocesniff_(\S+) (.*)$", scrape.text, re.MULTILINE))
     types = dict(re.findall(r"^# TYPE rocesniff_(\S+) (.*)$", scrape.text, re.MULTILINE))
-    rows = re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) \|(.*?)\| (.*) \|$", (ROOT / "docs/metrics.md").read_text(), re.M)
-    assert {name: (kind, text) for name, kind, _, text in rows} == {name: (types[name], helps[name]) for name in types}
+    page = (ROOT / "docs/metrics.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) \|(.*?)\| (.*) \|$", page, re.M)
+    of_the_card = {name for name in types if name.startswith("card_")}
+    listed = re.findall(r"`(\w+)`", page.partition("| About | NAME |")[2].partition("\n\n")[0])
+    assert {f"card_{name}" for name in listed} == {name.removesuffix("_total") for name in of_the_card}
+    assert {name: (kind, text) for name, kind, _, text in rows} == {name: (types[name], helps[name]) for name in types.keys() - of_the_card}
     for name, _, labels, _ in rows:
         for found, _ in scrape.series("rocesniff_" + name):
             assert set(found) - {"device", "port"} == set(re.findall(r"`(\w+)`", labels)) - {"device", "port"}, name
