@@ -27,7 +27,7 @@ FlowTable::FlowTable(std::size_t capacity)
 Slot FlowTable::insert(const FlowKey& key) {
   const Slot slot = free_ == kNoSlot ? end_++ : std::exchange(free_, flow(free_).connection_slot);
   ++size_;
-  flow(slot) = {.key = key, .connection_slot = slot};
+  flow(slot) = Flow{.key = key, .connection_slot = slot};
   HostPair& hosts = host_pair(key.src, key.dst);
   if (!hosts.reverse) {
     hosts.reverse = &host_pair(key.dst, key.src);
@@ -68,7 +68,7 @@ void FlowTable::erase(Slot slot) {
     forget(hosts);
   }
   state.id = 0;
-  flow(slot) = {.connection_slot = std::exchange(free_, slot)};
+  flow(slot) = Flow{.connection_slot = std::exchange(free_, slot)};
   --size_;
 }
 

@@ -15,9 +15,10 @@ inline Nanos configured_timer(const FlowView& flow) {
 // notes on adaptive retransmission, and perftest issue 251).
 inline bool is_adaptive(const FlowView& flow, const Retries& retries) {
   constexpr Nanos kUsualTimer = wire::ib_timeout(14);
-  if (const Nanos timer = configured_timer(flow); timer != 0) return retries.first_wait() < timer / 2;
-  return retries.first_wait() < kUsualTimer * 3 / 4 && !retries.wait_shrank &&
-         retries.last_wait > retries.first_wait() * 7 / 4;
+  const bool growing = !retries.wait_shrank && retries.last_wait > retries.first_wait() * 7 / 4;
+  if (const Nanos timer = configured_timer(flow); timer != 0)
+    return retries.first_wait() < timer / 2 && (growing || retries.count == 1);
+  return retries.first_wait() < kUsualTimer * 3 / 4 && growing;
 }
 
 }  // namespace rocesniff::analysis
