@@ -4,8 +4,10 @@ import json
 import time
 
 import pytest
-from harness import ROCESNIFF, SIMNIC, read_json, report, rocesniff, run, wait_for
-from made_captures import SECOND, conversation, timed, write_pcap
+from harness import ROCESNIFF, ROOT, SIMNIC, read_json, report, rocesniff, run, wait_for
+from made_captures import SECOND, conversation, read_pcap, timed, write_pcap
+
+CASES = ROOT / "tests" / "cases"
 
 
 def reasons(answer):
@@ -32,6 +34,30 @@ def test_a_capture_that_missed_most_packets_is_inconclusive_in_every_form(tmp_pa
     assert '<header class="inconclusive">' in rocesniff("report", path, "--html", "-").stdout
 
 
+@pytest.mark.parametrize("case, verdict, not_judged", [
+    ("unknown-transport", "inconclusive", {"unknown_transport": 240}),
+    ("never-acked", "inconclusive", {"one_direction": 2000}),
+    ("same-lids", "inconclusive", {"same_addresses": 400}),
+    ("pfc-storm", "error", {}),
+])  # fmt: skip
+def test_a_case_says_no_more_than_was_seen(case, verdict, not_judged):
+    answer = report(CASES / f"{case}.pcap.zst")
+    assert (answer["verdict"], reasons(answer)) == (verdict, not_judged)
+    if case == "pfc-storm":
+        assert answer["findings"][0]["kind"] == "pfc_stall" and "priority 3" in answer["findings"][0]["summary"]
+
+
+def test_dc_with_a_dead_peer_is_not_healthy_and_rules_nothing_out(daemon, tmp_path):
+    records = read_pcap(run("zstd", "-dc", CASES / "dc-resend-storm.pcap.zst", text=False).stdout)
+    first = records[0][1]
+    client, peer = (".".join(map(str, first[at : at + 4])) for at in (26, 30))
+    path = write_pcap(tmp_path / "dead.pcap", [record for record in records if record[1][26:30] == first[26:30]])
+    assert report(path)["verdict"] != "healthy"
+    sniffer = daemon("--no-files", sim=["--replay", path, "--local", client])
+    sniffer.scrape_when("rocesniff_packets_total", report(path)["totals"]["packets"])
+    assert "rules out" not in sniffer.command("explain", f"status=12 localGid {client} remoteGids {peer}").stdout
+
+
 def test_a_thinned_or_damaged_file_is_never_healthy(tmp_path):
     path = write_pcap(tmp_path / "mlx5_0-p1-20260102T030405.000000Z.thinned.pcap", timed(conversation(1, 20)))
     assert (report(path)["verdict"], list(reasons(report(path)))) == ("inconclusive", ["thinned"])
@@ -44,6 +70,12 @@ def test_a_thinned_or_damaged_file_is_never_healthy(tmp_path):
 def test_check_is_inconclusive_when_the_card_counts_more_than_it_shows():
     trial = check(["--load", "--rate", "5k", "--bond", "half"], "--for", "2500ms", "--require-healthy", status=3)
     assert trial["verdict"] == trial["ports"][0]["verdict"] == "inconclusive" and reasons(trial)["missed"] > 1000
+
+
+def test_traffic_of_virtual_functions_is_not_judged(daemon):
+    sniffer = daemon("--no-files", sim=["--fault", "vf-traffic=1000000"])
+    wait_for(lambda: "other_functions" in reasons(sniffer.api("status")), "the wire's counters")
+    assert sniffer.api("status")["verdict"] == "inconclusive"
 
 
 def test_a_daemons_verdict_follows_a_pause_of_one_port(daemon):
