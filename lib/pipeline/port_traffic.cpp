@@ -16,6 +16,9 @@ constexpr auto kUnknownIndex = static_cast<std::size_t>(wire::Direction::kUnknow
 constexpr std::size_t kMostPoints = 6;
 // The kernel caches a counter for 10 ms, which is then well under 1% of the span.
 constexpr Nanos kRateSpan = 2500 * kMillisecond;
+// Totals are interpolated between readings, and so run this late. One that rose in steps of a second would put
+// Prometheus's rate over a minute out by 2%. So would a lag that changed with the pace of the readings.
+constexpr Nanos kTotalsLag = 3 * kSecond;
 // How long a counter may fail to answer before packets take its place.
 constexpr Nanos kCounterPatience = 10 * kSecond;
 
@@ -108,17 +111,6 @@ const TrafficMeter::Window::Point& TrafficMeter::Window::start_of_rate() const {
   return points_[at];
 }
 
-// Totals are interpolated between readings, and so run a little more than one reading late. A total that rose in steps
-// of a second would put Prometheus's rate over a minute out by 2%.
-Nanos TrafficMeter::Window::lag() const {
-  constexpr Nanos kJitter = 300 * kMillisecond;
-  Nanos longest = kSecond;
-  for (std::size_t at = 1; at < points_.size(); ++at) {
-    longest = std::max(longest, points_[at].reading.time - points_[at - 1].reading.time - kJitter);
-  }
-  return (longest + kSecond - 1) / kSecond * kSecond + kSecond / 2;  // In whole steps, so that it seldom changes.
-}
-
 Amounts TrafficMeter::Window::total_at(Nanos time) const {
   const auto after =
       std::find_if(points_.begin(), points_.end(), [time](const Point& each) { return each.reading.time > time; });
@@ -138,10 +130,9 @@ double TrafficMeter::Window::scale() const {
   return seen > 0 ? std::max(1.0, (sum_of(points_.back().total) - sum_of(first.total)) / seen) : 1;
 }
 
-Measure TrafficMeter::Window::measure(Nanos now, bool partial) {
+Measure TrafficMeter::Window::measure(Nanos now, bool partial) const {
   if (points_.empty()) return {};
-  totals_time_ = std::max(totals_time_, now - lag());
-  Measure measure{.total = total_at(totals_time_), .estimated = partial && !from_card()};
+  Measure measure{.total = total_at(now - kTotalsLag), .estimated = partial && !from_card()};
   if (!measured()) return measure;
   const Point& last = points_.back();
   const auto seconds_since = [&last](const Point& first) { return to_seconds(last.reading.time - first.reading.time); };

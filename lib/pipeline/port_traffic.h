@@ -52,7 +52,7 @@ class TrafficMeter {
    public:
     // `scale` is how many packets each one that was seen stands for.
     void add(const Reading& reading, double scale);
-    Measure measure(Nanos now, bool partial);
+    Measure measure(Nanos now, bool partial) const;
     bool measured() const { return points_.size() > 1; }
     bool from_card() const { return !points_.empty() && points_.back().from_card; }
     // What the card counted for each one that was seen; at least 1.
@@ -67,13 +67,11 @@ class TrafficMeter {
 
     void compare_with_card(const Reading& reading);
     const Point& start_of_rate() const;
-    Nanos lag() const;
     Measure::ByDirection total_at(Nanos time) const;
 
     std::deque<Point> points_;
     Point start_of_mean_;
     bool card_counts_ = true;
-    Nanos totals_time_ = 0;
   };
 
   void add_readings(const PortStatus& port, Nanos time);

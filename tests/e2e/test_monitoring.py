@@ -92,7 +92,7 @@ def test_every_query_of_every_panel_has_data(fleet):
 @pytest.mark.parametrize("host", [QUIET, OVERLOADED])
 def test_each_rate_is_within_2_percent_of_what_was_injected(fleet, host):
     first_scrape = wait_for(lambda: fleet.query(f'min_over_time(timestamp(up{{instance="{host}"}})[10m:1s])'))[0]["value"][1]
-    start = float(first_scrape) + WINDOW + 3
+    start = float(first_scrape) + WINDOW + 4
     wait_for(lambda: time.time() > start + 7)
     load = fleet.hosts[host]["load"]
     # An ACK follows every eighth data packet, and half of the data is received.

@@ -86,7 +86,7 @@ TEST_F(TrafficMeterTest, TheCardGivesTheRatesAtAnyCoverage) {
 }
 
 TEST_F(TrafficMeterTest, ATotalRisesEvenlyBetweenReadings) {
-  for (const int steps : {11, 50}) {
+  for (const int steps : {11, 28}) {
     read_every_ = steps;
     double before = run(20, 0.5).bytes.total[0];
     for (int second = 0; second < 12; ++second) {

@@ -142,6 +142,11 @@ TEST_F(ConnectionsTest, ItsEndsFindAConnectionInAnotherRun) {
   same.a.qp.reset();
   EXPECT_THAT(column_of(later, "ends=" + ends), ElementsAre(3));
   EXPECT_THAT(column_of(later, "ends=" + ends + "/vlan7"), IsEmpty());
+
+  same.vni = 9;
+  later.connect(0x12b, "10.0.0.2").vni = 10;
+  EXPECT_THAT(column_of(later, "ends=" + column_of<std::string>(later, "key=mlx5_0:1/4", "ends").at(0)),
+              ElementsAre(4));
 }
 
 TEST(Findings, OneOverManyConnectionsIsInEachDetailAndNamesEachProcess) {
@@ -179,7 +184,7 @@ TEST(Findings, AnErrorThatJustEndedComesBeforeNotes) {
 
 TEST_F(ConnectionsTest, NonsenseIsRefused) {
   for (const char* query : {"sort=x", "group=x", "member=x", "limit=1001", "limit=-1", "key=3", "key=a:1/3", "qp=1",
-                            "ends=", "ends=mlx5_0:1/3", "ends=a/1.1.1.1/x/1.1.1.2/1"}) {
+                            "ends=", "ends=vni1", "ends=mlx5_0:1/3", "ends=a/1.1.1.1/x/1.1.1.2/1"}) {
     EXPECT_THROW(column_of(fake_, query), UsageError) << query;
   }
 }

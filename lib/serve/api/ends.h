@@ -9,12 +9,13 @@
 namespace rocesniff::serve {
 
 // Names a connection by its ends, which unlike its id mean the same after a restart:
-// "mlx5_0:1/10.0.0.1/0x000100/10.0.0.2/0x000200", with "/vlan7" after it if it has one. An unknown QP is "?".
+// "mlx5_0:1/10.0.0.1/0x000100/10.0.0.2/0x000200", then "/vlan7" and "/vni9" if it has them. An unknown QP is "?".
 struct Ends {
   std::string port;
   analysis::Endpoint a;
   analysis::Endpoint b;
-  std::optional<std::uint16_t> vlan;
+  std::optional<std::uint32_t> vlan;
+  std::optional<std::uint32_t> vni;
 
   static Ends of(std::string port, const analysis::Connection& connection);
   // Throws UsageError.

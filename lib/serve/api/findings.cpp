@@ -66,6 +66,7 @@ bool shows_signs_of(analysis::Kind kind, const Connection& connection) {
     case Kind::kRemoteError: return any(&Traffic::fatal_naks);
     case Kind::kReordering: return any(&Traffic::reordered);
     case Kind::kCaptureGap: return any(&Traffic::uncaptured);
+    case Kind::kSlowPeer:
     case Kind::kWrongTrafficClass:
     case Kind::kQosMismatch:
     case Kind::kSinglePath: return true;
