@@ -139,7 +139,7 @@ def file_cases(bench: Bench) -> list[Case]:
 
 def history_packets(bench: Bench, programs: Path) -> float:
     """How many packets a snapshot holds, once a journal of 16 MiB has been filled many times."""
-    count, saved = 4 * MILLION, list[str]()
+    count = 4 * MILLION
 
     def ask(*command: object) -> str:
         return subprocess.run(text(command), cwd=bench.scratch, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -148,11 +148,12 @@ def history_packets(bench: Bench, programs: Path) -> float:
         bench.daemon_url()
         while json.loads(ask(BIN / "simnic", "ctl", daemon.pid))["polled"] < count:
             time.sleep(0.1)
-        saved.extend(ask(programs / "rocesniff", "snapshot", "--control", "control.sock").split())
+        ask(programs / "rocesniff", "snapshot", "--control", "control.sock")
         os.kill(daemon.pid, signal.SIGINT)
 
     bench.prepare(1)
     bench.on_card(["--load", "--count", count], bench.daemon_command([*SERVICE, "--journal-size", "16M"], programs), snapshot)
+    saved = bench.out.glob("incidents/*.pcap")
     packets = float(json.loads(ask(BIN / "rocesniff", "report", "--json", *saved))["totals"]["packets"])
     require(packets < count, "the journal was never full")
     return packets
@@ -199,7 +200,8 @@ def all_cases(bench: Bench, released: Path | None) -> list[Case]:
         on_cpu("reads", "READs", "the plain load", daemon(["--reads"], *SERVICE), plain, 0.7),
         on_cpu("ipv6-vlan", "IPv6 with a VLAN", "the plain load", daemon(["--ipv6", "--vlan", 100], *SERVICE), plain, 0.7),
         on_cpu("recorder", "the flight recorder on", "`--incidents off`", plain, daemon(small, *SERVICE, "--incidents", "off"), 0.9),
-        on_cpu("watched", "scraped ten times a second, `top` open", "left alone", watched, plain, 0.95),
+        on_cpu("watched", "scraped ten times a second, `top` open", "left alone", watched,
+               daemon([], *SERVICE, count=4 * PACKETS), 0.95),
         *history,
         Case("burst", "longest burst at 45 million a second with no drop", "tcpdump's",
              lambda: longest_burst(bench, bench.daemon_command([])),

@@ -112,6 +112,13 @@ void Context::show_clock(const CardClock& clock, bool busy) const {
   if (!busy) __atomic_store_n(&page.sign, updating + 1, __ATOMIC_RELEASE);
 }
 
+void Context::read_consumer_indexes() {
+  const DmaScope dma;
+  for (Cq& cq : cqs) {
+    if (cq.held() > 0) cq.read_consumer_index();
+  }
+}
+
 void Context::read_doorbells() {
   if (!well() || cqs.empty() || device.profile().driver == Driver::kRxe) return;
   for (Qp& qp : qps) qp.read_doorbell();

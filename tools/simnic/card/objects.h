@@ -252,6 +252,7 @@ struct Context {
   int map_pages();
   // Brings the counter's register and mlx5's clock page up to date.
   void show_clock(const CardClock& clock, bool busy) const;
+  void read_consumer_indexes();
   void read_doorbells();
 
   Device& device;

@@ -75,6 +75,7 @@ std::string Host::stats_json() {
   std::vector<std::string> ports;
   for (Device& device : devices_) {
     const Lock lock = device.lock();
+    for (Context& context : device.contexts) context.read_consumer_indexes();
     opens += device.opens;
     contexts += device.contexts.size();
     for (const Context& context : device.contexts) add_counts(live, live_objects(context), kLiveCounts);
