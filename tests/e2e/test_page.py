@@ -81,7 +81,7 @@ def test_a_finding_leads_to_its_connection_and_a_process_name_stays_text(daemon,
     page.find("#connections tbody tr").click()
     page.shows("#member", name)
     page.find("#connections tbody tr").click()
-    page.shows("#detail-title", "192.0.2.12")
+    page.shows("#detail[open] #detail-title", "192.0.2.12")
     page.find("#detail button").click()
     wait_for(lambda: "connection=" not in page.driver.current_url, "Close to leave the detail")
     page.shows("#member", name)
