@@ -119,6 +119,13 @@ TEST_F(ConnectionsTest, OnlyWhatWasSeenAndJudgedIsOk) {
   EXPECT_THAT(column_of<bool>(fake_, "", "troubled"), testing::Each(true));
 }
 
+TEST_F(ConnectionsTest, ARateThatWasNotMeasuredIsNotZero) {
+  fake_.connections[0].a_to_b.rate_before_congestion = 100;
+  const nlohmann::json way = column_of<nlohmann::json>(fake_, "sort=id", "a_to_b").at(0);
+  EXPECT_EQ(way.at("bytes_per_second_before_congestion"), 100);
+  EXPECT_TRUE(way.at("bytes_per_second_in_congestion").is_null());
+}
+
 TEST_F(ConnectionsTest, PathsAreGroupedAndFiltered) {
   for (const auto& [at, port] : {std::pair(0, 50001), {1, 50001}, {2, 298}}) {
     fake_.connections[at].a_to_b.packets = 1;
