@@ -7,8 +7,6 @@ namespace {
 
 // Merged captures of one packet lie as far apart as their hosts' clocks, which NTP keeps well within this.
 constexpr Nanos kMostClockSkew = 50 * kMillisecond;
-// A switch's queue: 6 MB at 100 Gb/s.
-constexpr Nanos kMostMirrorDelay = 500 * kMicrosecond;
 constexpr int kMostCompared = 16;
 
 }  // namespace
@@ -26,9 +24,9 @@ void DuplicateFilter::index_new_entries() {
     std::uint32_t& newest = bucket(entry);
     older_in_bucket_[indexed_ % kRingSize] = newest;
     newest = indexed_;
-    IpIds& ids = ip_ids_[entry.flow % ip_ids_.size()];
-    if (ids.flow != entry.flow) ids = {entry.flow, entry.ip_id};
-    ids.vary |= ids.first != entry.ip_id;
+    Traits& traits = traits_[entry.flow % traits_.size()];
+    if (traits.flow != entry.flow) traits = {entry.flow, entry.ip_id};
+    traits.ip_ids_vary |= traits.first_ip_id != entry.ip_id;
   }
 }
 
@@ -53,12 +51,17 @@ Sighting DuplicateFilter::look_up(const wire::Packet& packet, std::uint32_t flow
   Entry entry = entry_of(packet, flow, segment, now);
   Sighting sighting;
   if (Entry* earlier = find(entry)) {
-    const IpIds& ids = ip_ids_[flow % ip_ids_.size()];
+    Traits unknown;
+    Traits& traits = traits_[flow % traits_.size()].flow == flow ? traits_[flow % traits_.size()] : unknown;
     // Some senders take the ID from the PSN, so a retransmission has it again.
-    const bool id_is_proof = ids.flow == flow && ids.vary && packet.ip_id != static_cast<std::uint16_t>(packet.psn);
-    const bool elsewhere = earlier->hop_limit != entry.hop_limit || earlier->segment != entry.segment;
+    const bool id_is_proof = traits.ip_ids_vary && packet.ip_id != static_cast<std::uint16_t>(packet.psn);
+    const bool routed = earlier->hop_limit != entry.hop_limit;
+    const bool elsewhere = routed || earlier->segment != entry.segment;
     const Nanos age = std::abs(now - earlier->time);
-    if (age < (id_is_proof ? kMostClockSkew : kMostMirrorDelay)) {
+    // Where the copies have crossed a router, a packet that has not is a new transmission.
+    if (age < (id_is_proof ? kMostClockSkew : kMostMirrorDelay) &&
+        (id_is_proof || elsewhere || !traits.copies_are_routed)) {
+      traits.copies_are_routed |= routed;
       sighting = {id_is_proof || elsewhere ? Sighting::Kind::kCopy : Sighting::Kind::kAlike, !earlier->even,
                   earlier->marked, age};
     }

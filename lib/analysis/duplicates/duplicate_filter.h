@@ -8,6 +8,9 @@
 
 namespace rocesniff::analysis {
 
+// A switch's queue: 6 MB at 100 Gb/s.
+inline constexpr Nanos kMostMirrorDelay = 500 * kMicrosecond;
+
 // Whether a packet has just been seen.
 struct Sighting {
   enum class Kind : std::uint8_t {
@@ -50,11 +53,12 @@ class DuplicateFilter {
     bool marked;
     bool even;
   };
-  // Whether a flow's sender counts its IP IDs.
-  struct IpIds {
+  // What tells a flow's copies from its retransmissions.
+  struct Traits {
     std::uint32_t flow = 0;
-    std::uint16_t first = 0;
-    bool vary = false;
+    std::uint16_t first_ip_id = 0;
+    bool ip_ids_vary = false;
+    bool copies_are_routed = false;
   };
 
   static Entry entry_of(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
@@ -78,7 +82,7 @@ class DuplicateFilter {
   std::array<Entry, kRingSize> ring_{};
   std::array<std::uint32_t, kRingSize> newest_in_bucket_{};
   std::array<std::uint32_t, kRingSize> older_in_bucket_{};
-  std::array<IpIds, 1024> ip_ids_{};
+  std::array<Traits, 1024> traits_{};
 };
 
 }  // namespace rocesniff::analysis

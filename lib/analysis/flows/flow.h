@@ -195,6 +195,7 @@ struct FlowColdState {
 
   std::uint64_t id = 0;
   Nanos first_time = 0;
+  Nanos uncaptured_time = kNever;  // When some of its packets were last found to be missed by the capture.
   Ptr<HostPair> hosts;
   FlowCounts counts;
   RateMark older_mark;

@@ -119,6 +119,13 @@ bool replies_were_late(const FlowView& flow, const Retries& retries) {
   if (!flow.sees_answers() || retries.answers == 0 || flow.peer()->cold().counts.seq_naks > 0) return false;
   const Flow& responder = flow.peer()->flow();
   if (retries.before == Retries::Before::kPacketsMissing && retries.answers_to_last < 2) return false;
+  // A receiver that keeps packets beyond a hole answers them all once a retransmission has filled it. Late replies
+  // would have to come at that very moment by chance.
+  const Nanos at_once = retries.first_wait() / 100;
+  if (retries.psns.size() > 1 && responder.quickest_answer < at_once &&
+      elapsed(retries.last_time, retries.first_answer_time) < at_once) {
+    return false;
+  }
   return originals_were_answered(retries, responder) || (!retries.read && !answered_promptly(retries, responder));
 }
 

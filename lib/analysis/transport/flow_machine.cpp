@@ -68,6 +68,7 @@ void FlowMachine::count_resent() {
 void FlowMachine::count_uncaptured(const CaptureGap& gap) {
   if (gap.packets == 0) return;
   cold().counts.uncaptured += gap.packets;
+  cold().uncaptured_time = now();
   port_.counts.uncaptured += gap.packets;
   emit(&Listener::on_capture_gap, gap);
 }

@@ -17,6 +17,8 @@ constexpr Nanos kQuickestWrap = 300 * kMillisecond;
 constexpr Nanos kLongestPause = 50 * kMillisecond;
 // With no answers in sight, a step back over fewer PSNs may be a copy that the duplicate filter no longer knew.
 constexpr std::int32_t kLeastRewind = 4;
+// Until a flow has sent so many, its first copy may be yet to come.
+constexpr std::uint64_t kFewPackets = 16;
 
 bool is_read(const wire::Packet& packet) {
   return wire::opcode_info(packet.opcode).operation == wire::Operation::kReadRequest;
@@ -147,7 +149,7 @@ void Requester::advance(const wire::Frame& frame, const wire::Packet& packet) {
 Arrival Requester::step_back(const wire::Packet& packet, const Sighting& sighting) {
   const PsnRange psns{packet.psn, wire::psn_add(packet.psn, psns_taken(packet))};
   if (!flow_.paired()) adopt_stray_nak(packet.psn);
-  if (sighting.kind == Sighting::Kind::kAlike && is_copy(packet, psns)) return Arrival::kCopy;
+  if (is_copy(packet, psns, sighting)) return Arrival::kCopy;
   if (takes_psn_of_read(packet)) {
     emit(&Listener::on_psn_reused, packet.psn);
     count_stray_data(packet);
@@ -229,21 +231,34 @@ Requester::Step Requester::classify(std::uint32_t psn, bool fills_hole) const {
   return Step::kRewind;
 }
 
-// The packet equals a recent one, and only the state can tell a mirror's copy from a retransmission.
-bool Requester::is_copy(const wire::Packet& packet, PsnRange psns) const {
+// Where the duplicate filter cannot tell a mirror's copy from a retransmission, the state can.
+bool Requester::is_copy(const wire::Packet& packet, PsnRange psns, const Sighting& sighting) const {
+  // At the edge of a gap in the capture, only the later copy of a packet is there.
+  if (sighting.kind == Sighting::Kind::kFirst) {
+    return port_.counts.duplicates > 0 && elapsed(cold().uncaptured_time, now()) < kMostMirrorDelay &&
+           wire::psn_before(packet.psn, flow_.unacked_psn) && !went_back_since(cold().uncaptured_time);
+  }
   const Recovery none;
   const Recovery& known = cold().recovery ? recovery() : none;
-  if (packet.psn == known.nak.psn || packet.psn == known.cursor) return false;
-  if (cold().hosts->has_copies) return true;
+  // A READ is asked again with no NAK, but only after some response.
+  const bool read_may_repeat = is_read(packet) && flow_.paired() && peer()->response_time > now() - sighting.age;
+  // Each transmission shows twice, and on some hosts more often.
+  if (cold().hosts->has_copies)
+    return sighting.even || !(known.nak || read_may_repeat || went_back_since(now() - kMostMirrorDelay));
+  if (packet.psn == known.nak.psn || packet.psn == known.cursor || went_back_since(now() - sighting.age)) return false;
+  const bool first_packet = !cold().past_start && packet.psn == cold().first_psn;
+  // A mirror shows itself from a flow's first packet on.
+  const bool mirrored =
+      first_packet || (flow_.packets < kFewPackets ? port_.counts.duplicates : cold().counts.duplicates) > 0;
+  if (mirrored && cold().counts.resent == 0 && sighting.even && !read_may_repeat) return true;
   const std::uint32_t past_last = known.late_in_a_row > 0  ? known.late_psns.end
                                   : known.cursor != kNoPsn ? known.cursor
                                                            : flow_.next_psn;
-  // A READ is asked again with no NAK, but only after some response.
-  if (is_read(packet)) return !flow_.paired() || peer()->response_time <= flow_.request_time;
+  if (is_read(packet)) return !read_may_repeat;
   if (known.nak || (known.late_in_a_row > 0 && packet.psn == past_last)) return false;
   // A retransmission this prompt follows a NAK, which would have been seen with the other answers.
   const bool nak_would_show = view().sees_answers() && state() != kUnknown && !flow_.key.is_dc();
-  return psns.end == past_last || nak_would_show || (!cold().past_start && packet.psn == cold().first_psn);
+  return psns.end == past_last || nak_would_show;
 }
 
 bool Requester::takes_psn_of_read(const wire::Packet& packet) const {
@@ -378,7 +393,7 @@ bool Requester::timer_ran_out(std::uint32_t psn, Nanos waited, bool new_ip_id) c
   if (new_ip_id && usual_answer > 0) least = std::clamp(4 * usual_answer, least / 8, least);
 
   if (known.retries && known.retries.psns.begin == psn) return elapsed(known.rewind_time, now()) >= least;
-  if (view().sees_answers()) return waited >= std::max(least, std::min(usual_answer, kLongestPause / 2));
+  if (view().sees_answers()) return waited >= least;
   // With no answers in sight, a short wait may as well be a slow sender's way to a NAK that was not seen.
   const bool nothing_got_through = !cold().past_start && psn == cold().first_psn && flow_.packets < kPsnWindow;
   return waited >= (nothing_got_through || known.rewind_psn == psn ? least : kLongestPause / 2);

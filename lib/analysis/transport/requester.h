@@ -86,7 +86,7 @@ class Requester : public FlowMachine {
 
   Arrival step_back(const wire::Packet& packet, const Sighting& sighting);
   void adopt_stray_nak(std::uint32_t psn);
-  bool is_copy(const wire::Packet& packet, PsnRange psns) const;
+  bool is_copy(const wire::Packet& packet, PsnRange psns, const Sighting& sighting) const;
   bool takes_psn_of_read(const wire::Packet& packet) const;
   bool fill(PsnRange psns);
   bool is_new_read(const wire::Packet& packet);
@@ -112,7 +112,7 @@ inline void Requester::measure_latency(std::uint32_t psn) {
   flow_.timing = false;
   const Nanos timed = timed_for();
   // An ACK for a later PSN may be a coalesced one, or the capture may have missed the right one, even a wrap ago.
-  if (psn != flow_.timed_psn && (timed < 0 || timeline().missed_frames_since(now() - timed) ||
+  if (psn != flow_.timed_psn && (timed < 0 || flow_.recovering || timeline().missed_frames_since(now() - timed) ||
                                  timed > elapsed(flow_.request_time, now()) + kMostCoalescing)) {
     return;
   }

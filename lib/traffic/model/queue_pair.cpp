@@ -185,7 +185,7 @@ void QueuePair::take_request(const Transit& request) {
   if (request.sequence == expected_) {
     execute(request);
     while (const auto waiting = early_.extract(expected_)) execute(waiting.mapped());
-    if (settings.selective_repeat && !early_.empty()) ask_for_missing();
+    if (!settings.takes_any_order && !early_.empty()) ask_for_missing();
   } else if (request.sequence < expected_) {
     if (request.info().operation == wire::Operation::kReadRequest) return answer_read(request);
     if (request.spec.headers.bth.ack_request) acknowledge(expected_ - 1, wire::kAckNoCredits);
