@@ -3,6 +3,8 @@
 #include <array>
 #include <tuple>
 
+#include "rocesniff/analysis/settings.h"
+
 namespace rocesniff::analysis {
 
 std::string_view name(NotJudged reason) {
@@ -24,7 +26,11 @@ std::string_view name(ConnectionState state) {
 double Connection::trouble() const {
   const auto both = [this](std::uint64_t Traffic::*field) { return static_cast<double>(total(field)); };
   const bool broken = state == ConnectionState::kStalled || state == ConnectionState::kFailed;
-  return (broken ? 1e6 : 0) + 1e6 * both(&Traffic::fatal_naks) + 1e3 * to_seconds(total(&Traffic::stalled)) +
+  const Nanos longest = storage ? storage->latency.max : 0;
+  const double commands =
+      (storage ? 1e6 * static_cast<double>(storage->unanswered) + static_cast<double>(storage->errors) : 0) +
+      (static_cast<double>(longest) >= Thresholds{}.storage_slow ? 1e3 * to_seconds(longest) : 0);
+  return commands + (broken ? 1e6 : 0) + 1e6 * both(&Traffic::fatal_naks) + 1e3 * to_seconds(total(&Traffic::stalled)) +
          10 * both(&Traffic::timeouts) + both(&Traffic::seq_naks) + both(&Traffic::rnr_naks) +
          0.1 * both(&Traffic::icrc_errors) + 0.01 * (both(&Traffic::resent) + both(&Traffic::cnp)) +
          0.001 * both(&Traffic::ce);

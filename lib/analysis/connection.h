@@ -6,6 +6,7 @@
 
 #include "rocesniff/base/durations.h"
 #include "rocesniff/base/time.h"
+#include "rocesniff/storage/summary.h"
 #include "rocesniff/wire/address.h"
 #include "rocesniff/wire/packet.h"
 
@@ -95,6 +96,7 @@ struct Connection {
   Nanos last_time = 0;
   Nanos last_ack_time = 0;  // Of the last ACK or response, either way; 0 if there was none.
   std::optional<NotJudged> not_judged;
+  std::optional<storage::ConnectionSummary> storage;
   Traffic a_to_b;
   Traffic b_to_a;
   std::optional<std::uint32_t> vni;  // Of the VXLAN or GENEVE network that it ran in.
@@ -147,6 +149,7 @@ struct QuietConnection {
 struct HostQp {
   std::uint32_t local_qp = 0;
   std::uint32_t remote_qp = 0;
+  std::string_view storage_protocol;  // Of the kernel module that owns it.
 };
 
 // The order in which to show connections: the most troubled, then the heaviest.

@@ -21,6 +21,8 @@ enum class Kind : std::uint8_t {
   kNeverAnswered,
   kRemoteError,
   kPsnReused,
+  kStorageStalled,
+  kStorageError,
   kConnectLoop,
   kConnectRejected,
   kConnectUnanswered,
@@ -33,6 +35,7 @@ enum class Kind : std::uint8_t {
   kIncast,
   kPacketLoss,
   kReceiverNotReady,
+  kStorageSlow,
   kNeedlessResend,
   kSlowPeer,
   kTransportErrors,
@@ -64,6 +67,8 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kNeverAnswered, "never_answered", "requests are retried and the peer never answered at all"},
     {Kind::kRemoteError, "remote_error", "a fatal NAK: access, invalid request or operation error"},
     {Kind::kPsnReused, "psn_reused", "a sender miscounts PSNs after a READ, so its next request is ignored"},
+    {Kind::kStorageStalled, "storage_stalled", "a storage target received commands and does not complete them"},
+    {Kind::kStorageError, "storage_error", "a storage target fails commands"},
     {Kind::kConnectLoop, "connect_loop", "a client connects and is dropped again and again"},
     {Kind::kConnectRejected, "connect_rejected", "a connection request was rejected"},
     {Kind::kConnectUnanswered, "connect_unanswered", "a connection request is repeated and gets no reply"},
@@ -76,6 +81,7 @@ inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kIncast, "incast", "congestion with many senders to one receiver"},
     {Kind::kPacketLoss, "packet_loss", "the network lost packets"},
     {Kind::kReceiverNotReady, "receiver_not_ready", "RNR NAKs: the application posts receives too late"},
+    {Kind::kStorageSlow, "storage_slow", "storage commands are slow, and the network does not explain it"},
     {Kind::kNeedlessResend, "needless_resend", "nothing is lost, but replies take longer than the retry timer"},
     {Kind::kSlowPeer, "slow_peer", "one peer answers much later than comparable ones"},
     {Kind::kTransportErrors, "transport_errors", "the card counts timeouts, exhausted retries or failed completions"},
@@ -117,11 +123,12 @@ struct Finding {
   std::uint64_t count = 0;                 // Occurrences; the summary says of what.
   Nanos first_time = 0;                    // The first sign of trouble, in system time.
   Nanos last_time = 0;
-  Nanos time_cost = 0;                // Time spent stalled, summed over its connections.
-  std::vector<std::uint64_t> frames;  // The first that show it, counted from 1 over all frames of the port.
-  std::optional<Where> where;         // For kinds that involve loss.
-  std::string summary;                // What happened, to whom, when.
-  std::string advice;                 // What to check next.
+  Nanos time_cost = 0;                       // Time spent stalled, summed over its connections.
+  std::vector<std::uint64_t> frames;         // The first that show it, counted from 1 over all frames of the port.
+  std::optional<Where> where;                // For kinds that involve loss.
+  std::optional<storage::Exchange> command;  // The storage command that the summary names.
+  std::string summary;                       // What happened, to whom, when.
+  std::string advice;                        // What to check next.
 };
 
 // A time when this port itself could not send. Give it again, with the same `from`, as it lengthens.

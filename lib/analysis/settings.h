@@ -44,6 +44,8 @@ struct Thresholds {
   double single_path_qps = 4;
   double icrc_errors = 1;
   double least_coverage = 0.5;
+  double storage_slow = kSecond;
+  double storage_stall = 5 * kSecond;
   double quiet_time = 60 * kSecond;
   double pause_share = 0.05;
   double pause_frames = 1000;

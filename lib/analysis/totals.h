@@ -59,6 +59,8 @@ struct Totals {
   std::array<std::uint64_t, kNotJudgedCount> not_judged{};  // Packets, by NotJudged. They fall if that changes.
   Histogram ack_latency;
   Histogram ce_to_cnp;
+  std::vector<storage::TargetSummary> storage_targets;
+  std::uint64_t storage_not_judged = 0;  // SENDs.
 
   std::uint64_t flows = 0;              // Tracked now.
   std::uint64_t evictions = 0;          // Flows forgotten to make room.

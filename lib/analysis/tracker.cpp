@@ -8,6 +8,7 @@
 #include "rocesniff/analysis/tally.h"
 #include "rocesniff/analysis/transport/connections.h"
 #include "rocesniff/analysis/transport/describe.h"
+#include "rocesniff/analysis/transport/storage_commands.h"
 
 namespace rocesniff::analysis {
 namespace {
@@ -31,11 +32,12 @@ class Tracker::Stages {
       : settings(std::move(initial)),
         budget(std::move(shared)),
         connections(*budget, keep == Keep::kEnded),
+        commands(connections.state()),
         findings(settings, *budget, flows(), timeline()),
         series(flows(), timeline(), *budget),
         peers(flows(), timeline()),
         rules_(make_rules({settings, timeline(), flows(), capture, findings})) {
-    for (Listener* listener : std::initializer_list<Listener*>{&capture, &findings, &series, &peers})
+    for (Listener* listener : std::initializer_list<Listener*>{&capture, &commands, &findings, &series, &peers})
       listeners().add(*listener);
     for (const std::unique_ptr<Rule>& rule : rules_) listeners().add(*rule);
     apply_settings();
@@ -48,8 +50,9 @@ class Tracker::Stages {
   Listeners& listeners() { return connections.state().listeners; }
 
   void apply_settings() {
-    connections.state().timers = {static_cast<Nanos>(settings.thresholds.timeout_silence),
-                                  static_cast<Nanos>(settings.thresholds.nak_patience)};
+    connections.state().timers = {
+        static_cast<Nanos>(settings.thresholds.timeout_silence), static_cast<Nanos>(settings.thresholds.nak_patience),
+        static_cast<Nanos>(settings.thresholds.storage_slow), static_cast<Nanos>(settings.thresholds.storage_stall)};
   }
 
   // The tracker's clock is the source's, set once to system time, so that it runs on across sources.
@@ -110,6 +113,9 @@ class Tracker::Stages {
     totals.not_judged = counts.not_judged;
     totals.ack_latency = counts.ack_latency;
     totals.ce_to_cnp = counts.ce_to_cnp;
+    const storage::Follower& storage = connections.state().storage;
+    totals.storage_targets.assign(storage.targets().begin(), storage.targets().end());
+    totals.storage_not_judged = storage.not_judged();
     totals.flows = flows().size();
     totals.evictions = counts.evictions;
     totals.untracked_packets = counts.untracked_packets;
@@ -128,6 +134,7 @@ class Tracker::Stages {
   Settings settings;
   std::shared_ptr<Budget> budget;
   Connections connections;
+  StorageCommands commands;
   CaptureQuality capture;
   FindingAggregator findings;
   SeriesTable series;
@@ -173,6 +180,7 @@ class Tracker::Stages {
     duplicates_.remember(packet, hash, segment, timeline().now);
     tally_.add_packet(frame, packet, timeline().now);
     tag = {flows().flow(slot).connection_slot};
+    follow_storage(tag, frame, packet);
     return true;
   }
 
@@ -185,7 +193,13 @@ class Tracker::Stages {
     const Sighting sighting = duplicates_.look_up(packet, hash, segment_of(packet), timeline().now);
     const Connections::Outcome outcome = connections.follow(frame, packet, sighting);
     tally_.add_packet(frame, packet, timeline().now, outcome.copy, !outcome.copy || !sighting.was_marked);
+    if (!outcome.copy && !outcome.tag.has(Tag::kResent)) follow_storage(outcome.tag, frame, packet);
     return outcome.tag;
+  }
+
+  [[gnu::always_inline]] void follow_storage(const Tag& tag, const wire::Frame& frame, const wire::Packet& packet) {
+    if (connections.state().storage.wants(tag.slot, packet.opcode)) [[unlikely]]
+      commands.on_packet(tag.slot, frame, packet);
   }
 
   void prefetch_flow(Slot slot, const wire::Packet& packet) {
@@ -238,6 +252,7 @@ void Tracker::set_thinned(bool thinned) {
 void Tracker::restart() {
   if (!stages_->shift) return;
   stages_->timeline().restart_time = stages_->timeline().now;
+  stages_->connections.state().storage.missed_anywhere();
   stages_->shift.reset();
   stages_->blind = true;
 }
@@ -260,6 +275,8 @@ void Tracker::set_system_offset(Nanos offset) {
   stages_->system_offset = offset;
   if (stages_->shift) stages_->to_system = offset - *stages_->shift;
 }
+
+void Tracker::observe_storage(storage::Observer observer) { stages_->commands.observer = std::move(observer); }
 
 void Tracker::set_settings(Settings settings) {
   stages_->settings = std::move(settings);
@@ -303,7 +320,7 @@ bool Tracker::walk(std::size_t& cursor, std::size_t slots, const std::function<v
   const FlowTable& flows = stages_->flows();
   for (; slots > 0 && cursor < flows.end(); --slots, ++cursor) {
     const FlowView flow(flows, static_cast<Slot>(cursor));
-    if (heads_connection(flow)) visit(stages_->in_system_time(describe(flow, stages_->timeline().now)));
+    if (heads_connection(flow)) visit(stages_->in_system_time(describe(flow, stages_->connections.state())));
   }
   return cursor < flows.end();
 }

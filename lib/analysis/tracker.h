@@ -13,6 +13,7 @@
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/settings.h"
 #include "rocesniff/analysis/totals.h"
+#include "rocesniff/storage/follower.h"
 #include "rocesniff/wire/frame.h"
 #include "rocesniff/wire/packet.h"
 
@@ -45,6 +46,8 @@ class Tracker {
   void finish();
 
   void set_system_offset(Nanos offset);
+  // It is shown each storage command and completion, with the number of its frame.
+  void observe_storage(storage::Observer observer);
   void set_settings(Settings settings);
   // All of this host's connected QPs, sorted by local_qp.
   void set_host_qps(std::vector<HostQp> qps);

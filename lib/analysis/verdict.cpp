@@ -16,6 +16,7 @@ enum class Matters {
   // Packets are missing here and there, so a lasting fault still shows in the rest.
   kAboveTenPercent,
   kAlways,
+  kNever,
 };
 // However busy the other connections are.
 constexpr std::uint64_t kManyUnjudgedPackets = 1000;
@@ -32,6 +33,7 @@ constexpr ReasonInfo kReasonTable[] = {
     {"one_direction", Matters::kAboveOnePercent, "one direction is missing, or the peer is not listening"},
     {"same_addresses", Matters::kAboveOnePercent, "both ways have the same LIDs or addresses, which give no direction"},
     {"untracked", Matters::kAboveOnePercent, "the flow table is full; raise --max-flows"},
+    {"storage_commands", Matters::kNever, "storage commands were not captured, or not in a protocol that is followed"},
     {"malformed", Matters::kAboveOnePercent, "frames end before the RDMA header does"},
     {"missed", Matters::kAboveTenPercent, "the capture missed packets"},
     {"other_functions", Matters::kAboveTenPercent, "the wire has traffic that this PCI function never sees (SR-IOV)"},
@@ -62,6 +64,7 @@ Verdict Verdict::between(const Totals& before, const Totals& after, std::uint64_
   const std::uint64_t evictions = grown(before.evictions, after.evictions);
   verdict.add(Reason::kUntracked, grown(before.untracked_packets, after.untracked_packets) +
                                       (evictions * 100 > verdict.packets_ ? evictions : 0));
+  verdict.add(Reason::kStorageCommands, grown(before.storage_not_judged, after.storage_not_judged));
   // With no packet at all, the result is kNoRdma and the capture's own advice says why.
   if (verdict.packets_ > 0) verdict.add(Reason::kMalformed, grown(before.malformed, after.malformed));
   verdict.add(Reason::kMissed, std::max(missed, grown(before.uncaptured, after.uncaptured)));
@@ -72,6 +75,7 @@ void Verdict::add(Reason reason, std::optional<std::uint64_t> packets) {
   const Matters matters = reason_info(reason).matters;
   if (packets == 0 && matters != Matters::kAlways) return;
   list({reason, packets});
+  if (matters == Matters::kNever) return;
   if (matters == Matters::kAlways || !packets) {
     incomplete_ = true;
   } else if (matters == Matters::kAboveOnePercent) {

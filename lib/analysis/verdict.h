@@ -21,11 +21,12 @@ class Verdict {
     kUnknownTransport,
     kOneDirection,
     kSameAddresses,
-    kUntracked,       // The flow table had no room.
-    kMalformed,       // RDMA framing without a whole BTH.
-    kMissed,          // The capture did not get them.
-    kOtherFunctions,  // On the wire, but for other PCI functions of the card, as with SR-IOV.
-    kNotCapturing,    // Paused, detached, waiting for its device, or stuck.
+    kUntracked,        // The flow table had no room.
+    kStorageCommands,  // Their transport was judged all the same.
+    kMalformed,        // RDMA framing without a whole BTH.
+    kMissed,           // The capture did not get them.
+    kOtherFunctions,   // On the wire, but for other PCI functions of the card, as with SR-IOV.
+    kNotCapturing,     // Paused, detached, waiting for its device, or stuck.
     kLinkDown,
     kThinned,  // A file kept only some packets.
     kDamaged,  // A file could not be read to its end.

@@ -8,6 +8,28 @@ namespace rocesniff::analysis {
 
 using nlohmann::json;
 
+namespace {
+
+json command_json(const std::optional<storage::Exchange>& exchange) {
+  if (!exchange) return nullptr;
+  const storage::Status status = exchange->status.value_or(storage::Status{});
+  return {{"protocol", exchange->protocol},
+          {"target", exchange->target_address.to_string()},
+          {"operation", exchange->command.name.empty() ? json() : json(exchange->command.name)},
+          {"kind", name(exchange->command.kind)},
+          {"id", exchange->id},
+          {"queue", exchange->queue ? json(*exchange->queue) : json()},
+          {"bytes", exchange->command.bytes},
+          {"status", exchange->status ? json(status.code) : json()},
+          {"status_name", status.name.empty() ? json() : json(status.name)},
+          {"seconds",
+           {{"network", to_seconds(exchange->network)},
+            {"transfer", to_seconds(exchange->transfer)},
+            {"target", to_seconds(exchange->target)}}}};
+}
+
+}  // namespace
+
 json to_json(const Endpoint& endpoint) {
   return {{"address", endpoint.address.to_string()}, {"qp", endpoint.qp ? json(*endpoint.qp) : json()}};
 }
@@ -31,6 +53,7 @@ json to_json(const Finding& finding) {
   out["time_cost_seconds"] = to_seconds(finding.time_cost);
   out["frames"] = finding.frames;
   out["where"] = finding.where ? json(name(*finding.where)) : json();
+  out["command"] = command_json(finding.command);
   out["summary"] = finding.summary;
   out["advice"] = finding.advice;
   return out;

@@ -61,12 +61,10 @@ std::string findings_section(const Report& report) {
   return html;
 }
 
-std::string connections_section(const Report& report) {
-  if (report.connections.empty()) return "";
-  const std::vector<Column> table = connection_table(report, kMostRowsInPage, true);
+std::string table_html(const std::vector<Column>& table) {
   const std::size_t rows = table.front().cells.size();
   const auto alignment = [](const Column& column) { return column.numeric ? "number" : ""; };
-  std::string html = "<h2>Connections</h2>\n<div class=\"table\"><table><thead><tr>";
+  std::string html = "<div class=\"table\"><table><thead><tr>";
   for (const Column& column : table) html += element("th", column.heading, alignment(column));
   html += "</tr></thead><tbody>\n";
   for (std::size_t row = 0; row < rows; ++row) {
@@ -74,7 +72,21 @@ std::string connections_section(const Report& report) {
     for (const Column& column : table) html += element("td", column.cells[row], alignment(column));
     html += "</tr>\n";
   }
-  html += "</tbody></table></div>\n";
+  return html + "</tbody></table></div>\n";
+}
+
+std::string storage_section(const Report& report) {
+  const std::vector<Column> table = storage_table(report, kMostRowsInPage);
+  if (table.empty()) return "";
+  return "<h2>Storage commands</h2>\n" + table_html(table) +
+         element("p", "The last three columns are the parts of the mean time.", "faint");
+}
+
+std::string connections_section(const Report& report) {
+  if (report.connections.empty()) return "";
+  const std::vector<Column> table = connection_table(report, kMostRowsInPage, true);
+  const std::size_t rows = table.front().cells.size();
+  std::string html = "<h2>Connections</h2>\n" + table_html(table);
   const std::uint64_t all = report.connections.size() + report.connections_left_out;
   if (rows < all) {
     html += element("p", fmt::format("The {} most troubled or busiest of {}.", rows, with_commas(all)), "faint");
@@ -163,8 +175,8 @@ std::string to_html(const Report& report) {
   std::string notes;
   for (const std::string& sentence : overview(report)) notes += element("p", sentence);
   for (const std::string& warning : report.warnings) notes += element("p", warning, "faint");
-  const std::string sections =
-      findings_section(report) + psn_section(report) + timeline_section(report) + connections_section(report);
+  const std::string sections = findings_section(report) + psn_section(report) + timeline_section(report) +
+                               connections_section(report) + storage_section(report);
   return fmt::format(kPageTemplate, fmt::arg("title", html_escaped(inputs_title(report))),
                      fmt::arg("css", embedded::kReportCss), fmt::arg("verdict_word", name(report.verdict().result())),
                      fmt::arg("verdict", html_escaped(summary(report))), fmt::arg("overview", notes),

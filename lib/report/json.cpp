@@ -67,6 +67,24 @@ json traffic_json(const Traffic& traffic) {
   return out;
 }
 
+json storage_json(const std::optional<storage::ConnectionSummary>& storage) {
+  if (!storage) return nullptr;
+  json commands = json::object();
+  for (std::size_t i = 0; i < storage::kKindCount; ++i) {
+    commands[std::string(name(static_cast<storage::Kind>(i)))] = storage->commands[i];
+  }
+  const auto mean = [&](Nanos sum) { return to_seconds(Latency{storage->latency.samples, sum}.mean()); };
+  const json parts = {
+      {"network", mean(storage->network)}, {"transfer", mean(storage->transfer)}, {"target", mean(storage->target())}};
+  return {{"protocol", storage->protocol},
+          {"commands", std::move(commands)},
+          {"errors", storage->errors},
+          {"unanswered", storage->unanswered},
+          {"out_of_credits", storage->out_of_credits},
+          {"latency", latency_json(storage->latency)},
+          {"mean_seconds", null_unless(storage->latency.samples > 0, parts)}};
+}
+
 json service_json(const std::optional<analysis::Service>& service) {
   if (!service) return nullptr;
   return {{"port", null_unless(service->port != 0, service->port)},
@@ -147,6 +165,7 @@ json to_json(const analysis::Connection& connection) {
   out["last_ack_time"] = time_or_null(connection.last_ack_time);
   out["stalled_seconds"] = to_seconds(connection.total(&Traffic::stalled));
   for (const TrafficCounter& counter : kTrafficCounters) out[counter.key] = connection.total(counter.field);
+  out["storage"] = storage_json(connection.storage);
   out["a_to_b"] = traffic_json(connection.a_to_b);
   out["b_to_a"] = traffic_json(connection.b_to_a);
   return out;

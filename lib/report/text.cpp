@@ -106,6 +106,12 @@ void print_connections(const Report& report, Screen& screen) {
   screen.line();
   screen.line(heading, kBold);
   for (const std::string& row : lay_out(std::move(table), SIZE_MAX)) screen.line("  " + row);
+
+  std::vector<Column> storage = storage_table(report, rows);
+  if (storage.empty()) return;
+  screen.line();
+  screen.line("Storage commands, and the three parts of their mean time", kBold);
+  for (const std::string& row : lay_out(std::move(storage), SIZE_MAX)) screen.line("  " + row);
 }
 
 }  // namespace

@@ -194,6 +194,31 @@ std::string endpoint_text(const Report& report, const analysis::Endpoint& endpoi
   return text;
 }
 
+std::vector<Column> storage_table(const Report& report, std::size_t most) {
+  std::vector<Column> table{{.heading = "#", .numeric = true}, {"Protocol"}};
+  for (const char* heading : {"Reads", "Writes", "Flushes", "Other", "Errors", "Unanswered", "Longest", "Mean",
+                              "Network", "Transfer", "Target"}) {
+    table.push_back({.heading = heading, .numeric = true});
+  }
+  for (std::size_t i = 0; i < std::min(most, report.connections.size()); ++i) {
+    const std::optional<storage::ConnectionSummary>& storage = report.connections[i].storage;
+    if (!storage) continue;
+    auto column = table.begin();
+    const auto add = [&column](std::string cell) { column++->cells.push_back(std::move(cell)); };
+    add(std::to_string(i + 1));
+    add(std::string(storage->protocol));
+    for (const std::uint64_t count : storage->commands) add(with_commas(count));
+    for (const std::uint64_t count : {storage->errors, storage->unanswered}) add(with_commas(count));
+    const auto mean = [&](Nanos sum) { return Latency{storage->latency.samples, sum}.mean(); };
+    for (const Nanos time : {storage->latency.max, storage->latency.mean(), mean(storage->network),
+                             mean(storage->transfer), mean(storage->target())}) {
+      add(time > 0 ? format_duration(time) : "-");
+    }
+  }
+  if (table.front().cells.empty()) table.clear();
+  return table;
+}
+
 std::vector<Column> connection_table(const Report& report, std::size_t most, bool detailed) {
   const auto shown = std::span(report.connections).first(std::min(most, report.connections.size()));
   std::vector<Column> table{{.heading = "#", .numeric = true}};

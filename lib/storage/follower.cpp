@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "rocesniff/storage/queue.h"
 #include "rocesniff/wire/decode.h"
@@ -30,6 +31,18 @@ std::optional<Message> decode_alone(const Protocol& protocol, const Send& send) 
 Follower::Follower() : commands_(std::make_unique<CommandTable>(kMostOutstanding)) {
   // Queues refer to their targets, which therefore must not move.
   targets_.reserve(kMostTargets + kProtocols.size());
+  want_opcodes(/*data=*/false);
+}
+
+void Follower::want_opcodes(bool data) {
+  for (std::size_t opcode = 0; opcode < wanted_opcodes_.size(); ++opcode) {
+    const wire::OpcodeInfo& info = wire::opcode_info(static_cast<std::uint8_t>(opcode));
+    const bool bounds_data = info.operation == wire::Operation::kReadRequest ||
+                             (info.operation == wire::Operation::kWrite && info.position != wire::Position::kMiddle) ||
+                             (info.operation == wire::Operation::kReadResponse && info.ends_message());
+    const bool starts_send = info.operation == wire::Operation::kSend && info.starts_message();
+    wanted_opcodes_[opcode] = info.transport == wire::Transport::kRc && (starts_send || (data && bounds_data));
+  }
 }
 
 Follower::~Follower() { queues_.clear(); }
@@ -87,6 +100,7 @@ bool Follower::probe(Slot& slot, const Send& send) {
 void Follower::follow(const Arrival& arrival, const wire::Packet& packet) {
   Slot& slot = slots_[arrival.slot];
   const Protocol& protocol = *kProtocols[slot.protocol - 1];
+  if (targets_.empty()) want_opcodes(/*data=*/true);
   slot.stage = Stage::kFollowing;
   slot.queue = static_cast<std::uint32_t>(queues_.size());
   queues_.push_back(
@@ -123,8 +137,16 @@ void Follower::missed_anywhere() {
 }
 
 void Follower::merge(std::uint32_t kept, std::uint32_t other) {
-  const bool other_sent = other < slots_.size() && slots_[other].doubt != 0;
-  if (Queue* queue = queue_of(kept); queue != nullptr && other_sent) queue->drop_outstanding();
+  if (other >= slots_.size()) return;
+  if (Queue* queue = queue_of(kept)) {
+    // Its completions went to the other slot.
+    if (slots_[other].doubt != 0) queue->drop_outstanding();
+  } else if (Queue* others = queue_of(other)) {
+    others->move_to(kept, /*client=*/1);
+    slot_at(kept) = std::exchange(slots_[other], {});
+  } else if (protocol(kept) == nullptr && protocol(other) != nullptr) {
+    slot_at(kept) = Slot(slots_[other]);
+  }
   forget(other);
 }
 
@@ -147,6 +169,11 @@ void Follower::judge_waiting(Nanos now, Nanos started_by, const NetworkTime& net
 
 void Follower::judge_waiting_on(std::uint32_t slot, Nanos now, Nanos network, const Judge& judge) {
   if (Queue* queue = queue_of(slot)) queue->judge_waiting(now, std::numeric_limits<Nanos>::max(), network, judge);
+}
+
+bool Follower::waits(std::uint32_t slot) const {
+  const Queue* queue = queue_of(slot);
+  return queue != nullptr && queue->waits_since(std::numeric_limits<Nanos>::max());
 }
 
 const ConnectionSummary* Follower::summary(std::uint32_t slot) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -35,6 +36,8 @@ struct Decoded {
   std::optional<Exchange> completed;  // If this is the later of a command and its completion.
 };
 
+using Observer = std::function<void(std::uint64_t frame, const Decoded&)>;
+
 // A command that still waits for its completion.
 struct Waiting {
   std::uint32_t slot = 0;
@@ -61,13 +64,10 @@ class Follower {
 
   // Whether consume() has any use for such a packet. A connection that is not storage soon wants none.
   bool wants(std::uint32_t slot, std::uint8_t opcode) const {
+    if (!wanted_opcodes_[opcode]) return false;
     const Stage stage = slot < slots_.size() ? slots_[slot].stage : Stage::kProbing;
-    if (stage == Stage::kDismissed) return false;
-    const wire::OpcodeInfo& info = wire::opcode_info(opcode);
-    if (info.transport != wire::Transport::kRc) return false;
-    if (info.operation == wire::Operation::kSend) return info.starts_message();
-    return stage == Stage::kFollowing && info.operation != wire::Operation::kAck &&
-           info.position != wire::Position::kMiddle;
+    return stage == Stage::kFollowing ||
+           (stage == Stage::kProbing && wire::opcode_info(opcode).operation == wire::Operation::kSend);
   }
   bool dismissed(std::uint32_t slot) const { return slot < slots_.size() && slots_[slot].stage == Stage::kDismissed; }
   // Give it each wanted packet once, however often it is resent. The result is null, or valid until the next call.
@@ -78,15 +78,17 @@ class Follower {
   // The capture missed packets that this side sent. If they could be completions, nothing outstanding is judged.
   void missed(std::uint32_t slot, std::uint8_t side);
   void missed_anywhere();
-  // Two slots have turned out to be the directions of one connection. `other` is forgotten.
+  // Two slots have turned out to be the directions of one connection: `kept` is its side 0, and `other` its side 1.
   void merge(std::uint32_t kept, std::uint32_t other);
   void forget(std::uint32_t slot);
 
-  // These offer the commands that are neither open-ended nor marked yet: those that began by `started_by`, or all of
-  // one connection.
+  // These offer the commands that began by `started_by`, or all of one connection, unless they are open-ended. Of a
+  // connection's marked commands only the oldest is offered again.
   void judge_waiting(Nanos now, Nanos started_by, const NetworkTime& network, const Judge& judge);
   void judge_waiting_on(std::uint32_t slot, Nanos now, Nanos network, const Judge& judge);
 
+  // Whether a command that is not open-ended is outstanding.
+  bool waits(std::uint32_t slot) const;
   // Null unless the connection is followed.
   const ConnectionSummary* summary(std::uint32_t slot) const;
   // Its protocol, followed or not; null if it is not storage.
@@ -107,11 +109,13 @@ class Follower {
   };
 
   Slot& slot_at(std::uint32_t slot);
+  void want_opcodes(bool data);
   bool probe(Slot& slot, const Send& send);
   void follow(const Arrival& arrival, const wire::Packet& packet);
   Queue* queue_of(std::uint32_t slot) const;
   TargetSummary& target_for(const Protocol& protocol, const wire::Address& address);
 
+  std::array<bool, 256> wanted_opcodes_{};  // Only SENDs, until some connection is followed.
   std::vector<Slot> slots_;
   std::vector<std::unique_ptr<Queue>> queues_;
   std::unique_ptr<CommandTable> commands_;

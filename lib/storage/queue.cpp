@@ -1,6 +1,7 @@
 #include "rocesniff/storage/queue.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "rocesniff/wire/psn.h"
 
@@ -193,16 +194,24 @@ void Queue::drop_outstanding() {
   while (Outstanding* entry = table_.oldest(outstanding_)) table_.remove(outstanding_, *entry);
 }
 
+void Queue::move_to(std::uint32_t slot, std::uint8_t client) {
+  drop_outstanding();
+  slot_ = slot;
+  client_ = client;
+}
+
 bool Queue::waits_since(Nanos started_by) const {
   const Outstanding* oldest = table_.oldest(outstanding_);
+  while (oldest != nullptr && oldest->command.open_ended) oldest = table_.next(*oldest);
   return oldest != nullptr && oldest->start <= started_by;
 }
 
 void Queue::judge_waiting(Nanos now, Nanos started_by, Nanos network, const Follower::Judge& judge) {
+  bool offered_overdue = false;
   for (Outstanding* entry = table_.oldest(outstanding_); entry != nullptr && entry->start <= started_by;
        entry = table_.next(*entry)) {
-    if (entry->overdue || entry->command.open_ended) continue;
-    if (!judge({slot_, client_, entry->psn, exchange_of(*entry, now, network)})) continue;
+    if (entry->command.open_ended || (entry->overdue && std::exchange(offered_overdue, true))) continue;
+    if (!judge({slot_, client_, entry->psn, exchange_of(*entry, now, network)}) || entry->overdue) continue;
     entry->overdue = true;
     ++summary_.unanswered;
     ++target_.overdue;

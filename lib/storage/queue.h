@@ -25,6 +25,7 @@ class Queue {
   void on_data(const Arrival& arrival, const wire::Frame& frame, const wire::Packet& packet);
   void missed(std::uint8_t side);
   void drop_outstanding();
+  void move_to(std::uint32_t slot, std::uint8_t client);
 
   bool waits_since(Nanos started_by) const;
   void judge_waiting(Nanos now, Nanos started_by, Nanos network, const Follower::Judge& judge);

@@ -54,8 +54,10 @@ struct ConnectionSummary : Counts {
   std::uint64_t unanswered = 0;      // Marked overdue, and not completed since.
   std::uint64_t out_of_credits = 0;  // Commands that took the client's last credit.
   Latency latency;
-  Nanos network = 0;  // Parts of latency.sum. The rest is the target's own.
+  Nanos network = 0;  // These three are the parts of latency.sum.
   Nanos transfer = 0;
+
+  Nanos target() const { return latency.sum - network - transfer; }
 };
 
 struct TargetSummary : Counts {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "rocesniff/traffic/model/connection.h"
+#include "rocesniff/traffic/model/nvme.h"
 
 namespace rocesniff::traffic {
 namespace {
@@ -95,16 +96,15 @@ class Demo : public Stream {
     repeat(80 * kMillisecond, kNever, [connection, size] { connection.remote().post(model::Verb::kWrite, size); });
   }
 
-  // A command goes out, the target moves the data, and a completion comes back.
   void start_storage() {
     const model::Connection connection = open(kStorageHost, lasting_++);
     connection.connect(Client::kLocal, 4420);
+    model::serve_nvme(network_, connection.remote(), [this](std::uint16_t /*id*/) {
+      return model::DiskAnswer{static_cast<Nanos>(network_.pick(60, 200)) * kMicrosecond};
+    });
     repeat(50 * kMillisecond, kNever, [this, connection] {
-      connection.local().post(model::Verb::kSend, 64);
-      network_.after(80 * kMicrosecond, [this, connection] {
-        connection.remote().post(network_.chance(0.4) ? model::Verb::kRead : model::Verb::kWrite, 16 * 1024);
-        connection.remote().post(model::Verb::kSend, 16);
-      });
+      const std::uint16_t id = commands_++;
+      connection.local().send(network_.chance(0.4) ? model::nvme_write(id) : model::nvme_read(id));
     });
   }
 
@@ -132,6 +132,7 @@ class Demo : public Stream {
   Tally tally_;
   int lasting_ = 0;
   int visitors_ = 0;
+  std::uint16_t commands_ = 0;
 };
 
 }  // namespace

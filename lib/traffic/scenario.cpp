@@ -4,6 +4,7 @@
 #include <string>
 
 #include "rocesniff/base/error.h"
+#include "rocesniff/traffic/model/nvme.h"
 #include "rocesniff/traffic/model/stage.h"
 
 namespace rocesniff::traffic::model {
@@ -178,6 +179,36 @@ void connect_loop(Stage& stage) {
   }
 }
 
+// Twenty commands, reads and writes in turn, to a disk that treats some as `trouble` says.
+Connection use_disk(Stage& stage, const NvmeDisk& trouble) {
+  const Connection connection = stage.open();
+  connection.connect(Client::kLocal, kNvmePort);
+  serve_nvme(stage.network, connection.remote(), trouble);
+  for (std::uint16_t id = 0; id < 20; ++id) {
+    stage.network.after(Connection::kSetUpTime + id * kBulkPeriod,
+                        [connection, id] { connection.local().send(id % 2 == 0 ? nvme_read(id) : nvme_write(id)); });
+  }
+  return connection;
+}
+
+void storage_slow(Stage& stage) {
+  use_disk(stage,
+           [](std::uint16_t id) { return id > 10 && id % 2 == 1 ? DiskAnswer{1500 * kMillisecond} : DiskAnswer{}; });
+}
+
+void storage_error(Stage& stage) {
+  constexpr std::uint16_t kUnrecoveredReadError = 0x281;
+  use_disk(stage, [](std::uint16_t id) {
+    return id > 12 && id % 2 == 0 ? DiskAnswer{.status = kUnrecoveredReadError} : DiskAnswer{};
+  });
+}
+
+void storage_stalled(Stage& stage) {
+  const Connection connection =
+      use_disk(stage, [](std::uint16_t id) { return id == 14 ? DiskAnswer{std::nullopt} : DiskAnswer{}; });
+  stage.network.after(8 * kSecond, [connection] { connection.disconnect(Client::kLocal); });
+}
+
 void congestion(Stage& stage) {
   flat_out(stage, stage.open().remote(), 200);
   mark_from(stage, 20 * kMillisecond, 0.2);
@@ -257,6 +288,9 @@ constexpr Script kScripts[] = {
     {{"connect_rejected", "connect_rejected", "an NVMe-oF target refuses a queue"}, connect_rejected},
     {{"connect_unanswered", "connect_unanswered", "a CM request is repeated with no reply"}, connect_unanswered},
     {{"connect_loop", "connect_loop", "a target drops its client eight times, just after each connect"}, connect_loop},
+    {{"storage_slow", "storage_slow", "an NVMe-oF target takes 1.5 s over five writes"}, storage_slow},
+    {{"storage_error", "storage_error", "an NVMe-oF target fails three reads"}, storage_error},
+    {{"storage_stalled", "storage_stalled", "an NVMe-oF target never completes a read, and the client disconnects"}, storage_stalled},
     {{"congestion", "congestion", "received data is marked, and our CNPs slow its sender"}, congestion},
     {{"congested_sender", "congestion", "CNPs arrive and slow our own flow"}, congested_sender},
     {{"incast", "incast", "six peers send to this host at once and are all marked"}, incast},

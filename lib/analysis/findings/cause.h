@@ -57,6 +57,7 @@ struct Facts {
   std::uint64_t second = 0;
   Nanos duration = 0;
   Note note;
+  std::optional<storage::Exchange> command;
 };
 
 // One piece of evidence for a finding. With a count of 0 it only adds to a finding that is there.

@@ -110,6 +110,7 @@ bool explains(const PortOutage& outage, const OpenFinding& open, Nanos to_system
 
 Finding put_in_words(const OpenFinding& open, const std::deque<PortOutage>& outages, Nanos to_system) {
   Finding finding = open.finding;
+  finding.command = open.facts.command;
   finding.first_time += to_system;
   finding.last_time += to_system;
   // No connection has waited for longer than the finding lasted.

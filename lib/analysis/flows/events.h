@@ -176,6 +176,12 @@ class Listener {
   // There is a flow if it was its PSNs that showed the gap.
   virtual void on_capture_gap(const std::optional<FlowView>& /*flow*/, const CaptureGap& /*gap*/) {}
 
+  // A storage command failed or was slow. The flow is the client's, and is paired.
+  virtual void on_completion(const FlowView& /*flow*/, const storage::Exchange& /*exchange*/) {}
+  // The target acknowledged one, and no completion came in time or before the disconnect. It comes again while it
+  // waits.
+  virtual void on_command_overdue(const FlowView& /*flow*/, const storage::Exchange& /*exchange*/) {}
+
   virtual void on_handshake(const HandshakeEvent& /*handshake*/) {}
   virtual void on_pause(const PauseFrame& /*pause*/) {}
   virtual void on_icmp_error(const wire::IcmpError& /*error*/) {}

@@ -62,7 +62,8 @@ bool heads_connection(const FlowView& view) {
          (flow.key.qp > 1 || view.cold().transport != wire::Transport::kUd);
 }
 
-Connection describe(const FlowView& view, Nanos now) {
+Connection describe(const FlowView& view, const TransportState& port) {
+  const Nanos now = port.timeline.now;
   const ConnectionRef reference = view.connection();
   const FlowColdState& cold = view.cold();
   Connection connection{.id = reference.id,
@@ -74,6 +75,9 @@ Connection describe(const FlowView& view, Nanos now) {
                         .last_time = kNever,
                         .handshake = reference.handshake};
   if (cold.cm) connection.service = cold.cm->service;
+  if (const storage::Protocol* protocol = port.storage.protocol(view.slot()))
+    connection.service = Service{connection.service.value_or(Service{}).port, protocol->name};
+  if (const storage::ConnectionSummary* summary = port.storage.summary(view.slot())) connection.storage = *summary;
 
   const std::optional<FlowView> peer = view.peer();
   for (const std::optional<FlowView>& half : {std::optional(view), peer}) {

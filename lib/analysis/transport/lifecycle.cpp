@@ -106,12 +106,13 @@ void Lifecycle::end(Slot slot, ConnectionState state) {
   for (const Slot half : both) review(half, true);
   for (const Slot half : both) port_.listeners.emit(&Listener::on_end, FlowView(flows_, half));
   if (ended_ && heads_connection({flows_, older})) {
-    Connection connection = describe({flows_, older}, port_.timeline.now);
+    Connection connection = describe({flows_, older}, port_);
     if (connection.state == ConnectionState::kOpen) connection.state = state;
     ended_->add(connection);
   }
   for (const Slot half : both) {
     pairing_.on_end(half);
+    port_.storage.forget(half);
     flows_.erase(half);
     share_.give_back();
   }

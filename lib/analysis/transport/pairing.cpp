@@ -133,6 +133,7 @@ void Pairing::pair_by_host(Slot slot) {
   // With no direction, the numbers may be the other host's: enough to pair, but not to overrule.
   const bool taken = flow.peer != other && (flow.paired() || flows_.flow(other).paired());
   if (!taken || cold.direction == wire::Direction::kRx) pair(slot, other, PairedBy::kHost);
+  if (flow.peer == other) port_.storage.expect(flow.connection_slot, local->storage_protocol);
 }
 
 void Pairing::on_stray_response(Slot responder, const wire::Packet& response) {

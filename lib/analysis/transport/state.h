@@ -7,6 +7,7 @@
 #include "rocesniff/analysis/flows/events.h"
 #include "rocesniff/analysis/flows/flow_table.h"
 #include "rocesniff/analysis/transport/recent_requests.h"
+#include "rocesniff/storage/follower.h"
 
 namespace rocesniff::analysis {
 
@@ -14,6 +15,8 @@ namespace rocesniff::analysis {
 struct SenderTimers {
   Nanos shortest_timeout = 0;
   Nanos slowest_nak_reaction = 0;
+  Nanos slow_command = 0;
+  Nanos stalled_command = 0;
 };
 
 // The sums of what is counted on flows, with those that have left the table.
@@ -44,6 +47,7 @@ struct TransportState {
   SenderTimers timers;
   Listeners listeners;
   RecentRequests requests;
+  storage::Follower storage;
   RecentMap<PendingNak> stray_naks{4096};  // From flows that are not paired, by the requester's addresses and PSN.
 };
 

@@ -8,6 +8,7 @@ constexpr double kPacketsInARound = 384 * 1024;
 constexpr Nanos kRoundTime = 250 * kMillisecond;
 // Longer than answers take, and shorter than retry timers usually are.
 constexpr Nanos kQuietAfter = 2 * kMillisecond;
+constexpr Nanos kStorageQuietAfter = 20 * kMillisecond;  // Longer than a disk usually takes.
 constexpr std::size_t kMostQuiet = 16'384;
 constexpr Nanos kForgetClosedAfter = 5 * kMinute;
 constexpr Nanos kForgetOpenAfter = 6 * kHour;
@@ -46,6 +47,12 @@ void Sweep::visit(Slot slot) {
     flow.told_quiet = true;
     if (cold.transport != wire::Transport::kUc)
       quiet_.push_back({FlowView(port_.flows, slot).connection(), flow.request_time});
+  }
+
+  if (!flow.told_quiet && idle >= kStorageQuietAfter && quiet_.size() < quiet_.capacity() &&
+      flow.connection_slot == slot && port_.storage.waits(slot)) {
+    flow.told_quiet = true;
+    quiet_.push_back({FlowView(port_.flows, slot).connection(), flow.last_time});
   }
 
   if (idle < kForgetClosedAfter || !flow.in_use()) return;

@@ -27,8 +27,9 @@ std::uint64_t sum_of_errors(const host::CounterReading& reading) {
 std::vector<analysis::HostQp> connected_qps(const host::OwnerTable& owners, const capture::PortName& port) {
   std::vector<analysis::HostQp> qps;
   for (const host::OwnedQp& qp : owners.all()) {
-    if (qp.alive && qp.remote_qp && qp.device == port.device && qp.port == port.port)
-      qps.push_back({qp.qp, *qp.remote_qp});
+    if (!qp.alive || !qp.remote_qp || qp.device != port.device || qp.port != port.port) continue;
+    const storage::Protocol* protocol = qp.owner ? storage::protocol_named(qp.owner->module) : nullptr;
+    qps.push_back({qp.qp, *qp.remote_qp, protocol != nullptr ? protocol->name : ""});
   }
   return qps;
 }

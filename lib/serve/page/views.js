@@ -135,16 +135,21 @@ export function portTable(status) {
 export const connectionTitle = (connection) => ends(connection).map(endpoint).join(' ↔ ');
 
 export function connectionFacts(connection) {
-  const {process, service} = connection;
+  const {process, service, storage} = connection;
   const facts = {
     'Health': health(connection),
     'Process': process && process.name + (process.holds_qp ? '' : ', which no longer holds the QP'),
     'Pod': process?.pod_name ? `${process.pod_namespace}/${process.pod_name}` : process?.pod,
     'Cgroup': process?.cgroup,
     'Port': `${connection.device}:${connection.port}`,
+    'VNI': connection.vni?.toString(),
     'Transport': [connection.transport, connection.mtu && `MTU ${connection.mtu}`].filter(Boolean).join(', '),
     'Service': service && [service.name, service.port && `port ${service.port}`].filter(Boolean).join(', '),
-    'Paired by': {cm: 'the CM handshake', host: 'the kernel', udp_port: 'UDP source port', acks: 'acknowledged PSNs'}[connection.paired_by] ??
+    'Commands': storage && `${Object.entries(storage.commands).map(([kind, n]) => `${count(n)} ${kind}`).join(', ')}; ` +
+      `${count(storage.errors)} failed, ${count(storage.unanswered)} unanswered`,
+    'Command time': storage?.latency && `${latency(storage.latency)}; on average ` +
+      ['network', 'transfer', 'target'].map((part) => `${part} ${duration(storage.mean_seconds[part])}`).join(', '),
+    'Paired by': {cm: 'the CM handshake', header: 'its headers', host: 'the kernel', udp_port: 'UDP source port', acks: 'acknowledged PSNs'}[connection.paired_by] ??
       'nothing: the way back is not known',
     'Seen': connection.first_time && `${dateTime(connection.first_time)} to ${dateTime(connection.last_time)}`,
   };

@@ -169,9 +169,18 @@ void decode_nfs3_call(std::uint32_t procedure, Xdr& xdr, Command& command) {
   set_transfer(command, procedure == kRead ? Kind::kRead : Kind::kWrite, xdr);
 }
 
-// A COMPOUND goes by its first operation that does more than choose a session or a file.
+// A COMPOUND goes by its first operation that does more than choose a session or a file, or look at that file.
 void decode_compound(Xdr& xdr, Command& command) {
-  enum : std::uint32_t { kCommit = 5, kPutFh = 22, kPutRootFh = 24, kRead = 25, kSaveFh = 32, kWrite = 38 };
+  enum : std::uint32_t {
+    kCommit = 5,
+    kGetAttr = 9,
+    kGetFh = 10,
+    kPutFh = 22,
+    kPutRootFh = 24,
+    kRead = 25,
+    kSaveFh = 32,
+    kWrite = 38
+  };
   enum : std::uint32_t { kSequence = 53, kCopy = 60, kReadPlus = 68 };
   constexpr std::size_t kStateIdAndOffset = 24;
   xdr.skip_opaque();  // The tag.
@@ -183,7 +192,9 @@ void decode_compound(Xdr& xdr, Command& command) {
       xdr.skip(32);
     } else if (operation == kPutFh) {
       xdr.skip_opaque();
-    } else if (operation != kPutRootFh && operation != kSaveFh) {
+    } else if (operation == kGetAttr) {
+      xdr.skip(std::uint64_t{xdr.word()} * 4);
+    } else if (operation != kPutRootFh && operation != kSaveFh && operation != kGetFh) {
       break;
     }
   }

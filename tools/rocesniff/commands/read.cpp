@@ -12,9 +12,11 @@
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/file/merge.h"
 #include "rocesniff/capture/file/survey.h"
+#include "rocesniff/storage/print.h"
 #include "rocesniff/store/extract/choose.h"
 #include "rocesniff/wire/print/printer.h"
 #include "selection.h"
+#include "storage_messages.h"
 
 namespace rocesniff::tool {
 namespace {
@@ -100,6 +102,7 @@ class ReadRun {
     decode_options_.link = batch.link;
     if (!saw_rdma_) survey_.add(batch.frames, batch.link);
     const std::string_view file = merge_.file_count() > 1 ? batch.file->name : std::string_view();
+    storage_.follow(batch.frames, batch.packets);
     auto chosen = batch.chosen.begin();
     for (std::uint32_t i = 0; i < batch.frames.size() && selected_ < options_.count; ++i) {
       const wire::Frame& frame = batch.frames[i];
@@ -113,7 +116,10 @@ class ReadRun {
       if (chosen == batch.chosen.end() || *chosen != i) continue;
       ++chosen;
       ++selected_;
-      if (!options_.addresses) printer_.print({batch.first_in_file + i, file}, frame, packet, decode_options_);
+      if (options_.addresses) continue;
+      std::optional<storage::MessagePrinter> message;
+      if (const storage::Decoded* decoded = storage_.at(i)) message.emplace(*decoded);
+      printer_.print({batch.first_in_file + i, file}, frame, packet, decode_options_, message ? &*message : nullptr);
     }
   }
 
@@ -147,6 +153,7 @@ class ReadRun {
   wire::AddressBook names_;
   wire::PacketPrinter printer_;
   capture::Survey survey_;
+  StorageMessages storage_;
   Unprinted unprinted_;
   std::uint64_t selected_ = 0;
   bool saw_rdma_ = false;

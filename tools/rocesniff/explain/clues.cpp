@@ -14,12 +14,16 @@ namespace {
 using enum analysis::Kind;
 using enum Failure::Rank;
 
-constexpr analysis::Kind kNoAnswer[] = {kPeerSilent, kNeverAnswered, kMtuBlackhole, kLinkFlap,      kPhysicalErrors,
-                                        kPfcStall,   kPacketLoss,    kIcrcErrors,   kNeedlessResend};
-constexpr analysis::Kind kNoReceive[] = {kReceiverNotReady};
-constexpr analysis::Kind kRefused[] = {kRemoteError};
+constexpr analysis::Kind kNoAnswer[] = {kBadPath,      kTransportErrors, kPeerSilent,     kNeverAnswered,
+                                        kMtuBlackhole, kLinkFlap,        kPhysicalErrors, kPfcStall,
+                                        kPacketLoss,   kIcrcErrors,      kNeedlessResend};
+constexpr analysis::Kind kNoReceive[] = {kReceiverNotReady, kTransportErrors};
+constexpr analysis::Kind kRefused[] = {kRemoteError, kTransportErrors};
 constexpr analysis::Kind kNoConnection[] = {kConnectRejected, kConnectLoop, kConnectUnanswered, kLinkFlap};
 constexpr analysis::Kind kNoRoute[] = {kLinkFlap};
+constexpr analysis::Kind kNoCompletion[] = {kStorageStalled, kStorageSlow, kPeerSilent,       kMtuBlackhole, kLinkFlap,
+                                            kPfcStall,       kPacketLoss,  kReceiverNotReady, kRemoteError};
+constexpr analysis::Kind kFailedCommand[] = {kStorageError, kStorageStalled, kPeerSilent, kLinkFlap};
 constexpr auto kAnyCause = [] {
   std::array<analysis::Kind, analysis::kKindCount> kinds{};
   for (std::size_t i = 0; i < kinds.size(); ++i) kinds[i] = analysis::kKinds[i].kind;
@@ -72,6 +76,9 @@ constexpr FailureRow kFailures[] = {
      {0, kConsequence, "a collective timed out. Some rank stopped taking part, and the line does not say which",
       kAnyCause}},
 };
+
+constexpr Failure kCommandTimeout{0, kCause, "a storage command was not completed in time", kNoCompletion};
+constexpr Failure kCommandError{0, kCause, "a storage command failed", kFailedCommand};
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
@@ -208,8 +215,8 @@ class LineReader {
       qualifier_ = std::exchange(label_, word);
     }
     if (clues_.failure == nullptr) clues_.failure = failure_by_phrase(line_);
-    clues_.nvme = contains(line_, "nvme");
-    clues_.about_rdma = clues_.nvme || !clues_.devices.empty() ||
+    read_storage();
+    clues_.about_rdma = !clues_.storage.empty() || !clues_.devices.empty() ||
                         contains_any(line_, {"nccl", "net/ib", "ucx", "rdma", "ibv_", "gid", "completion", "cqe",
                                              "smb_direct", "transport retry", "vendor"});
     if (const std::optional<std::uint64_t> qp = to_unsigned(trim(line_)); qp && *qp <= wire::kMaxQp) {
@@ -219,6 +226,20 @@ class LineReader {
   }
 
  private:
+  // "nvme nvme0: I/O 14 QID 1 timeout", "I/O error, dev nvme0c0n1", "nfs: server 192.0.2.1 not responding".
+  void read_storage() {
+    const bool nvme = contains(line_, "nvme");
+    if (!nvme && !contains(line_, "nfs: server ")) return;
+    clues_.storage = nvme ? "nvme-of" : "nfs";
+    if (clues_.failure != nullptr) return;
+    if (nvme ? contains(line_, "timeout") && contains_any(line_, {" qid ", "timeout request"})
+             : contains(line_, "not responding")) {
+      clues_.failure = &kCommandTimeout;
+    } else if (contains_any(line_, {"error, dev nvme", "(sct 0x"})) {
+      clues_.failure = &kCommandError;
+    }
+  }
+
   void read_word(std::string_view word, bool in_prefix) {
     if (const std::optional<wire::Address> address = address_in(word)) return read_address(*address, in_prefix);
     if (const std::optional<std::uint64_t> number = to_unsigned(word)) return read_number(*number);
@@ -252,6 +273,8 @@ class LineReader {
       if (own_qp && !clues_.local_qp && !is_one_of(qualifier_, {"remote", "dest", "peer"})) clues_.local_qp = number;
     } else if (is_one_of(label_, {"rlid", "dlid"}) && number > 0 && number <= 0xffff) {
       note(clues_.peers, wire::Address::from_lid(number));
+    } else if (label_ == "qid") {
+      clues_.queue = number;
     } else if (label_ == "pid" && number != 0 && number <= UINT32_MAX) {
       note(clues_.pids, static_cast<std::uint32_t>(number));
     } else if (qualifier_ == "timeout" && label_ == "ms") {
@@ -284,7 +307,7 @@ class LineReader {
 
 bool Clues::empty() const {
   return peers.empty() && locals.empty() && tcp_peers.empty() && qps.empty() && pids.empty() && devices.empty() &&
-         failure == nullptr && !nvme;
+         failure == nullptr && storage.empty();
 }
 
 void Clues::merge(const Clues& next) {
@@ -299,7 +322,7 @@ void Clues::merge(const Clues& next) {
   add(devices, next.devices);
   if (!local_qp) local_qp = next.local_qp;
   if (host.empty()) host = next.host;
-  nvme |= next.nvme;
+  if (storage.empty()) storage = next.storage;
 }
 
 std::string plain_line(std::string_view line) {
@@ -321,7 +344,7 @@ Clues find_clues(std::string_view line) { return LineReader(line).read(); }
 
 bool may_hold_failure(std::string_view lower_case_line) {
   return contains_any(lower_case_line, {"status", "err", "synd", "retr", "fail", "flush", "time", "rem", "ready",
-                                        "protection", "reject", "unreach", "refused", "reconnect"});
+                                        "protection", "reject", "unreach", "refused", "reconnect", "responding"});
 }
 
 std::string_view writing_host(std::string_view line) {

@@ -35,9 +35,10 @@ struct Clues {
   std::vector<std::string> devices;
   std::string host;  // That wrote the line; empty if it does not say.
   const Failure* failure = nullptr;
-  Nanos timeout = 0;  // How long the writer waited before it gave up, if it says.
-  bool nvme = false;
-  bool about_rdma = false;  // Other programs too have a "status 12", or a refused connection.
+  Nanos timeout = 0;                   // How long the writer waited before it gave up, if it says.
+  std::string_view storage;            // The protocol, if the line is of NVMe-oF or NFS.
+  std::optional<std::uint64_t> queue;  // NVMe's QID.
+  bool about_rdma = false;             // Other programs too have a "status 12", or a refused connection.
 
   bool empty() const;
   // Those of a line that goes on where this one ends.

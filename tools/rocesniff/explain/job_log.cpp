@@ -113,7 +113,7 @@ void JobLog::consider(Clues clues, const std::string& line, std::optional<Nanos>
 
 bool JobLog::continues_error(const Clues& clues, std::optional<Nanos> time) const {
   const Clues& error = question_.clues;
-  if (error.nvme || clues.nvme) return error.nvme && clues.nvme && error.peers.empty();
+  if (!error.storage.empty() || !clues.storage.empty()) return error.storage == clues.storage && error.peers.empty();
   if (!clues.pids.empty()) {
     return clues.pids == error.pids && clues.host == error.host && error.qps.empty() && !clues.qps.empty();
   }

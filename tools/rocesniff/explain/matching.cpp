@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "explain/json_fields.h"
+#include "rocesniff/storage/protocol.h"
 
 namespace rocesniff::tool {
 namespace {
@@ -54,6 +55,12 @@ bool explains_failure(const Clues& clues, const json& finding) {
   return std::find(clues.failure->causes.begin(), clues.failure->causes.end(), kind) != clues.failure->causes.end();
 }
 
+bool is_of_storage_driver(const Clues& clues, const json& finding) {
+  const storage::Protocol* owner = storage::protocol_named(string_at(member(finding, "process"), "module"));
+  return !clues.storage.empty() && ((owner != nullptr && owner->name == clues.storage) ||
+                                    lowercase(string_at(finding, "summary")).find(clues.storage) != std::string::npos);
+}
+
 // Also sets the finding's "connection".
 Match match_of(const Clues& clues, json& finding) {
   const json affected = member(finding, "affected");
@@ -63,6 +70,12 @@ Match match_of(const Clues& clues, json& finding) {
   finding["connection"] = affected.is_array() && !affected.empty() ? affected.front() : json();
   if (finding["connection"].is_null()) return possible ? Match::kPort : Match::kNone;
   if (clues.failure != nullptr && !clues.failure->sent_packets) return Match::kNone;
+  const json& command = member(finding, "command");
+  if (command.is_object() && !clues.storage.empty()) {
+    const json& queue = member(command, "queue");
+    const bool other_queue = clues.queue && queue.is_number() && queue != *clues.queue && member(finding, "count") == 1;
+    if (other_queue || string_at(command, "protocol") != clues.storage) return Match::kNone;
+  }
 
   // A finding lists only the first of many connections to its peer, and a failed set-up may have no QP.
   const bool lists_all = member(finding, "connection_count") == affected.size() && !kind.starts_with("connect_");
@@ -85,9 +98,7 @@ Match match_of(const Clues& clues, json& finding) {
     return Match::kNone;
   }
   const json& process = member(finding, "process");
-  const bool of_nvme =
-      (string_at(process, "module") + lowercase(string_at(finding, "summary"))).find("nvme") != std::string::npos;
-  if (among(clues.pids, member(process, "pid")) || (clues.nvme && of_nvme)) return Match::kProcess;
+  if (among(clues.pids, member(process, "pid")) || is_of_storage_driver(clues, finding)) return Match::kProcess;
   return possible ? Match::kGuess : Match::kNone;
 }
 

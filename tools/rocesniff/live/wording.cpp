@@ -205,6 +205,18 @@ Lines connection_detail(const json& connection, std::size_t width) {
   if (const json& service = connection.at("service"); !service.is_null()) {
     fact("Service", fmt::format("{}, port {}", text_of(service.at("name")), text_of(service.at("port"))));
   }
+  if (const json& storage = connection.at("storage"); !storage.is_null()) {
+    const json& commands = storage.at("commands");
+    fact("Commands",
+         fmt::format("{} read, {} write, {} flush, {} other; {} failed, {} unanswered", as_count(commands.at("read")),
+                     as_count(commands.at("write")), as_count(commands.at("flush")), as_count(commands.at("other")),
+                     as_count(storage.at("errors")), as_count(storage.at("unanswered"))));
+    if (const json& parts = storage.at("mean_seconds"); !parts.is_null()) {
+      fact("Take", fmt::format("{}; on average network {}, transfer {}, target {}", as_latency(storage.at("latency")),
+                               as_duration(parts.at("network")), as_duration(parts.at("transfer")),
+                               as_duration(parts.at("target"))));
+    }
+  }
   fact("Health", fmt::format("{}; {}, MTU {}, paired by {}", text_of(connection.at("health")),
                              text_of(connection.at("transport")), text_of(connection.at("mtu")),
                              text_of(connection.at("paired_by"))));
