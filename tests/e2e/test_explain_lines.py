@@ -111,6 +111,14 @@ def test_causes_are_ruled_out_only_while_the_port_is_covered_and_its_counters_ag
     assert "missed part of its traffic" in " ".join(explain(sniffer, line)["notes"])
 
 
+def test_the_cards_error_count_does_not_displace_the_finding_that_names_a_connection(daemon):
+    sniffer = daemon("--no-files", sim=["--scenario", "packet_loss"])
+    sniffer.scrape_when("rocesniff_findings_total", 1, kind="packet_loss")
+    sniffer.card("ramp=req_transport_retries_exceeded:5")
+    sniffer.scrape_when("rocesniff_findings_total", 1, kind="transport_errors")
+    assert matches(explain(sniffer, LINES["mooncake"])) == [("packet_loss", "guess"), ("transport_errors", "port")]
+
+
 def test_a_refused_connection_at_the_start_does_not_hide_the_watchdog(silent):
     log = "gpu7:1:2 [0] NCCL INFO socketPollConnect: Connection refused, retrying\n" * 6 + LINES["torch"]
     assert explain(silent, log)["clues"]["line_number"] == 7

@@ -83,8 +83,8 @@ void weigh_absence(const Question& question, const HostEvidence& evidence, Nanos
   }
   if (notes.empty()) {
     answer["ruled_out"].push_back(fmt::format(
-        "Its packets were all seen and the card counted no errors. Since {}, that rules out lost packets, a silent "
-        "peer, refused requests and missing receives on that connection.",
+        "Its packets were all seen, and neither they nor the port show trouble. Since {}, that rules out lost packets, "
+        "a silent peer, refused requests and missing receives on that connection.",
         string_at(evidence.status, "started")));
   } else {
     notes.emplace_back("So nothing is ruled out.");

@@ -124,7 +124,7 @@ bool went_on_in(const Period& period, const json& finding, Nanos now) {
 }
 
 json matching_findings(const Clues& clues, const Period& period, json findings, Nanos now) {
-  using Rank = std::tuple<Match, bool, bool, bool, std::string>;
+  using Rank = std::tuple<Match, bool, bool, bool, bool, std::string>;
   std::vector<std::pair<Rank, json>> ranked;
   for (json& finding : findings) {
     if (member(finding, "severity") == "info" || !went_on_in(period, finding, now)) continue;
@@ -133,10 +133,10 @@ json matching_findings(const Clues& clues, const Period& period, json findings, 
     if (match == Match::kNone || (match != Match::kAddress && !recent)) continue;
     finding["match"] = kMatchNames[static_cast<int>(match)];
     finding["explains_error"] = clues.failure != nullptr ? json(explains_failure(clues, finding)) : json();
-    // The card's own count of errors is a symptom of whatever the packets show, so it ranks as a guess.
-    const Match rank = member(finding, "kind") == "transport_errors" ? Match::kGuess : match;
-    ranked.emplace_back(Rank{rank, recent, explains_failure(clues, finding), member(finding, "severity") == "error",
-                             string_at(finding, "last_time")},
+    // The card's own count of errors is a symptom of whatever the packets show, so it ranks below a guess.
+    const bool symptom = member(finding, "kind") == "transport_errors";
+    ranked.emplace_back(Rank{symptom ? Match::kGuess : match, recent, explains_failure(clues, finding), !symptom,
+                             member(finding, "severity") == "error", string_at(finding, "last_time")},
                         finding);
   }
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
