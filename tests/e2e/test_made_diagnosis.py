@@ -32,6 +32,8 @@ def observe(result, expected):
         # All that is above info, but for a kind that may come with it.
         "top": " ".join(kind for kind in alarms if kind != expected.get("also")) or None,
         "absent": None if expected.get("absent") in kinds else expected.get("absent"),
+        "says": [words for words in expected.get("says", ()) if findings and words in findings[0]["summary"]],
+        "connections": sum(c["transport"] != "UD" for c in connections),
         "pairs": sorted((a[1], b[1]) for a, b in ends),
         **{key: " ".join({c[key] for c in connections}) for key in ("paired_by", "transport")},
     }
@@ -46,8 +48,11 @@ def test_report(name, tempo, tmp_path):
     headers_only = tempo == "software" and not needs_whole_packets
     expected = {key: value for key, value in expected.items() if value is not None}
     expected |= {} if "first" in expected else {"top": expected.get("top")}
-    seen = observe(report(staged.save(tmp_path / "scene.pcap", 96 if headers_only else 65535)), expected)
-    assert seen == {key: value for key, value in expected.items() if key != "also"}
+    result = report(staged.save(tmp_path / "scene.pcap", 96 if headers_only else 65535))
+    assert observe(result, expected) == {key: value for key, value in expected.items() if key != "also"}, result["findings"]
+    elapsed = (staged.records[-1][0] - staged.records[0][0]) / (1000 * MS)
+    for finding in result["findings"]:
+        assert finding["time_cost_seconds"] <= elapsed * max(finding["connection_count"], 1) + 1e-6
 
 
 @pytest.mark.parametrize("name", ["loss-before_capture", "congestion_that_costs_throughput-100-4"])

@@ -1,6 +1,7 @@
 """Writes starting inputs for the fuzz targets: seeds.py FOLDER. Each function in SEEDS gives those of one target."""
 
 import gzip
+import random
 import struct
 import sys
 from pathlib import Path
@@ -135,8 +136,19 @@ def notes():
      "coverage": {"rx": 0.1, "tx": null}, "connections": [{}], "packets": 70, "thinned": true}"""
 
 
+def conversations():
+    """Steps as tracker_fuzz.cpp takes them: mostly a few QPs, and PSNs near the expected one."""
+    chance = random.Random(1)
+    for _ in range(100):
+        qps = [chance.randrange(256) for _ in range(chance.randint(1, 9))]
+        offsets = (0, 0, 0, 1, 255, 255, 254, 252, chance.randrange(256))
+        steps = [(chance.randrange(256), chance.choice(qps), *chance.randbytes(2), chance.choice(offsets), chance.randrange(256))
+                 for _ in range(150)]
+        yield bytes(byte for step in steps for byte in step)
+
+
 SEEDS = {"notes": notes, "cgroup": cgroups, "storage": storage_exchanges, "request": requests, "capture_file": capture_files,
-         "config": configs, "error_line": error_lines, "frame": frames, "mad": mads}
+         "config": configs, "error_line": error_lines, "frame": frames, "mad": mads, "tracker": conversations}
 
 if __name__ == "__main__":
     for target, seeds in SEEDS.items():

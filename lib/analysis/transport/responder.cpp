@@ -33,7 +33,8 @@ bool Responder::asked_again_since(Nanos time) const {
 
 // The packet equals a recent one. A responder repeats itself only when it is asked again.
 bool Responder::is_copy(const wire::Packet& packet, const Sighting& sighting) const {
-  if (cold().hosts->has_copies) return sighting.even || !asked_again_since(now() - sighting.age - kMostMirrorDelay);
+  if (cold().hosts->has_copies || (cold().hosts->reverse->has_copies && cold().counts.duplicates > 0))
+    return sighting.even || !asked_again_since(now() - sighting.age - kMostMirrorDelay);
   if (asked_again_since(now() - sighting.age)) return false;
   // Each duplicate request may draw an ACK of its own, all alike.
   const bool read = wire::opcode_info(packet.opcode).operation == wire::Operation::kReadResponse;

@@ -1,4 +1,4 @@
-from . import congestion, connecting, faults, healthy
+from . import causes, congestion, connecting, faults, healthy, networks
 from .stage import MS, SCENES, US, B, Scene
 
-__all__ = ["B", "MS", "SCENES", "US", "Scene", "congestion", "connecting", "faults", "healthy"]
+__all__ = ["B", "MS", "SCENES", "US", "Scene", "causes", "congestion", "connecting", "faults", "healthy", "networks"]

@@ -19,28 +19,42 @@ REQ, REJ, REP, RTU, DREQ, DREP = 0x10, 0x12, 0x13, 0x14, 0x15, 0x16
 
 
 def gid(address):
-    return bytes(10) + b"\xff\xff" + socket.inet_aton(address)
+    return socket.inet_pton(socket.AF_INET6, address if ":" in address else "::ffff:" + address)
 
 
-def frame(src, dst, qp, psn, opcode, body, ip_id, port=50000, dscp=26, ce=False, priority=None, v1=False, corrupt=False):
+def vxlan(inner, vni):
+    udp = struct.pack(">HHHHII", 40000, 4789, 16 + len(inner), 0, 8 << 24, vni << 8) + inner
+    ip = struct.pack(">BBHHHBBH", 0x45, 0, 20 + len(udp), 0, 0x4000, 64, 17, 0) + bytes((198, 51, 100, 1, 198, 51, 100, 2))
+    return bytes(12) + b"\x08\x00" + ip + udp
+
+
+def frame(src, dst, qp, psn, opcode, body, ip_id, port=50000, dscp=26, ce=False, priority=None, v1=False, corrupt=False,
+          vlan=None, vni=None, ttl=64, dc_from=None):
     pad = -len(body) % 4
     asks_for_ack = opcode in (*SEND[2:], *WRITE[2:], READ)
+    if dc_from is not None:
+        # As in a ConnectX's capture: RD's opcode, and 20 bytes that name the sender's QP.
+        body = struct.pack(">I8xI4x", (0x10 if opcode == ACK else 0x11) << 24 | dc_from, 0xC0DE) + body + bytes(8 * (opcode == ACK))
+        opcode |= 0x40
     transport = struct.pack(">BBHII", opcode, pad << 4, 0xFFFF, (opcode == CNP) << 30 | qp, asks_for_ack << 31 | psn % 2**24)
     transport += body + bytes(pad)
     length, tos = len(transport) + 4, dscp << 2 | (3 if ce else 2)
 
     def network(masked):
-        if v1:
-            first, hops = (0x6FFFFFFF, 0xFF) if masked else (6 << 28 | tos << 20, 64)
-            return struct.pack(">IHBB", first, length, 0x1B, hops) + gid(src) + gid(dst)
-        kind, hops, checksum = (0xFF, 0xFF, 0xFFFF) if masked else (tos, 64, 0)
+        kind, hops, checksum = (0xFF, 0xFF, 0xFFFF) if masked else (tos, ttl, 0)
+        udp = b"" if v1 else struct.pack(">HHHH", port, 4791, 8 + length, checksum)
+        if v1 or ":" in src:
+            first = 0x6FFFFFFF if masked else 6 << 28 | tos << 20
+            return struct.pack(">IHBB", first, len(udp) + length, 0x1B if v1 else 17, hops) + gid(src) + gid(dst) + udp
         ip = struct.pack(">BBHHHBBH", 0x45, kind, 28 + length, ip_id % 2**16, 0x4000, hops, 17, checksum)
-        return ip + socket.inet_aton(src) + socket.inet_aton(dst) + struct.pack(">HHHH", port, 4791, 8 + length, checksum)
+        return ip + socket.inet_aton(src) + socket.inet_aton(dst) + udp
 
     icrc = zlib.crc32(b"\xff" * 8 + network(True) + transport[:4] + b"\xff" + transport[5:]) ^ corrupt
-    tag = b"" if priority is None else struct.pack(">HH", 0x8100, priority << 13 | 100)
-    link = b"\2\0" + socket.inet_aton(dst) + b"\2\0" + socket.inet_aton(src) + tag + (b"\x89\x15" if v1 else b"\x08\x00")
-    return link + network(False) + transport + struct.pack("<I", icrc)
+    tag = b"" if priority is None and vlan is None else struct.pack(">HH", 0x8100, (priority or 0) << 13 | (vlan or 100))
+    ethertype = b"\x89\x15" if v1 else b"\x86\xdd" if ":" in src else b"\x08\x00"
+    link = b"\2\0" + gid(dst)[12:] + b"\2\0" + gid(src)[12:] + tag + ethertype
+    whole = link + network(False) + transport + struct.pack("<I", icrc)
+    return whole if vni is None else vxlan(whole, vni)
 
 
 class Scene:
@@ -60,6 +74,11 @@ class Scene:
         self.wait(self.step)
         self.sent[src] += 1
         self.records.append((self.now, frame(src, *fields, self.sent[src] if self.counts_ip_ids else 1, **options)))
+
+    def pause(self, priority, quanta):
+        times = [quanta * (each == priority) for each in range(8)]
+        pfc = bytes.fromhex("0180c2000001 020000000009 8808 0101") + struct.pack(">9H", 1 << priority, *times)
+        self.records.append((self.now, pfc.ljust(60, b"\0")))
 
     def save(self, path, snaplen=65535):
         parts = [struct.pack("<IHHIIII", 0xA1B23C4D, 2, 4, 0, 0, snaplen, 1)]
@@ -140,17 +159,18 @@ class Requester:
             self.scene.time_out()
             self.send(*packets)
 
-    def manage(self, message, reason=8, service=4420):
+    def manage(self, message, reason=8, service=4420, timeout=14, retries=7, rnr_retries=7):
         """A CM message of this connection."""
         from_client, data = message in (REQ, RTU, DREQ), bytearray(232)
         ids = (0x1000000 + self.qp, 0x2000000 + self.peer_qp)
         struct.pack_into(">II", data, 0, *(ids if from_client else ids[::-1]))
         if message == REQ:
             struct.pack_into(">IQ", data, 4, 0, 0x01060000 + service)
-            struct.pack_into(">I8xIHB", data, 32, self.qp << 8, 900_000 << 8 | 7, 0xFFFF, self.mtu.bit_length() - 8 << 4 | 7)
-            data[56:88], data[95], data[141] = gid(self.src) + gid(self.dst), 14 << 3, 0x40
+            struct.pack_into(">I8xIHB", data, 32, self.qp << 8, 900_000 << 8 | retries, 0xFFFF, self.mtu.bit_length() - 8 << 4 | 7)
+            data[56:88], data[95], data[141] = gid(self.src) + gid(self.dst), timeout << 3, 0x40
         elif message == REP:
             struct.pack_into(">I4xI", data, 12, self.peer_qp << 8, self.psn % 2**24 << 8)
+            data[27] = rnr_retries << 5
         elif message == REJ:
             struct.pack_into(">H", data, 10, reason)
         elif message == DREQ:
@@ -159,9 +179,9 @@ class Requester:
         src, dst = (self.src, self.dst) if from_client else (self.dst, self.src)
         self.scene.put(src, dst, 1, self.scene.sent[src], UD_SEND, mad, port=55410)
 
-    def connect(self):
+    def connect(self, **settings):
         for message in (REQ, REP, RTU):
-            self.manage(message)
+            self.manage(message, **settings)
 
     def disconnect(self):
         for message in (DREQ, DREP):
