@@ -30,6 +30,14 @@ class Tally {
     millisecond_.ce += marked && new_mark;
     if (packet.has(wire::Packet::kCnp | wire::Packet::kMad) && !is_copy) add_signals(frame, packet);
   }
+  // Packets like this one, unmarked, that are counted late.
+  void add_run(const wire::Packet& packet, std::uint64_t packets, std::uint64_t bytes) {
+    const auto direction = static_cast<std::size_t>(packet.direction);
+    by_opcode_[packet.opcode][direction].packets += packets;
+    by_opcode_[packet.opcode][direction].bytes += bytes;
+    by_verdict_[direction][static_cast<std::size_t>(packet.icrc)][packet.traffic_class & 3] += packets;
+    millisecond_.bytes += bytes;
+  }
   void add_other(const wire::Packet& packet);
 
   // Fills in its part of `totals`.

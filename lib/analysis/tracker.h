@@ -34,6 +34,17 @@ class Tracker {
 
   // The spans are equally long, but `tags` may be empty. The frames' bytes are only borrowed.
   void consume(std::span<const wire::Frame> frames, std::span<const wire::Packet> packets, std::span<Tag> tags = {});
+  // The same for Ethernet frames that are not decoded yet. Those that repeat an earlier header of their flow, and have
+  // no ICRC to check, skip `decode`. Fills `packets` and `tags`.
+  using Decode = std::function<void(std::span<const wire::Frame>, std::span<wire::Packet>)>;
+  void predict(std::span<const wire::Frame> frames, const Decode& decode, std::span<wire::Packet> packets,
+               std::span<Tag> tags);
+  // The same, for an overloaded port. The bulk data of healthy flows is followed and counted as ever, but no ICRC of it
+  // is checked and it is taken out of the three spans. Returns how many frames are left, at their front.
+  std::size_t keep_evidence(std::span<wire::Frame> frames, const Decode& decode, std::span<wire::Packet> packets,
+                            std::span<Tag> tags);
+  // Whether predict() is quicker than decoding. With many thousands of flows it is not.
+  bool predicts_quickly() const;
   // The capture may have missed frames before the next batch, or within it. What is absent then proves nothing.
   void blind();
   // While this is on, only some packets were kept on purpose, so gaps are not even reported as the capture's.

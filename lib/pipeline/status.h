@@ -92,6 +92,7 @@ struct PortStatus {
   std::optional<std::uint64_t> workload_drops;  // out_of_buffer without the sniffer's share, while that is known.
   std::uint64_t guard_trips = 0;
   bool tx_icrc_unchecked = false;     // This card's copies of transmitted frames cannot be checked.
+  bool evidence_only = false;         // It is overloaded, so healthy connections' data is followed and not kept.
   analysis::Verdict verdict;          // Of the last few seconds.
   analysis::Verdict overall_verdict;  // Since the start.
   std::optional<Nanos> whole_since;   // No packet is known to have been missed since this system time.

@@ -25,11 +25,24 @@ void PortJournal::append(wire::Link link, std::span<const wire::Frame> frames, s
   appender_->append(batch);
 }
 
+void PortJournal::note_shed(std::uint64_t packets, Nanos from, Nanos to) {
+  if (shed_.packets == 0) shed_.from = from;
+  shed_.to = to;
+  shed_.packets += packets;
+  shed_packets_ += packets;
+}
+
+void PortJournal::pass_on_shed() {
+  if (appender_ && shed_.packets > 0) appender_->port_state().gaps->add_from_capture(shed_);
+  shed_.packets = 0;
+}
+
 void PortJournal::set_local(const wire::LocalIdentity& local) {
   if (appender_) appender_->port_state().gaps->set_local(local);
 }
 
 void PortJournal::tick(Nanos system_time) {
+  pass_on_shed();
   if (appender_) appender_->release_old_blocks();
   if (collector_) collector_->tick(system_time);
 }
@@ -44,6 +57,7 @@ void PortJournal::note_quiet(std::span<const analysis::QuietConnection> connecti
 }
 
 void PortJournal::flush() {
+  pass_on_shed();
   if (collector_) collector_->flush();
 }
 
@@ -52,6 +66,7 @@ PortCounts PortJournal::counts() const {
   const PortJournalState& port_state = appender_->port_state();
   PortCounts counts{.written = port_state.written, .skipped = port_state.skipped, .dropped = port_state.dropped};
   counts.queued = appender_->packets() - counts.written - counts.skipped - counts.dropped;
+  counts.skipped += shed_packets_;
   counts.written_bytes = port_state.written_bytes;
   return counts;
 }

@@ -19,7 +19,7 @@ class IncidentCollector;
 // With files on, the first four add up to the RDMA packets appended so far. With none, they stay 0.
 struct PortCounts {
   std::uint64_t written = 0;  // In the file.
-  std::uint64_t skipped = 0;  // By the filter or the write budget.
+  std::uint64_t skipped = 0;  // By the filter, the write budget, or an overloaded port.
   std::uint64_t dropped = 0;  // The disk was too slow, or refused them.
   std::uint64_t queued = 0;
   std::uint64_t written_bytes = 0;
@@ -57,6 +57,8 @@ class PortJournal {
   void note_gap(bool detached) {
     gap_ = detached ? capture::Gap::Cause::kDetached : gap_.value_or(capture::Gap::Cause::kCapture);
   }
+  // An overloaded port has followed so many packets between those times, and will not append them.
+  void note_shed(std::uint64_t packets, Nanos from, Nanos to);
   void set_local(const wire::LocalIdentity& local);
   // Ten times a second or more, also while the port is closed, or other ports run short of blocks. `system_time` is the
   // source's clock plus its offset.
@@ -74,9 +76,13 @@ class PortJournal {
   PortCounts counts() const;
 
  private:
+  void pass_on_shed();
+
   std::unique_ptr<Appender> appender_;
   std::unique_ptr<IncidentCollector> collector_;
   std::optional<capture::Gap::Cause> gap_;
+  capture::Gap shed_{capture::Gap::Cause::kShed};  // Since the last tick.
+  std::uint64_t shed_packets_ = 0;
   Nanos last_time_ = 0;  // Of the last frame, in system time.
 };
 

@@ -4,36 +4,40 @@ import json
 import time
 
 import pytest
-from harness import ROCESNIFF, SIMNIC, report, run, wait_for
-from made_captures import SECOND, conversation, roce, timed, write_pcap
+from harness import ROCESNIFF, SIMNIC, alarms, report, run, wait_for
 
 
-def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon, tmp_path):
-    healthy = timed(conversation(1, 10_000, client="10.0.5.1"), step=SECOND // 5000)
-    retry = roce("10.0.5.1", "192.0.2.11", 0x201, 110_000, source_port=50001)
-    retries = [(healthy[-1][0] + i * SECOND // 8, retry) for i in range(1, 480)]
-    source = write_pcap(tmp_path / "silent.pcap", healthy + retries)
-    trouble = ["--dev", f"mlx5_5,replay={source},after=0s", "--fault", "mlx5_5/ramp=local_ack_timeout_err:3@4s"]
-    sniffer = daemon(
-        "--dev", "all", "--cpu-budget", "1", "--write-budget", "1M", "--nice", "0",
-        sim=["--devices", "8", "--load", "--rate", "15M", *trouble],
-    )  # fmt: skip
-    sniffer.scrape_when("rocesniff_findings_total", 1, kind="peer_silent", device="mlx5_5")
-    incident = wait_for(lambda: list(sniffer.dir.glob("incidents/mlx5_5*peer_silent*.pcap")), "the incident")[0]
+def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon):
+    """The peer's QP retries seven times, as a real one does. Its port gets its turn however busy the others are."""
+    busy = [word for n in range(1, 8) for word in ("--dev", f"mlx5_{n},load,rate=15M")]
+    cards = ["--dev", "mlx5_0,scenario=peer_silent,realtime,start=2s", *busy, "--fault", "mlx5_5/ramp=req_cqe_error:3@2s"]
+    sniffer = daemon("--dev", "all", "--cpu-budget", "0.3", "--nice", "0", sim=cards)
+    sniffer.scrape_when("rocesniff_findings_total", 1, kind="peer_silent", device="mlx5_0")
+    incident = wait_for(lambda: list(sniffer.dir.glob("incidents/mlx5_0*peer_silent*.pcap")), "the incident")[0]
 
-    def favoured_and_all_partly_covered():
+    def favoured():
         now = sniffer.scrape()
-        favoured, other = (now.sum("rocesniff_packets_total", device=name) for name in ("mlx5_5", "mlx5_4"))
-        covered = [0 < share < 0.95 for _, share in now.series("rocesniff_capture_coverage_ratio")]
-        return favoured > 2 * other and covered == [True] * 16 and now
+        troubled, other = (now.sum("rocesniff_packets_total", device=name) for name in ("mlx5_5", "mlx5_4"))
+        return troubled > 2 * other > 0 and now
 
-    metrics = wait_for(favoured_and_all_partly_covered, "the troubled port to be favoured")
+    metrics = wait_for(favoured, "the port whose error counters move to be favoured")
     sniffer.stop()
 
     raised = {(labels["device"], labels["kind"]) for labels, count in metrics.series("rocesniff_findings_total") if count}
-    # The card's timeouts may be reported before the packets show their cause.
-    assert raised - {("mlx5_5", "transport_errors")} == {("mlx5_5", "peer_silent")}
+    assert raised - {("mlx5_5", "transport_errors"), ("mlx5_0", "transport_errors")} == {("mlx5_0", "peer_silent")}
     assert report(incident)["findings"][0]["kind"] == "peer_silent"
+
+
+def test_an_overloaded_port_keeps_the_evidence_and_accounts_for_the_rest(daemon):
+    sniffer = daemon("--cpu-budget", "0.05", "--write-budget", "none", sim=["--load", "--qps", "4", "--rate", "20M", "--cnp", "0.001"])
+    sniffer.scrape_when("rocesniff_capture_evidence_only", 1)
+    sniffer.wait_for_log("overloaded")
+    sniffer.scrape_until(lambda now: now.sum("rocesniff_skipped_packets_total") > now.sum("rocesniff_written_packets_total"), "shedding")
+    totals = sniffer.stop()
+    assert totals["written"] + totals["skipped"] + totals["dropped"] - totals["dropped_by_source"] == totals["packets"]
+    files = report(sniffer.dir)
+    assert (files["verdict"], files["totals"]["cnp"]) == ("inconclusive", totals["cnp"])
+    assert alarms(files["findings"]) == []
 
 
 def test_coverage_is_the_share_that_the_card_delivered(daemon):

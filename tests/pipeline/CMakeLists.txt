@@ -1,1 +1,1 @@
-rocesniff_test(pipeline rocesniff::pipeline)
+rocesniff_test(pipeline rocesniff::pipeline rocesniff::traffic)

@@ -20,6 +20,8 @@ PACKETS = 16 * MILLION
 LINE_RATE = 24 * MILLION
 SERVICE = ("--write-budget", "1M")  # What systemd/rocesniffd.conf sets of the things that cost CPU.
 EVERY_PACKET = ("--write-budget", "none")
+FAULTS = ("peer_silent", "never_answered", "mtu_blackhole", "remote_error", "packet_loss", "receiver_not_ready")
+HARMLESS = ("healthy", "cancelled_job", "reordering")
 Measure = Callable[[], float]
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -235,3 +237,20 @@ def stage_costs(bench: Bench, payload: int, flags: Words, count: int) -> dict[st
     bench.on_card(["--load", "--payload", payload], [BIN / "bench-stages", "--count", bench.scaled(count), "--dir", bench.out, *flags])
     stages: dict[str, float] = bench.read_json("stdout")
     return stages
+
+
+def faults_under_load(bench: Bench, scenario: str, runs: int) -> tuple[int, float]:
+    """In how many runs the scenario is told rightly on a port at line rate, and the least share of it that was seen."""
+    right, least_seen = 0, 1.0
+    harmless = scenario in HARMLESS
+    for seed in range(1, runs + 1):
+        bench.prepare(0)
+        traffic = ["--load", "--rate", LINE_RATE, "--scenario", scenario, "--seed", seed, "--after", f"{600 + 37 * seed}ms"]
+        flags = ["--cpu-budget", 0.5, "--duration", f"{1400 + 37 * seed}ms", "--log-format", "json"]
+        card = bench.on_card(traffic, bench.daemon_command(flags))
+        logged = map(json.loads, bench.log.read_text().splitlines())
+        alarms = {line["kind"] for line in logged if "kind" in line and line["severity"] != "info"}
+        saved = any(bench.out.glob(f"incidents/*{scenario}*.pcap"))
+        right += not alarms if harmless else alarms == {scenario} and saved
+        least_seen = min(least_seen, card["delivered"] / card["offered"])
+    return right, least_seen

@@ -114,6 +114,14 @@ void CongestionMeter::measure(const wire::Frame& frame, const wire::Packet& pack
   }
 }
 
+void CongestionMeter::measure_run(std::uint64_t packets, std::uint64_t bytes, Nanos until) {
+  Congestion& congestion = *cold().congestion;
+  const Nanos time = elapsed(flow_.last_time, until);
+  congestion.window.packets += packets;
+  if (time / static_cast<Nanos>(packets) <= kIdleGaps * congestion.usual_gap)
+    congestion.window.all.add({bytes, packets, time});
+}
+
 // The packets that the capture lacks before this one were sent all the same.
 std::uint64_t CongestionMeter::packets_skipped(const wire::Packet& packet) const {
   const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);

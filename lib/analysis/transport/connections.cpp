@@ -88,11 +88,7 @@ Connections::Outcome Connections::follow_flow(const FlowKey& key, const wire::Fr
   if (first) on_first_packet(slot, frame, packet);
   if (key.is_dc() && packet.dest_qp != kDcConnectQp) cold.dest_qp = packet.dest_qp;
   if (port_.timeline.now >= flow.review_at) lifecycle_.review_sender(slot);
-  if ((flow.packets + 1) % kUpkeepInterval == 0) {
-    cold.counts.messages += std::exchange(flow.messages, 0);
-    Requester(port_, slot).keep_psns_close();
-    port_.listeners.emit(&Listener::on_progress, FlowView(flows, slot));
-  }
+  if ((flow.packets + 1) % kUpkeepInterval == 0) keep_up(slot);
 
   // A damaged packet's PSN is believed only where it is the one expected.
   const bool trusted = packet.icrc != wire::Icrc::kBad || on_bad_icrc(slot, packet) || packet.has(Packet::kCnp) ||
@@ -117,6 +113,48 @@ Connections::Outcome Connections::follow_flow(const FlowKey& key, const wire::Fr
   const unsigned flags = (nak || packet.icrc == wire::Icrc::kBad ? Tag::kNotable : 0) |
                          (arrival == Arrival::kResent ? Tag::kResent : 0) | (first && !flow.paired() ? Tag::kFirst : 0);
   return {{flow.connection_slot, static_cast<std::uint8_t>(flags)}, arrival == Arrival::kCopy};
+}
+
+void Connections::follow_run(Slot slot, const Packet& packet, const Run& run, std::uint64_t bytes) {
+  Flow& flow = port_.flows.flow(slot);
+  const std::uint32_t packets = run.packets;
+  const Nanos until = run.last_time;
+  const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
+  const std::uint64_t payload = std::uint64_t{packets} * packet.payload_length;
+  if (flow.congested) CongestionMeter(port_, slot).measure_run(packets, bytes, until);
+  if (info.is_response()) {
+    flow.response_psn = wire::psn_add(flow.response_psn, packets);
+    flow.next_response = wire::psn_add(flow.next_response, packets);
+    flow.response_time = until;
+    Flow& requester = port_.flows.flow(flow.peer);
+    if (wire::psn_before(requester.unacked_psn, flow.next_response)) requester.unacked_psn = flow.next_response;
+  } else {
+    flow.next_psn = wire::psn_add(flow.next_psn, packets);
+    flow.request_time = until;
+    flow.told_quiet = false;
+    flow.awaits_answer = Run::asks(run.last_word);
+    if (run.first_asking != 0)
+      Requester(port_, slot).on_ack_request(run.first_asking & wire::kPsnMask, run.first_asking_time);
+  }
+  if (info.ends_message()) {
+    flow.messages += packets;
+    port_.counts.messages += packets;
+  } else {
+    std::uint32_t& so_far = info.is_response() ? flow.response_bytes : flow.message_bytes;
+    so_far = static_cast<std::uint32_t>(std::min<std::uint64_t>(so_far + payload, Flow::kSizeUnknown));
+  }
+  flow.payload_bytes += payload;
+  port_.counts.payload_bytes += payload;
+  flow.bytes += bytes;
+  flow.last_time = until;
+  const std::uint64_t before = std::exchange(flow.packets, flow.packets + packets);
+  if (before / kUpkeepInterval != flow.packets / kUpkeepInterval) keep_up(slot);
+}
+
+void Connections::keep_up(Slot slot) {
+  port_.flows.cold(slot).counts.messages += std::exchange(port_.flows.flow(slot).messages, 0);
+  Requester(port_, slot).keep_psns_close();
+  port_.listeners.emit(&Listener::on_progress, FlowView(port_.flows, slot));
 }
 
 // The same addresses and QP number in another VLAN or VNI are another tenant, unless the packet shows otherwise.

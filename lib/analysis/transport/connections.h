@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "rocesniff/analysis/flows/run.h"
 #include "rocesniff/analysis/transport/cm.h"
 #include "rocesniff/analysis/transport/congestion_meter.h"
 #include "rocesniff/analysis/transport/responder.h"
@@ -50,6 +51,22 @@ class Connections {
     return true;
   }
 
+  // Whether more packets like the one just followed, with the next PSNs, would change nothing but counts.
+  bool may_run(Slot slot, const wire::Packet& packet) const {
+    const Flow& flow = port_.flows.flow(slot);
+    const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
+    // A mirror's copies are known only by packets that the duplicate filter has seen.
+    if (!flow.paired() || packet.has(wire::Packet::kCongested) || port_.counts.duplicates != 0) return false;
+    if (info.is_response()) return info.position == wire::Position::kMiddle && !port_.flows.flow(flow.peer).recovering;
+    return !flow.recovering &&
+           (info.position == wire::Position::kMiddle || (info.position == wire::Position::kOnly && flow.asks_for_acks));
+  }
+  [[gnu::always_inline]] void note_run_packet(Slot slot, const wire::Frame& frame, const wire::Packet& packet) {
+    if (wire::opcode_info(packet.opcode).starts_message())
+      port_.requests.add(slot, port_.flows.flow(slot).unacked_psn, frame, packet);
+  }
+  void follow_run(Slot slot, const wire::Packet& packet, const Run& run, std::uint64_t bytes);
+
   struct Outcome {
     Tag tag;
     bool copy = false;  // Of a packet that has been followed already.
@@ -78,6 +95,7 @@ class Connections {
     flow.last_time = port_.timeline.now;
     if (!flow.has_good_icrc && packet.icrc == wire::Icrc::kGood) flow.has_good_icrc = true;
   }
+  void keep_up(Slot slot);
   void meter(Slot slot, const wire::Frame& frame, const wire::Packet& packet);
   Outcome follow_flow(const FlowKey& key, const wire::Frame& frame, const wire::Packet& packet,
                       const Sighting& sighting);

@@ -27,17 +27,17 @@ class Requester : public FlowMachine {
     flow_.awaits_answer = awaits;
     if (awaits) {
       flow_.asks_for_acks |= asks;
-      // One request at a time is timed. A capture may show an ACK before its request, and then there is nothing to
-      // time.
-      if (!flow_.timing && !wire::psn_before(packet.psn, flow_.unacked_psn)) {
-        flow_.timing = true;
-        flow_.timed_psn = packet.psn;
-        flow_.timed_since = latency_clock();
-      }
+      time_answer_to(packet.psn, now());
     }
     if (info.starts_message()) port_.requests.add(slot_, flow_.unacked_psn, frame, packet);
     if (info.operation != wire::Operation::kReadRequest && info.operation != wire::Operation::kResync)
       count_data(packet, info, flow_.message_bytes);
+  }
+
+  // A packet of a run, which was sent at `time`, has asked for an ACK.
+  void on_ack_request(std::uint32_t psn, Nanos time) {
+    flow_.asks_for_acks = true;
+    time_answer_to(psn, time);
   }
 
   // A response from its peer, which acknowledges every request up to its PSN.
@@ -67,9 +67,16 @@ class Requester : public FlowMachine {
 
   // It has 32 bits, and wraps after 68 s.
   static constexpr int kLatencyClockShift = 4;
-  std::uint32_t latency_clock() const { return static_cast<std::uint32_t>(now() >> kLatencyClockShift); }
+  static std::uint32_t latency_clock(Nanos time) { return static_cast<std::uint32_t>(time >> kLatencyClockShift); }
+  // One request at a time is timed. A capture may show an ACK before its request, and then there is nothing to time.
+  void time_answer_to(std::uint32_t psn, Nanos time) {
+    if (flow_.timing || wire::psn_before(psn, flow_.unacked_psn)) return;
+    flow_.timing = true;
+    flow_.timed_psn = psn;
+    flow_.timed_since = latency_clock(time);
+  }
   Nanos timed_for() const {
-    return Nanos{static_cast<std::int32_t>(latency_clock() - flow_.timed_since)} * (1 << kLatencyClockShift);
+    return Nanos{static_cast<std::int32_t>(latency_clock(now()) - flow_.timed_since)} * (1 << kLatencyClockShift);
   }
   void measure_latency(std::uint32_t psn);
 

@@ -13,7 +13,8 @@
 namespace rocesniff::capture {
 namespace {
 
-constexpr std::array<std::string_view, 4> kGapCauses = {"capture", "detached", "writer", "write_budget"};
+constexpr std::array<std::string_view, 5> kGapCauses = {"capture", "detached", "writer", "write_budget",
+                                                        "evidence_only"};
 
 std::string stem_of(const std::filesystem::path& path) {
   std::string name = path.filename();

@@ -13,7 +13,7 @@ namespace rocesniff::capture {
 
 // Packets may be missing after `from`, and up to `to`.
 struct Gap {
-  enum class Cause { kCapture, kDetached, kWriter, kWriteBudget };
+  enum class Cause { kCapture, kDetached, kWriter, kWriteBudget, kShed };
 
   Cause cause = Cause::kCapture;
   Nanos from = 0;  // System time.

@@ -48,27 +48,61 @@ void AnalysisStage::analyse(Batch& batch) {
   if (poll.blind_before) tracker_.blind();
   capture_gaps_ += poll.blind_before ? 1 : 0;
   if (batch.restart_before || poll.blind_before) journal_.note_gap(batch.restart_before);
-  if (batch.options && batch.options != decoding_) journal_.set_local((decoding_ = batch.options)->local.identity());
+  if (batch.options && batch.options != decoding_) {
+    without_icrc_ = *(decoding_ = batch.options);
+    without_icrc_.check_icrc = false;
+    journal_.set_local(decoding_->local.identity());
+  }
+  evidence_only_ = batch.evidence_only && !poll.ended;
   if (poll.system_offset != system_offset_) tracker_.set_system_offset(system_offset_ = poll.system_offset);
   if (poll.count == 0) {
     source_time_ = poll.now;
     return;
   }
 
-  batch.decode();
-  const std::size_t count = limit_.admit(std::span(batch.packets).first(poll.count));
+  const Nanos first_time = batch.frames.front().time;
+  // Not the source's own time: with a backlog, that is ahead of frames still to come.
+  source_time_ = batch.frames[poll.count - 1].time;
+  const std::size_t count = track(batch);
   const std::span<const wire::Frame> frames(batch.frames.data(), count);
-  const std::span<wire::Packet> packets(batch.packets.data(), count);
-  const std::span<analysis::Tag> tags(tags_.data(), journal_.enabled() ? count : 0);
-  screen_.screen(packets);
-  tracker_.consume(frames, packets, tags);
-  journal_.append(poll.link, frames, packets, tags, system_offset_);
+  const std::span<const wire::Packet> packets(batch.packets.data(), count);
+  if (batch.evidence_only)
+    journal_.note_shed(poll.count - count, first_time + system_offset_, source_time_ + system_offset_);
+  journal_.append(poll.link, frames, packets, std::span(tags_).first(count), system_offset_);
   if (poll.link == wire::Link::kInfiniBand) {
     for (std::size_t i = 0; i < count; ++i) addresses_.learn(frames[i], packets[i]);
   }
-  // Not the source's own time: with a backlog, that is ahead of frames still to come.
+  if (!limit_.reached()) return;
   if (count > 0) source_time_ = frames.back().time;
-  if (limit_.reached()) news_.ring();
+  news_.ring();
+}
+
+std::size_t AnalysisStage::track(Batch& batch) {
+  std::span<wire::Frame> frames(batch.frames.data(), batch.poll.count);
+  if (batch.evidence_only) {
+    const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
+      wire::decode(some, without_icrc_, packets);
+    };
+    return tracker_.keep_evidence(frames, decode, batch.packets, tags_);
+  }
+  // Prediction gains nothing on whole frames, whose ICRCs are checked.
+  const bool sliced =
+      frames.front().captured < frames.front().wire_length || frames.back().captured < frames.back().wire_length;
+  if (!batch.decoded && sliced && batch.poll.link == wire::Link::kEthernet && !limit_.limited() && screen_.decided() &&
+      tracker_.predicts_quickly()) {
+    const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
+      wire::decode(some, *decoding_, packets);
+      screen_.screen(packets);
+    };
+    tracker_.predict(frames, decode, batch.packets, tags_);
+    return frames.size();
+  }
+  batch.decode();
+  frames = frames.first(limit_.admit(std::span(batch.packets).first(frames.size())));
+  const std::span<wire::Packet> packets(batch.packets.data(), frames.size());
+  screen_.screen(packets);
+  tracker_.consume(frames, packets, std::span(tags_).first(frames.size()));
+  return frames.size();
 }
 
 std::size_t AnalysisStage::pass_on_findings() {
@@ -98,6 +132,7 @@ void AnalysisStage::publish() {
   PortView& view = views_.draft();
   tracker_.snapshot(view.traffic);
   view.writes = journal_.counts();
+  view.evidence_only = evidence_only_;
   view.tx_icrc_unchecked = screen_.copies_cannot_be_checked();
   if (addresses_.version() != (published_addresses_ ? published_addresses_->version() : 0)) {
     published_addresses_ = std::make_shared<const wire::AddressBook>(addresses_);

@@ -22,6 +22,7 @@ struct PortView {
   store::PortCounts writes;
   std::shared_ptr<const wire::AddressBook> addresses;
   bool tx_icrc_unchecked = false;
+  bool evidence_only = false;
 };
 
 struct RecordedFinding {
@@ -69,6 +70,8 @@ class AnalysisStage {
 
   bool step(Nanos now);
   void analyse(Batch& batch);
+  // Returns how many of the frames are for the journal.
+  std::size_t track(Batch& batch);
   std::size_t pass_on_findings();
   void publish();
 
@@ -84,6 +87,7 @@ class AnalysisStage {
   analysis::Tracker tracker_;
   store::PortJournal& journal_;
   std::shared_ptr<const wire::DecodeOptions> decoding_;  // As the journal was last told.
+  wire::DecodeOptions without_icrc_;
   TxIcrcScreen screen_;
   wire::AddressBook addresses_;
   std::shared_ptr<const wire::AddressBook> published_addresses_;
@@ -92,6 +96,7 @@ class AnalysisStage {
   std::vector<analysis::QuietConnection> quiet_;
   bool live_;
   bool source_ended_ = false;
+  bool evidence_only_ = false;
   std::uint64_t capture_gaps_ = 0;
   Nanos source_time_ = 0;
   Nanos system_offset_ = 0;

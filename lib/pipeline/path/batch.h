@@ -14,13 +14,14 @@ namespace rocesniff::pipeline {
 struct Batch {
   capture::Poll poll;
   bool restart_before = false;  // The first from a source that was opened again.
+  bool evidence_only = false;   // The port is overloaded. The tracker then decodes only what it cannot predict.
   bool decoded = false;
   std::shared_ptr<const wire::DecodeOptions> options;
   std::array<wire::Frame, capture::kBatchFrames> frames;
   std::array<wire::Packet, capture::kBatchFrames> packets;
 
   void decode() {
-    if (decoded) return;
+    if (decoded || evidence_only) return;
     wire::decode(std::span(frames).first(poll.count), *options, std::span(packets).first(poll.count));
     decoded = true;
   }

@@ -28,6 +28,7 @@ class PacketLimit {
     return admitted;
   }
 
+  bool limited() const { return limited_; }
   bool reached() const { return limited_ && left_.load() == 0; }
 
  private:

@@ -13,7 +13,9 @@ namespace rocesniff::pipeline {
 class PortPipeline {
  public:
   PortPipeline(std::size_t workers, AnalysisStage::Parts parts)
-      : rings(workers), rx(rings, supervisor_wakeup), analysis_stage(rings, std::move(parts)) {}
+      : rings(workers),
+        rx(rings, supervisor_wakeup, parts.live && !parts.limit.limited()),
+        analysis_stage(rings, std::move(parts)) {}
 
   // Has the job run between two batches. False if too many are waiting, which means that the path is stuck.
   bool post(const AnalysisStage::Job& job);

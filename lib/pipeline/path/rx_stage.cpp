@@ -4,7 +4,9 @@
 
 namespace rocesniff::pipeline {
 
-RxStage::RxStage(BatchRings& rings, Wakeup& drained_wakeup) : rings_(rings), drained_wakeup_(drained_wakeup) {
+RxStage::RxStage(BatchRings& rings, Wakeup& drained_wakeup, bool may_shed)
+    : rings_(rings), drained_wakeup_(drained_wakeup) {
+  if (may_shed) shedding_.emplace();
   for (Batch& batch : rings.batches()) free_.push_back(&batch);
 }
 
@@ -36,6 +38,10 @@ Batch* RxStage::next(Nanos now) {
   last_dealt_ = now;
   poll.blind_before = std::exchange(blind_pending_, false);
   batch.restart_before = std::exchange(restart_pending_, false);
+  const std::uint64_t dropped = dropped_.load(std::memory_order_relaxed);
+  batch.evidence_only = shedding_ && poll.link == wire::Link::kEthernet &&
+                        shedding_->update(now, poll.blind_before && poll.count > 0,
+                                          dropped == kNoCount ? std::nullopt : std::optional(dropped));
   batch.decoded = false;
   give_options(batch);
   return &batch;

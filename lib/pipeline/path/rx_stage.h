@@ -7,6 +7,7 @@
 #include "rocesniff/base/latest.h"
 #include "rocesniff/base/wakeup.h"
 #include "rocesniff/pipeline/path/batch.h"
+#include "rocesniff/pipeline/path/load_shedding.h"
 
 namespace rocesniff::pipeline {
 
@@ -16,7 +17,8 @@ class RxStage {
  public:
   static constexpr Nanos kLongestNap = kMillisecond;
 
-  RxStage(BatchRings& rings, Wakeup& drained_wakeup);
+  // With `may_shed`, an overloaded port keeps only evidence.
+  RxStage(BatchRings& rings, Wakeup& drained_wakeup, bool may_shed = false);
 
   // The next batch to deal, or null.
   Batch* next(Nanos now);
@@ -33,9 +35,13 @@ class RxStage {
   void lend(capture::Source& source);
   bool drained() const { return lent_.load(std::memory_order_acquire) == nullptr; }
   void set_decode_options(const wire::DecodeOptions& options);
+  void set_dropped(std::optional<std::uint64_t> frames) {
+    dropped_.store(frames.value_or(kNoCount), std::memory_order_relaxed);
+  }
   void set_longest_nap(Nanos nap) { longest_nap_.store(nap, std::memory_order_relaxed); }
 
  private:
+  static constexpr std::uint64_t kNoCount = ~std::uint64_t{0};
   static constexpr Nanos kTickInterval = 50 * kMillisecond;
 
   bool adopt_source();
@@ -45,11 +51,13 @@ class RxStage {
   Wakeup& drained_wakeup_;
   std::atomic<capture::Source*> lent_{nullptr};
   std::atomic<Nanos> longest_nap_{0};
+  std::atomic<std::uint64_t> dropped_{0};
   Latest<std::shared_ptr<const wire::DecodeOptions>> new_options_;
 
   std::vector<Batch*> free_;  // A stack, so that the next batch is the one most likely to be in cache.
   std::shared_ptr<const wire::DecodeOptions> options_;
   capture::Source* source_ = nullptr;
+  std::optional<LoadShedding> shedding_;
   Nanos last_dealt_ = 0;
   bool ended_ = false;
   bool had_source_ = false;

@@ -37,6 +37,8 @@ class TxIcrcScreen {
     }
   }
 
+  // Whether it has seen enough to screen packets one at a time.
+  bool decided() const { return settled_ || rx_good_; }
   bool copies_cannot_be_checked() const { return !settled_ && rx_good_ && excused_ >= kEnoughToSaySo; }
 
  private:

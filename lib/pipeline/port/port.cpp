@@ -145,6 +145,12 @@ PortStatus Port::status() {
 
   const std::uint64_t flows_started = totals.flows + totals.evictions;
   if (std::exchange(flows_started_, flows_started) < flows_started && capture.live) shared_.owners.list_soon();
+  if (view.evidence_only && !std::exchange(told_of_overload_, true)) {
+    log::info(
+        "{}: overloaded. Every packet is still followed, but ICRCs are not checked, and files and incidents leave out "
+        "healthy connections' data. A larger --cpu-budget keeps more",
+        name_.to_string());
+  }
   if (view.tx_icrc_unchecked && !std::exchange(warned_of_tx_icrc_, true)) {
     log::warn(
         "{}: this card's copies of transmitted frames cannot be checked: every ICRC is wrong, while received ones are "
@@ -157,7 +163,8 @@ PortStatus Port::status() {
                     .traffic = std::move(traffic),
                     .addresses = view.addresses,
                     .writes = view.writes,
-                    .tx_icrc_unchecked = view.tx_icrc_unchecked};
+                    .tx_icrc_unchecked = view.tx_icrc_unchecked,
+                    .evidence_only = view.evidence_only};
   monitor_.describe(status);
   return status;
 }

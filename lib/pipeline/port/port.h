@@ -78,6 +78,7 @@ class Port {
   std::vector<Unowned> unowned_;
   std::uint64_t flows_started_ = 0;
   bool warned_of_tx_icrc_ = false;
+  bool told_of_overload_ = false;
 };
 
 }  // namespace rocesniff::pipeline

@@ -222,6 +222,7 @@ void Supervisor::note_health(const capture::SourceHealth& health) {
   for (const std::string& warning : health.warnings) {
     log::warn("{}{}", warning.starts_with(plan_.name.device) ? "" : label_ + ": ", warning);
   }
+  pipeline_.rx.set_dropped(health.dropped);
   const std::lock_guard lock(mutex_);
   status_.serviced_at = steady_now();
   status_.mode = health.mode;

@@ -244,6 +244,9 @@ void add_capture_metrics(Table& table) {
              [](const PortView& p, Series& out) { out.add({}, p.status.verdict.incomplete()); });
   table.port("capture_paused", kGauge, {}, "1 while paused on purpose, by a user or the guard.",
              [](const PortView& p, Series& out) { out.add({}, p.status.capture.paused()); });
+  table.port("capture_evidence_only", kGauge, {},
+             "1 while the port is overloaded, and keeps no data of healthy connections.",
+             [](const PortView& p, Series& out) { out.add({}, p.status.evidence_only); });
   table.port("capture_info", kGauge, {"state", "mode", "slicing", "clock"}, "How the port is captured now. Always 1.",
              [](const PortView& p, Series& out) {
                const pipeline::CaptureStatus& capture = p.status.capture;
@@ -286,7 +289,7 @@ void add_daemon_metrics(Table& table) {
              [](const PortView& p, Series& out) { out.add({}, p.status.writes.written); });
   table.port("written_bytes_total", kCounter, {}, "Bytes written to files.",
              [](const PortView& p, Series& out) { out.add({}, p.status.writes.written_bytes); });
-  table.port("skipped_packets_total", kCounter, {}, "Packets skipped by the filter or the write budget.",
+  table.port("skipped_packets_total", kCounter, {}, "Packets skipped by the filter, the write budget or overload.",
              [](const PortView& p, Series& out) { out.add({}, p.status.writes.skipped); });
   table.port("queued_packets", kGauge, {}, "Packets that wait to be written.",
              [](const PortView& p, Series& out) { out.add({}, p.status.writes.queued); });

@@ -7,6 +7,7 @@ namespace rocesniff::store {
 void GapLog::add_from_capture(const Gap& gap) {
   Gap joined = held_back_.value_or(gap);
   joined.to = gap.to;
+  if (held_back_) joined.packets += gap.packets;
   held_back_ = from_capture_.push(joined) ? std::nullopt : std::optional(joined);
 }
 
@@ -21,7 +22,7 @@ void GapLog::collect() {
 
 void GapLog::add_locked(const Gap& gap) {
   for_files_.add(gap);
-  if (gap.cause == Gap::Cause::kWriter || gap.cause == Gap::Cause::kWriteBudget) return;
+  if (gap.cause != Gap::Cause::kCapture && gap.cause != Gap::Cause::kDetached) return;
   if (!recent_.empty() && recent_.back().join_if_touching(gap)) return;
   recent_.push_back(gap);
   if (recent_.size() <= kMostRecent) return;

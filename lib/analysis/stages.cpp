@@ -1,0 +1,371 @@
+#include "rocesniff/analysis/stages.h"
+
+#include <algorithm>
+
+namespace rocesniff::analysis {
+namespace {
+
+constexpr std::size_t kChunk = 256;
+// How many packets ahead a frame or a flow is fetched, and the peer that a response will need.
+constexpr std::size_t kLead = 16;
+constexpr std::size_t kPeerLead = 6;
+// A table this small stays in the cache by itself.
+constexpr std::size_t kFlowsInCache = 1024;
+// Beyond this, flows crowd each other out of the predictor.
+constexpr std::size_t kMostPredictedFlows = 4096;
+constexpr Nanos kRulesTick = 250 * kMillisecond;
+// A flow that has sent fewer is no burden, and may be the one that fails to get going.
+constexpr std::uint64_t kBulkPackets = 256;
+// Flows are brought up to date at least this often, which on a full port is every third of a millisecond.
+constexpr std::size_t kMostFramesInRuns = 8192;
+
+Nanos within_limits(Nanos source_time) { return std::clamp(source_time, -kTimeLimit / 2, kTimeLimit); }
+
+}  // namespace
+
+Tracker::Stages::Stages(Settings initial, std::shared_ptr<Budget> shared, Keep keep)
+    : settings(std::move(initial)),
+      budget(std::move(shared)),
+      connections(*budget, keep == Keep::kEnded),
+      commands(connections.state()),
+      findings(settings, *budget, flows(), timeline()),
+      series(flows(), timeline(), *budget),
+      peers(flows(), timeline()),
+      run_of_(flows().capacity()),
+      rules_(make_rules({settings, timeline(), flows(), capture, findings})) {
+  runs_.reserve(kMostFramesInRuns + kChunk);
+  for (Listener* listener : std::initializer_list<Listener*>{&capture, &commands, &findings, &series, &peers})
+    listeners().add(*listener);
+  for (const std::unique_ptr<Rule>& rule : rules_) listeners().add(*rule);
+  apply_settings();
+  ++budget->trackers;
+}
+
+void Tracker::Stages::apply_settings() {
+  connections.state().timers = {
+      static_cast<Nanos>(settings.thresholds.timeout_silence), static_cast<Nanos>(settings.thresholds.nak_patience),
+      static_cast<Nanos>(settings.thresholds.storage_slow), static_cast<Nanos>(settings.thresholds.storage_stall)};
+}
+
+Nanos Tracker::Stages::own_time(Nanos source_time) {
+  source_time = within_limits(source_time);
+  if (!shift) shift = std::max(source_time + system_offset, timeline().restart_time + 1) - source_time;
+  to_system = system_offset - *shift;
+  return source_time + *shift;
+}
+
+bool Tracker::Stages::can_predict() { return flows().size() <= kMostPredictedFlows; }
+
+void Tracker::Stages::begin_batch(std::span<const wire::Frame> frames) {
+  const Nanos start = own_time(frames.front().time);
+  if (!std::exchange(blind, false) && !timeline().thinned) return;
+  close_runs();
+  timeline().blind_batch_start = start;
+  timeline().blind_batch_end = own_time(frames.back().time);
+  const CaptureGap gap{.from = std::min(last_frame_time_.value_or(start), start), .to = timeline().blind_batch_end};
+  listeners().emit(&Listener::on_capture_gap, std::nullopt, gap);
+}
+
+void Tracker::Stages::end_chunk(std::size_t frames) {
+  last_frame_time_ = timeline().now;
+  connections.sweep().after_packets(frames);
+  tick_rules();
+}
+
+void Tracker::Stages::tick_rules() {
+  if (std::abs(timeline().now - tick_time_) < kRulesTick) return;
+  tick_time_ = timeline().now;
+  listeners().emit(&Listener::on_tick, false);
+  findings.age();
+}
+
+// ---- One decoded packet
+
+[[gnu::always_inline]] inline bool Tracker::Stages::follow_expected(Slot slot, std::uint32_t hash,
+                                                                    const wire::Frame& frame,
+                                                                    const wire::Packet& packet, Tag& tag) {
+  const std::uint32_t segment = segment_of(packet);
+  if (slot == kNoSlot || packet.kind != wire::FrameKind::kPacket ||
+      !connections.follow_predicted(slot, segment, frame, packet))
+    return false;
+  last_time_ = timeline().now;
+  duplicates_.remember(packet, hash, segment, timeline().now);
+  tally_.add_packet(frame, packet, timeline().now);
+  tag = {flows().flow(slot).connection_slot};
+  if (storage_wants(tag, packet)) [[unlikely]]
+    commands.on_packet(tag.slot, frame, packet);
+  return true;
+}
+
+[[gnu::noinline]] Tag Tracker::Stages::follow_any(std::uint32_t hash, const wire::Frame& frame,
+                                                  const wire::Packet& packet) {
+  if (packet.kind != wire::FrameKind::kPacket) {
+    tally_.add_other(packet);
+    connections.follow_other(frame, packet);
+    return {};
+  }
+  last_time_ = timeline().now;
+  if (first_time_ == kNever) first_time_ = last_time_;
+  const Sighting sighting = duplicates_.look_up(packet, hash, segment_of(packet), timeline().now);
+  const Connections::Outcome outcome = connections.follow(frame, packet, sighting);
+  tally_.add_packet(frame, packet, timeline().now, outcome.copy, !outcome.copy || !sighting.was_marked);
+  if (!outcome.copy && !outcome.tag.has(Tag::kResent) && storage_wants(outcome.tag, packet))
+    commands.on_packet(outcome.tag.slot, frame, packet);
+  return outcome.tag;
+}
+
+// ---- Decoded batches
+
+void Tracker::Stages::consume(std::span<const wire::Frame> frames, std::span<const wire::Packet> packets,
+                              std::span<Tag> tags) {
+  close_runs();
+  begin_batch(frames);
+  std::array<Tag, kChunk> unwanted;
+  for (std::size_t at = 0; at < frames.size(); at += kChunk) {
+    const std::size_t count = std::min(kChunk, frames.size() - at);
+    const auto follow = flows().size() <= kFlowsInCache ? &Stages::follow_chunk<false> : &Stages::follow_chunk<true>;
+    (this->*follow)(&frames[at], &packets[at], count, tags.empty() ? unwanted.data() : &tags[at]);
+    end_chunk(count);
+  }
+}
+
+// With a large table every step would wait for memory, so each is taken for many packets before the next: the index,
+// then the flows, then their peers. A slot that was looked up ahead is only a guess, which the packet path checks.
+template <bool Prefetch>
+void Tracker::Stages::follow_chunk(const wire::Frame* frames, const wire::Packet* packets, std::size_t count,
+                                   Tag* tags) {
+  std::array<std::uint32_t, kChunk> hashes;
+  std::array<Slot, kChunk> slots;
+  for (std::size_t i = 0; i < count; ++i) {
+    hashes[i] = hash_flow(packets[i].src, packets[i].dst, packets[i].dest_qp);
+    if (Prefetch) flows().prefetch_index(hashes[i]);
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    slots[i] = flows().guess(hashes[i]);
+    if (Prefetch && i < kLead) prefetch_flow(slots[i], packets[i]);
+  }
+  const Nanos own_shift = *shift;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (Prefetch && i + kLead < count) prefetch_flow(slots[i + kLead], packets[i + kLead]);
+    if (Prefetch && i + kPeerLead < count) prefetch_peer(slots[i + kPeerLead], packets[i + kPeerLead]);
+    ++timeline().frame;
+    timeline().now = within_limits(frames[i].time) + own_shift;
+    if (!follow_expected(slots[i], hashes[i], frames[i], packets[i], tags[i])) [[unlikely]]
+      tags[i] = follow_any(hashes[i], frames[i], packets[i]);
+  }
+}
+
+inline void Tracker::Stages::prefetch_flow(Slot slot, const wire::Packet& packet) {
+  if (slot == kNoSlot) return;
+  const Flow& flow = flows().flow(slot);
+  __builtin_prefetch(&flow.key, 1);
+  __builtin_prefetch(&flow.last_time, 1);
+  if (wire::opcode_info(packet.opcode).is_response()) __builtin_prefetch(&flow.response_time, 1);
+}
+
+inline void Tracker::Stages::prefetch_peer(Slot slot, const wire::Packet& packet) {
+  if (slot == kNoSlot || !wire::opcode_info(packet.opcode).is_response() || !flows().flow(slot).paired()) return;
+  __builtin_prefetch(&flows().flow(flows().flow(slot).peer).last_time, 1);
+}
+
+// ---- Batches that are not decoded
+
+std::size_t Tracker::Stages::predict(std::span<const wire::Frame> frames, const Decode& decode, wire::Packet* packets,
+                                     Tag* tags, wire::Frame* evidence) {
+  if (evidence != nullptr && !can_predict()) return decode_and_sift(frames, decode, packets, tags, evidence);
+  begin_batch(frames);
+  std::size_t kept = 0;
+  for (std::size_t at = 0; at < frames.size(); at += kChunk) {
+    const std::size_t count = std::min(kChunk, frames.size() - at);
+    kept += evidence == nullptr
+                ? predict_chunk<false>(&frames[at], count, decode, packets + kept, tags + kept, nullptr)
+                : predict_chunk<true>(&frames[at], count, decode, packets + kept, tags + kept, evidence + kept);
+    if ((frames_in_runs_ += count) >= kMostFramesInRuns) close_runs();
+    end_chunk(count);
+  }
+  return kept;
+}
+
+// With too many flows to predict, only the journal's work can be saved.
+std::size_t Tracker::Stages::decode_and_sift(std::span<const wire::Frame> frames, const Decode& decode,
+                                             wire::Packet* packets, Tag* tags, wire::Frame* evidence) {
+  decode(frames, {packets, frames.size()});
+  consume(frames, {packets, frames.size()}, {tags, frames.size()});
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    const Slot slot = tags[i].slot;
+    const bool data =
+        tags[i].flags == 0 && slot != kNoSlot && packets[i].payload_length > 0 && !packets[i].has(wire::Packet::kMad);
+    if (data && is_bulk(slot) && !is_evidence(flows().flow(slot), packets[i])) continue;
+    evidence[kept] = frames[i];
+    packets[kept] = packets[i];
+    tags[kept++] = tags[i];
+  }
+  return kept;
+}
+
+template <bool EvidenceOnly>
+std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_t count, const Decode& decode,
+                                           wire::Packet* packets, Tag* tags, wire::Frame* evidence) {
+  for (std::size_t i = 0; i < std::min(kLead, count); ++i) __builtin_prefetch(frames[i].data);
+  const std::uint64_t first_frame = timeline().frame + 1;
+  const Nanos own_shift = *shift;
+  const Nanos end_time = within_limits(frames[count - 1].time) + own_shift;
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const wire::Frame& frame = frames[i];
+    if (i + kLead < count) __builtin_prefetch(frames[i + kLead].data);
+    const Probe probe = predictor_.probe(frame);
+    if (probe.matches && probe.entry->run.continues_with(wire::load32(probe.bth + 8))) [[likely]] {
+      // A frame that was captured whole has an ICRC to check, unless the port has no time for that.
+      if (EvidenceOnly ||
+          (HeaderPredictor::is_cut(probe, frame) && HeaderPredictor::predict(probe, frame, packets[kept]))) {
+        probe.entry->run.add(wire::load32(probe.bth + 8), frame.time);
+        if (EvidenceOnly) continue;
+        connections.note_run_packet(probe.entry->slot, frame, packets[kept]);
+        tags[kept++] = {flows().flow(probe.entry->slot).connection_slot};
+        continue;
+      }
+    }
+    timeline().frame = first_frame + i;
+    timeline().now = within_limits(frame.time) + own_shift;
+    if (!follow_frame<EvidenceOnly>(frame, decode, packets[kept], tags[kept])) continue;
+    if (EvidenceOnly) evidence[kept] = frame;
+    ++kept;
+  }
+  timeline().frame = first_frame + count - 1;
+  timeline().now = end_time;
+  return kept;
+}
+
+// A frame that continues no run. Returns whether it is to be kept.
+template <bool EvidenceOnly>
+[[gnu::noinline]] bool Tracker::Stages::follow_frame(const wire::Frame& frame, const Decode& decode,
+                                                     wire::Packet& packet, Tag& tag) {
+  const Probe probe = predictor_.probe(frame);
+  const bool predicted = probe.matches && (EvidenceOnly || HeaderPredictor::is_cut(probe, frame)) &&
+                         HeaderPredictor::predict(probe, frame, packet);
+  if (!predicted) decode({&frame, 1}, {&packet, 1});
+  const std::uint32_t hash = predicted ? probe.entry->flow_hash : hash_flow(packet.src, packet.dst, packet.dest_qp);
+  const Slot slot = predicted ? probe.entry->slot : flows().guess(hash);
+  if (slot != kNoSlot) {
+    close_run(slot);
+    // A response must find its request.
+    const Slot peer = flows().flow(slot).peer;
+    if (peer != kNoSlot && run_of_[peer]) apply_run(*run_of_[peer]);
+  }
+
+  if (!follow_expected(slot, hash, frame, packet, tag)) [[unlikely]] {
+    // What was learnt of this flow, such as its slot or its direction, may be out of date.
+    if (predicted) decode({&frame, 1}, {&packet, 1});
+    close_runs_of(packet);
+    if (probe.matches && !probe.entry->run.is_open()) probe.entry->wire_length = 0;
+    tag = follow_any(hash, frame, packet);
+    return true;
+  }
+  const Flow& flow = flows().flow(slot);
+  // The packet may have shown the connection to be storage, whose data is then looked at too.
+  if (storage_wants(tag, packet) && flow.paired()) close_run(flow.peer);
+  if (!predicted) {
+    if (!is_bulk(slot) || !HeaderPredictor::can_learn(probe, packet)) return true;
+    if (probe.entry->run.is_open()) close_run(probe.entry->slot);
+    HeaderPredictor::learn(probe, frame, packet, slot, hash);
+  }
+  if (!storage_wants(tag, packet) && connections.may_run(slot, packet)) open_run(*probe.entry, packet.psn + 1);
+  return !EvidenceOnly || is_evidence(flow, packet);
+}
+
+bool Tracker::Stages::is_bulk(Slot slot) {
+  const Flow& flow = flows().flow(slot);
+  return flow.packets + (flow.paired() ? flows().flow(flow.peer).packets : 0) >= kBulkPackets;
+}
+
+// Of a packet that its flow was expecting. A storage connection's SENDs are its commands and completions.
+inline bool Tracker::Stages::is_evidence(const Flow& flow, const wire::Packet& packet) {
+  const wire::Operation operation = wire::opcode_info(packet.opcode).operation;
+  return flow.recovering || packet.has(wire::Packet::kCongested) || operation == wire::Operation::kAck ||
+         (operation == wire::Operation::kSend && storage_wants({flow.connection_slot}, packet));
+}
+
+inline void Tracker::Stages::open_run(Entry& entry, std::uint32_t next_psn) {
+  entry.run.open(next_psn);
+  run_of_[entry.slot] = &entry;
+  if (!std::exchange(entry.listed, true)) runs_.push_back(&entry);
+}
+
+inline void Tracker::Stages::apply_run(Entry& entry) {
+  Run& run = entry.run;
+  if (run.packets == 0) return;
+  const std::uint64_t bytes = std::uint64_t{run.packets} * entry.wire_length;
+  run.last_time = within_limits(run.last_time) + *shift;
+  run.first_asking_time = within_limits(run.first_asking_time) + *shift;
+  last_time_ = std::max(last_time_, run.last_time);
+  connections.follow_run(entry.slot, entry.packet, run, bytes);
+  tally_.add_run(entry.packet, run.packets, bytes);
+  run = {.expected = run.expected};
+}
+
+inline void Tracker::Stages::close_run(Slot slot) {
+  Ptr<Entry> entry = std::exchange(run_of_[slot], {});
+  if (!entry) return;
+  apply_run(*entry);
+  entry->run.close();
+}
+
+// The packet may change its connection's state. One of no known flow may evict another, and a CM message end one.
+void Tracker::Stages::close_runs_of(const wire::Packet& packet) {
+  if (packet.kind != wire::FrameKind::kPacket) return;
+  const Slot slot = flows().find({packet.src, packet.dst, packet.dest_qp, segment_of(packet)});
+  if (slot == kNoSlot || packet.has(wire::Packet::kMad)) return close_runs();
+  close_run(slot);
+  if (flows().flow(slot).paired()) close_run(flows().flow(slot).peer);
+}
+
+void Tracker::Stages::close_runs() {
+  for (Entry* entry : runs_) {
+    if (entry->run.is_open()) close_run(entry->slot);
+    entry->listed = false;
+  }
+  runs_.clear();
+  frames_in_runs_ = 0;
+}
+
+// ---- Results
+
+void Tracker::Stages::write_totals(Totals& totals) {
+  close_runs();
+  const TransportCounts& counts = connections.state().counts;
+  tally_.write_to(totals, timeline().now);
+  findings.write_to(totals);
+  totals.frames = timeline().frame;
+  totals.payload_bytes = counts.payload_bytes;
+  totals.messages = counts.messages;
+  totals.resent = counts.resent;
+  totals.seq_naks = counts.seq_naks;
+  totals.rnr_naks = counts.rnr_naks;
+  totals.fatal_naks = counts.fatal_naks;
+  totals.timeouts = counts.timeouts;
+  totals.duplicates = counts.duplicates;
+  totals.uncaptured = counts.uncaptured;
+  totals.not_judged = counts.not_judged;
+  totals.ack_latency = counts.ack_latency;
+  totals.ce_to_cnp = counts.ce_to_cnp;
+  const storage::Follower& storage = connections.state().storage;
+  totals.storage_targets.assign(storage.targets().begin(), storage.targets().end());
+  totals.storage_not_judged = storage.not_judged();
+  totals.flows = flows().size();
+  totals.evictions = counts.evictions;
+  totals.untracked_packets = counts.untracked_packets;
+  totals.blind_spells = blind_spells;
+  totals.first_time = first_time_ != kNever ? first_time_ + to_system : 0;
+  totals.last_time = first_time_ != kNever ? last_time_ + to_system : 0;
+}
+
+Connection Tracker::Stages::in_system_time(Connection connection) const {
+  connection.first_time += to_system;
+  connection.last_time += to_system;
+  if (connection.last_ack_time != 0) connection.last_ack_time += to_system;
+  return connection;
+}
+
+}  // namespace rocesniff::analysis
