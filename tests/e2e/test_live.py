@@ -278,3 +278,10 @@ def test_a_detail_in_top_stays_with_its_connection_when_the_daemon_restarts(daem
     first.stop()
     daemon("--no-files", sim=["--load", "--qps", "5", "--rate", "2k"], folder=first.folder)
     terminal.shows("not tracked now", "192.0.2.12 qp 0x000202")
+
+
+def test_top_shows_the_commands_of_a_storage_connection(daemon, top):
+    terminal = top(daemon("--no-files", sim=["--scenario", "storage_error"]))
+    terminal.shows("storage_error", "nvme-of")
+    terminal.do("send-keys", "Enter")
+    terminal.shows("10 read, 10 write, 0 flush, 0 other; 3 failed, 0 unanswered", "on average network")

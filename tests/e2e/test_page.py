@@ -183,3 +183,11 @@ def test_100000_qps_are_counted_and_searched(daemon, page):
     page.find("#search").send_keys(str(last["b"]["qp"]))
     page.shows("#shown", "1 connection, among 100,000")
     page.shows("#connections tbody tr", f"{last['b']['qp']:#08x}")
+
+
+def test_a_storage_connection_shows_its_commands(daemon, page):
+    page.driver.get(daemon("--no-files", sim=["--scenario", "storage_error"]).url)
+    page.shows("#findings", "Unrecovered Read Error")
+    page.find("#findings button.link").click()
+    page.shows("#detail", "10 read, 10 write; 3 failed, 0 unanswered")
+    page.shows("#detail", "on average network")
