@@ -168,6 +168,10 @@ def test_the_daemon_shows_the_command_everywhere_and_keeps_no_secret(daemon, tmp
     shift = time.time_ns() - records[-1][0]
     sniffer = daemon("-r", write_pcap(tmp_path / "in.pcap", [(at + shift, frame) for at, frame in records]), "--stay", "--dir", "captures", "--incidents", "on")
     scrape = sniffer.scrape_when("rocesniff_capture_info", 1, state="ended")
+    summaries = storage_of(report(recording(name)))
+    assert scrape.sum("rocesniff_storage_commands_total", target="10.77.1.2", kind="read") == sum(each["commands"]["read"] for each in summaries)
+    assert scrape.sum("rocesniff_storage_errors_total") == sum(each["errors"] for each in summaries)
+    assert scrape.sum("rocesniff_storage_latency_seconds_count") == sum(each["latency"]["samples"] for each in summaries if each["latency"])
 
     def saved():
         return [each for each in json_lines(rocesniff("incidents", "--json", "--dir", sniffer.dir)) if each["kind"] == kind]

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measure import BIN, Bench, Words, cpu_seconds, require, status_mib, text
+from storage_load import write_reads
 
 MILLION = 1_000_000
 PACKETS = 16 * MILLION
@@ -161,6 +162,23 @@ def history_packets(bench: Bench, programs: Path) -> float:
     return packets
 
 
+def storage_case(bench: Bench) -> Case:
+    @functools.cache
+    def reads_file(storage: bool) -> tuple[Path, int]:
+        path = bench.scratch / f"reads-{storage}.pcap"
+        return path, write_reads(path, max(1, round(1000 * bench.scale)), storage)
+
+    def reads_a_second(storage: bool) -> float:
+        path, reads = reads_file(storage)
+        seconds = bench.run([BIN / "rocesniff", "report", "--json", path], keep_output=True).seconds
+        timed = sum(each["storage"]["latency"]["samples"] for each in bench.read_json("stdout")["connections"] if each["storage"])
+        require(timed == reads * storage, f"report timed {timed} of {reads} commands")
+        return reads / seconds
+
+    return Case("storage", "`report`, an NVMe-oF read of five packets", "the same packets, not storage",
+                lambda: reads_a_second(True), lambda: reads_a_second(False), 0.33, "ns")  # fmt: skip
+
+
 def all_cases(bench: Bench, released: Path | None) -> list[Case]:
     def daemon(load: Words, *flags: object, count: int = PACKETS) -> Measure:
         return lambda: bench.daemon(load, count, flags)
@@ -209,6 +227,7 @@ def all_cases(bench: Bench, released: Path | None) -> list[Case]:
              lambda: longest_burst(bench, bench.daemon_command([])),
              lambda: longest_burst(bench, bench.tcpdump_command(["-s", 70])), 100, "frames", 1, once=True),
         *file_cases(bench),
+        storage_case(bench),
     ]  # fmt: skip
 
 

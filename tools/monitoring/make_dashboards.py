@@ -214,6 +214,14 @@ def host() -> Json:
         chart("Request to ACK", "s", quantiles("ack_latency_seconds"), width=6),
         chart("ICRC errors", "pps", {"{{direction}}": rate("icrc_checks_total", "direction", 'result="bad"')}, "Among the packets that were checked.", 6),
     ]
+    by_target = rate("storage_latency_seconds_bucket", "le, target")
+    storage = [
+        chart("Storage commands", "ops", {"≈ {{target}} {{kind}}": f"{estimate('storage_commands_total', 'target, kind')} > 0"}, ESTIMATE),
+        chart("Command to completion", "s", {f"{{{{target}}}} p{q}": f"histogram_quantile({q / 100}, {by_target})" for q in (50, 99)}),
+        chart("Failed and stalled commands", "ops", {
+            "{{target}} failed": rate("storage_errors_total", "target"), "{{target}} stalled": rate("storage_stalled_total", "target"),
+        }, "Among the commands that were seen."),
+    ]
     sniffer = [
         chart("Coverage", "percentunit", {"{{device}} {{direction}}": f"rocesniff_capture_coverage_ratio{{{PORT}}}"}, PARTIAL),
         chart("Dropped frames", "pps", {"{{stage}}": rate("dropped_frames_total", "stage")}),
@@ -227,7 +235,7 @@ def host() -> Json:
         | {"multi": True, "includeAll": True, "allValue": ".*", "current": {"text": "All", "value": "$__all"}},
     ]
     sections = {"Host": overview, "Connections": connections, "Traffic": traffic, "Congestion": congestion}
-    return dashboard("host", sections | {"Transport": transport, "The sniffer": sniffer}, variables)
+    return dashboard("host", sections | {"Transport": transport, "Storage": storage, "The sniffer": sniffer}, variables)
 
 
 if __name__ == "__main__":

@@ -52,13 +52,13 @@ Series::Series(const Family& family, prometheus::MetricFamily& out) : family_(fa
   out = {.name = family.name, .help = family.help, .type = kTypes.at(static_cast<std::size_t>(family.type))};
 }
 
-void Series::add(Labels labels, const analysis::Histogram& histogram) {
+void Series::add(Labels labels, const analysis::Histogram& histogram, std::size_t step) {
   prometheus::ClientMetric::Histogram& out = add_labelled(labels).histogram;
   out = {.sample_count = histogram.count(), .sample_sum = to_seconds(histogram.sum)};
   std::uint64_t so_far = 0;
   for (std::size_t bucket = 0; bucket < analysis::Histogram::kBounds; ++bucket) {
     so_far += histogram.buckets[bucket];
-    out.bucket.push_back({so_far, to_seconds(analysis::Histogram::upper_bound(bucket))});
+    if (bucket % step == 0) out.bucket.push_back({so_far, to_seconds(analysis::Histogram::upper_bound(bucket))});
   }
 }
 

@@ -60,7 +60,8 @@ class Series {
   void add(Labels labels, const std::optional<Number>& value) {
     if (value) add(labels, *value);
   }
-  void add(Labels labels, const analysis::Histogram& histogram);
+  // Gives every `step`th bucket.
+  void add(Labels labels, const analysis::Histogram& histogram, std::size_t step = 1);
 
  private:
   void add_number(Labels labels, double value);

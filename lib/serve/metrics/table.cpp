@@ -190,6 +190,35 @@ void add_transport_metrics(Table& table) {
   table.total("ack_latency_seconds", kHistogram, &Totals::ack_latency, "Time from a request to its acknowledgement.");
 }
 
+void add_storage_metrics(Table& table) {
+  using Target = storage::TargetSummary;
+  const auto each_target = [](auto add) -> Collector {
+    return [add](const PortView& p, Series& out) {
+      for (const Target& target : p.totals.storage_targets) {
+        add(target, target.address ? target.address->to_string() : "other", out);
+      }
+    };
+  };
+  table.port("storage_commands_total", kCounter, {"protocol", "target", "kind"}, "Storage commands.",
+             each_target([](const Target& target, const std::string& address, Series& out) {
+               for (std::size_t i = 0; i < storage::kKindCount; ++i) {
+                 out.add({target.protocol, address, name(static_cast<storage::Kind>(i))}, target.commands[i]);
+               }
+             }));
+  table.port("storage_errors_total", kCounter, {"protocol", "target"}, "Commands that failed.",
+             each_target([](const Target& target, const std::string& address, Series& out) {
+               out.add({target.protocol, address}, target.errors);
+             }));
+  table.port("storage_stalled_total", kCounter, {"protocol", "target"}, "Commands that stalled.",
+             each_target([](const Target& target, const std::string& address, Series& out) {
+               out.add({target.protocol, address}, target.overdue);
+             }));
+  table.port("storage_latency_seconds", kHistogram, {"protocol", "target"}, "Time from a command to its completion.",
+             each_target([](const Target& target, const std::string& address, Series& out) {
+               out.add({target.protocol, address}, target.latency, /*step=*/2);
+             }));
+}
+
 void add_flow_metrics(Table& table) {
   table.flow("qp_packets_total", &SeriesCounts::packets, "Packets of a flow.");
   table.flow("qp_bytes_total", &SeriesCounts::bytes, "Bytes of a flow, as whole frames.");
@@ -350,6 +379,7 @@ std::vector<Family> metric_families() {
   add_packet_metrics(table);
   add_congestion_metrics(table);
   add_transport_metrics(table);
+  add_storage_metrics(table);
   add_flow_metrics(table);
   add_finding_metrics(table);
   add_capture_metrics(table);
