@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <vector>
 
@@ -25,8 +26,10 @@ struct Step {
   std::uint8_t action, qp, delay, opcode, psn, detail;
 };
 
-void require(bool condition) {
-  if (!condition) std::abort();
+void require(bool condition, int line = __builtin_LINE()) {
+  if (condition) return;
+  std::fprintf(stderr, "the check on line %d failed\n", line);
+  std::abort();
 }
 
 wire::Address host(unsigned number) {

@@ -92,7 +92,8 @@ void FindingAggregator::record(const Subject& subject, const Evidence& evidence,
   const Kind kind = evidence.cause->kind;
   if (settings_.muted(kind, subject.from.address) || settings_.muted(kind, subject.to.address)) return;
   const Nanos until = evidence.until.value_or(timeline_.now);
-  const Nanos since = evidence.since.value_or(until);
+  // Timestamps may step back.
+  const Nanos since = std::min(evidence.since.value_or(until), until);
   OpenFinding* found = find(kind, subject);
   if (found != nullptr && expired(*found, until)) close(*std::exchange(found, nullptr));
   if (found == nullptr) {

@@ -1,7 +1,5 @@
 // Why packets were sent again: the network lost them, or their replies were late.
 
-#include <cmath>
-
 #include "rocesniff/analysis/findings/rule.h"
 #include "rocesniff/analysis/rules/retries.h"
 #include "rocesniff/base/units.h"
@@ -90,44 +88,6 @@ constexpr Nanos kCauseLasts = 3 * kSecond;
 constexpr std::size_t kMostHeld = 16'384;
 // The longest wait that an RNR NAK can ask for is 655 ms.
 constexpr Nanos kBeyondRnrWait = 800 * kMillisecond;
-
-// Each retransmission that asks for an ACK draws one; with some stacks every duplicate does. Any more answer the
-// originals.
-bool originals_were_answered(const Retries& retries, const Flow& responder) {
-  if (retries.answered_rounds > 0) return false;
-  if (retries.answers_to_last < 2) {
-    // An answer cannot be for the retransmission if it came far sooner than any answer has.
-    return retries.answers == 1 && responder.latency.samples > 0 &&
-           elapsed(retries.first_time, retries.first_answer_time) < responder.quickest_answer / 4;
-  }
-  const bool each_asked_for_twice = retries.answers == retries.acks_asked + retries.acks_asked / retries.count;
-  return retries.answers > retries.resent || (each_asked_for_twice && retries.answers != retries.resent) ||
-         elapsed(retries.first_answer_time, retries.last_answer_time) > retries.first_wait() / 2;
-}
-
-// A retransmission that repairs a loss is answered as quickly as any request.
-bool answered_promptly(const Retries& retries, const Flow& responder) {
-  return elapsed(retries.last_time, retries.first_answer_time) <=
-         std::max(retries.first_wait() / 10, 4 * responder.latency.mean());
-}
-
-bool replies_were_late(const FlowView& flow, const Retries& retries) {
-  if (retries.before == Retries::Before::kAnsweredLate) return true;
-  // ACKs are seldom lost several times running.
-  if (retries.before == Retries::Before::kAnswered) return retries.streak > 3;
-  // Where retransmissions and their answers are lost too, counting them proves nothing.
-  if (!flow.sees_answers() || retries.answers == 0 || flow.peer()->cold().counts.seq_naks > 0) return false;
-  const Flow& responder = flow.peer()->flow();
-  if (retries.before == Retries::Before::kPacketsMissing && retries.answers_to_last < 2) return false;
-  // A receiver that keeps packets beyond a hole answers them all once a retransmission has filled it. Late replies
-  // would have to come at that very moment by chance.
-  const Nanos at_once = retries.first_wait() / 100;
-  if (retries.psns.size() > 1 && responder.quickest_answer < at_once &&
-      elapsed(retries.last_time, retries.first_answer_time) < at_once) {
-    return false;
-  }
-  return originals_were_answered(retries, responder) || (!retries.read && !answered_promptly(retries, responder));
-}
 
 std::pair<const Cause*, Where> what_was_lost(const Retries& retries) {
   if (retries.before == Retries::Before::kPacketsMissing) return {&kTailLost, Where::kBeforeCapture};
@@ -225,9 +185,11 @@ class LossRule final : public Rule {
     const auto [cause, where] = what_was_lost(retries);
     Suspicion suspicion{cause, retries.count,      retries.since, retries.recovery_time, {retries.frame},
                         where, retries.psns.begin, retries.cost,  retries.first_wait()};
-    if (replies_were_late(flow, retries)) return report_late_replies(flow, history, suspicion, retries);
     suspicion.of_responses = retries.read && cause == &kTailLost;
     suspicion.may_be_rnr = retries.needs_receive && retries.first_wait() < kBeyondRnrWait;
+    const bool likely_rnr =
+        suspicion.may_be_rnr && lately(history.rnr_time) && retries.first_wait() >= history.rnr_wait;
+    if (!likely_rnr && replies_were_late(flow, retries)) return report_late_replies(flow, history, suspicion, retries);
     // No gap makes a long wait out of a connection whose answers are quick.
     const Flow* responder = flow.sees_answers() && retries.answers > 0 ? &flow.peer()->flow() : nullptr;
     suspicion.despite_gap = responder != nullptr && responder->latency.samples > 0 && !suspicion.may_be_rnr &&

@@ -65,6 +65,17 @@ void FlowMachine::count_resent() {
   ++port_.counts.resent;
 }
 
+// A mirror doubles every packet, so it shows with a flow's very first. If the capture began in mid-stream, the copies
+// of earlier packets come before that, and look late among the new ones.
+bool FlowMachine::seems_mirrored(const Sighting& sighting) const {
+  const FlowCounts& counts = cold().counts;
+  const Ptr<Recovery>& recovery = cold().recovery;
+  const bool began_in_disorder =
+      recovery ? recovery->late > recovery->late_in_a_row : static_cast<bool>(cold().response_holes);
+  const bool first_chance = elapsed(cold().first_time, now()) <= (began_in_disorder ? 3 : 1) * sighting.age;
+  return counts.resent == 0 && (counts.duplicates > 0 || first_chance);
+}
+
 void FlowMachine::count_uncaptured(const CaptureGap& gap) {
   if (gap.packets == 0) return;
   cold().counts.uncaptured += gap.packets;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "rocesniff/analysis/duplicates/duplicate_filter.h"
 #include "rocesniff/analysis/transport/state.h"
 #include "rocesniff/wire/opcode.h"
 #include "rocesniff/wire/packet.h"
@@ -28,6 +29,8 @@ class FlowMachine {
   static constexpr std::int32_t kPsnMemory = 1 << 20;
   // A slower path holds a packet for less than the usual retry timer, which is 67 ms.
   static constexpr Nanos kLongestDetour = 50 * kMillisecond;
+  // Soft-RoCE under load pauses for tens of milliseconds between two packets, and a card for far less.
+  static constexpr Nanos kLongestPause = 50 * kMillisecond;
 
   FlowColdState& cold() const { return port_.flows.cold(slot_); }
   Flow* peer() const { return flow_.paired() ? &port_.flows.flow(flow_.peer) : nullptr; }
@@ -59,6 +62,8 @@ class FlowMachine {
     }
   }
   void count_resent();
+  // Whether the capture shows this flow's packets twice, as far as is known when one comes again.
+  bool seems_mirrored(const Sighting& sighting) const;
 
   // `certain` is false if the PSNs may belong to no packet of this stream. `since` is the time of the one before.
   void open_hole(Ptr<Holes>& holes, PsnRange psns, bool certain, Nanos since);

@@ -36,6 +36,10 @@ bool ports_may_name_qps(const HostPair& hosts) {
 
 void Pairing::on_first_packet(Slot slot) {
   const FlowKey& key = flows_.flow(slot).key;
+  // Before it was known that tenants share these addresses, two of them may have been taken for one connection.
+  const Slot crossed = flows_.find_in_any_segment(
+      key, [&](Slot twin) { return flows_.flow(twin).paired() && !may_pair(twin, flows_.flow(twin).peer); });
+  if (crossed != kNoSlot) unpair(crossed);
   if (key.is_dc()) {
     const FlowKey back{key.dst, key.src, key.qp ^ (FlowKey::kFromDcInitiator | FlowKey::kToDcInitiator)};
     const Slot other = flows_.find_in_any_segment(back, [&](Slot found) { return may_pair(slot, found); });

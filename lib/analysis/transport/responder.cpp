@@ -39,7 +39,8 @@ bool Responder::is_copy(const wire::Packet& packet, const Sighting& sighting) co
   // Each duplicate request may draw an ACK of its own, all alike.
   const bool read = wire::opcode_info(packet.opcode).operation == wire::Operation::kReadResponse;
   if (!read) return !wire::is_ack(packet.syndrome) || !asked_again_since(now() - kRoundLasts);
-  return flow_.paired() ? !asked_again_since(now() - kRoundLasts) : packet.psn == flow_.response_psn;
+  return flow_.paired() ? !asked_again_since(now() - kRoundLasts)
+                        : packet.psn == flow_.response_psn || seems_mirrored(sighting);
 }
 
 Arrival Responder::on_read_response(const wire::Packet& packet) {

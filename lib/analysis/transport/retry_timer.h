@@ -6,6 +6,10 @@
 
 namespace rocesniff::analysis {
 
+inline bool is_read(const wire::Packet& packet) {
+  return wire::opcode_info(packet.opcode).operation == wire::Operation::kReadRequest;
+}
+
 // Whether the responder needs a posted receive for it.
 inline bool needs_receive(const wire::Packet& packet) {
   const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);

@@ -171,3 +171,62 @@ def pause_frames(s, which):
     s.now += MS
     c.exchange(5)
     return dict(top="pfc_stall", says=["priority 5"]) if which == "xoff" else dict(kinds=[])
+
+
+@scene(("switch", "thrice"), *[(hop, part) for hop in ("switch", "router")
+                               for part in ("late_start", "requests", "late_requests", "reads", "late_reads")])
+def part_of_a_mirror_without_ip_ids(s, variant):
+    hop, part = variant
+    s.step = 90
+
+    def play(**options):
+        c = Requester(s, 0, A6, B6, **options)
+        for _ in range(8):
+            c.read(50 * 1024) if "reads" in part else c.exchange(1, 50 * 1024)
+
+    mirrored(s, play, 3 * US, ttl=63 if hop == "router" else 64)
+    if part == "thrice":
+        s.records = sorted(s.records + [(time + 30, frame) for time, frame in {frame: (time, frame) for time, frame in s.records}.values()])
+    if "late" in part:
+        del s.records[:141]
+    if "requests" in part:
+        s.records = [(time, frame) for time, frame in s.records if frame[37] == 0x0A]
+    return dict(connections=1, whole=True)
+
+
+@scene("loss", "death", "adaptive")
+def a_mirror_that_doubles_a_fault(s, fault):
+    def play():
+        c = Requester(s, 0, A6, B6)
+        c.exchange(10, 3000)
+        stuck = c.post(3000)
+        c.send(*stuck)
+        for retry in range({"loss": 1, "death": 7, "adaptive": 4}[fault]):
+            s.now += 4 * MS << retry if fault == "adaptive" else s.timeout
+            c.send(*stuck)
+        if fault == "loss":
+            c.ack()
+            c.exchange(3)
+
+    mirrored(s, play, 2500)
+    top, rounds = {"loss": ("packet_loss", 1), "death": ("peer_silent", 7), "adaptive": (None, 4)}[fault]
+    return dict(top=top, resent=3 * rounds, timeouts=None, duplicates=len(s.records) // 2, whole=True)
+
+
+@scene("go_back_n", "selective")
+def loss_among_sprayed_packets(s, repair):
+    s.step = 100
+    c = Requester(s, psn=0, mtu=256)
+    for index in range(4):
+        packets = c.post(256 * 500)
+        lost = packets[200] if index == 2 else None
+        for packet in sorted(packets, key=lambda packet: packet[0] + s.random.randrange(150)):
+            if packet is not lost:
+                c.send(packet, port=49152 + s.random.randrange(64))
+        if lost:
+            c.ack(lost, SEQUENCE_NAK)
+            again = [lost] if repair == "selective" else packets[200:]
+            for packet in sorted(again, key=lambda packet: packet[0] + s.random.randrange(150)):
+                c.send(packet, port=49152 + s.random.randrange(64))
+        c.ack()
+    return dict(top="packet_loss", count=1, seq_naks=1, resent=len(again) - 1, payload_bytes=512_000, pairs=[pair()])
