@@ -44,7 +44,7 @@ class Player {
   void play(const Step& step) {
     // From a nanosecond to a day, or a step back.
     now_ += step.delay >= 248 ? -(Nanos{1} << 4 * (step.delay & 7))
-                              : Nanos{1} << (step.delay < 200 ? step.delay % 28 : step.delay - 201);
+                              : Nanos{1} << (step.delay < 200 ? step.delay % 28 : step.delay - 200);
     switch (step.action % 16) {
       case 0: return control(step);
       case 1: return manage(step);
