@@ -336,8 +336,11 @@ Scenario make_scenario(std::string_view name, std::uint64_t seed, const Site& si
 
 Scenario make_random_scenario(const Mishaps& mishaps, std::uint64_t seed, const Site& site) {
   model::Stage stage(site, seed);
-  for (std::uint64_t count = stage.network.pick(1, 3); count > 0; --count)
-    model::mixed_verbs(stage, stage.open().set(&model::EndSettings::takes_any_order, mishaps.reordering > 0));
+  for (std::uint64_t count = stage.network.pick(1, 3); count > 0; --count) {
+    model::mixed_verbs(stage, stage.open()
+                                  .set(&model::EndSettings::takes_any_order, mishaps.reordering > 0)
+                                  .set(&model::EndSettings::selective_repeat, mishaps.selective_repeat));
+  }
   stage.network.fate = [&network = stage.network, mishaps](const model::Transit& packet) {
     return model::Fate{.lost = network.chance(mishaps.loss),
                        .delay = packet.info().is_request() && network.chance(mishaps.reordering) ? 5 * kMicrosecond : 0,

@@ -58,6 +58,7 @@ struct Mishaps {
   double loss = 0;
   double reordering = 0;  // Of requests, on a network whose receivers take them in any order.
   double capture_drops = 0;
+  bool selective_repeat = false;  // Otherwise go-back-N.
 };
 // WRITEs, SENDs and READs both ways on a few connections, for property tests.
 Scenario make_random_scenario(const Mishaps& mishaps, std::uint64_t seed, const Site& site = {});

@@ -1,13 +1,14 @@
 // Seeded mixes of what networks and captures do to traffic. ROCESNIFF_SEEDS sets how many of each.
 
 #include <cstdlib>
+#include <deque>
 #include <iostream>
 #include <map>
 #include <random>
 #include <set>
 #include <tuple>
 
-#include "rocesniff/traffic/model/stage.h"
+#include "rocesniff/traffic/scenario.h"
 #include "tap.h"
 
 namespace rocesniff::analysis::mixes {
@@ -22,34 +23,6 @@ using Capture = std::vector<Seen>;
 std::uint64_t seeds(std::uint64_t usual) {
   const char* asked = std::getenv("ROCESNIFF_SEEDS");
   return asked != nullptr ? std::stoull(asked) : usual;
-}
-
-struct Mishaps {
-  double loss = 0;
-  double reordering = 0;
-  bool selective_repeat = false;
-};
-
-// WRITEs, SENDs and READs both ways on a few connections.
-traffic::Scenario random_traffic(const Mishaps& mishaps, std::uint64_t seed) {
-  using namespace traffic::model;
-  Stage stage({}, seed);
-  Network& network = stage.network;
-  for (std::uint64_t count = network.pick(1, 3); count > 0; --count) {
-    const auto connection = stage.open()
-                                .set(&QueuePair::Settings::takes_any_order, mishaps.reordering > 0)
-                                .set(&QueuePair::Settings::selective_repeat, mishaps.selective_repeat);
-    for (QueuePair* end : {&connection.local(), &connection.remote()}) {
-      stage.post(*end, Verb::kWrite, 4096, 1, 0);
-      for (const Verb verb : {Verb::kWrite, Verb::kSend, Verb::kRead})
-        stage.post(*end, verb, static_cast<std::uint32_t>(network.pick(1, 9000)), 5, 200 * kMicrosecond);
-    }
-  }
-  network.fate = [&](const Transit& packet) {
-    return Fate{.lost = network.chance(mishaps.loss),
-                .delay = packet.info().is_request() && network.chance(mishaps.reordering) ? 5 * kMicrosecond : 0};
-  };
-  return stage.run();
 }
 
 // One to three tenants with the same addresses and QP numbers, and a mirror that may show each packet twice.
@@ -192,10 +165,11 @@ TEST(Mixes, AWholeCaptureIsCountedExactly) {
   std::uint64_t inexact = 0;
   for (std::uint64_t seed = 1; seed <= seeds(150); ++seed) {
     Mix mix(seed);
-    const Mishaps mishaps{.loss = mix.pick(4) == 0 ? 0 : mix.share(5),
-                          .reordering = mix.pick(3) == 0 ? mix.share(10) : 0,
-                          .selective_repeat = mix.pick(2) == 0};
-    const Capture capture = mix.capture([&](std::uint64_t each) { return random_traffic(mishaps, each); });
+    const traffic::Mishaps mishaps{.loss = mix.pick(4) == 0 ? 0 : mix.share(5),
+                                   .reordering = mix.pick(3) == 0 ? mix.share(10) : 0,
+                                   .selective_repeat = mix.pick(2) == 0};
+    const Capture capture =
+        mix.capture([&](std::uint64_t each) { return traffic::make_random_scenario(mishaps, each); });
     SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << mix.describe() << ", loss " << mishaps.loss
                                     << ", reordering " << mishaps.reordering << ", selective repeat "
                                     << mishaps.selective_repeat);
@@ -278,7 +252,7 @@ TEST(Mixes, AGapInTheCaptureMakesNoNewFault) {
                                       "congestion", "packet_loss", "packet_loss_before_capture", "peer_silent"}) {
     SCOPED_TRACE(name);
     const auto make = [&](Mix& mix, std::uint64_t seed) {
-      return name == "random" ? random_traffic({.reordering = mix.share(10)}, seed)
+      return name == "random" ? traffic::make_random_scenario({.reordering = mix.share(10)}, seed)
                               : traffic::make_scenario(name, seed);
     };
     Differences found;

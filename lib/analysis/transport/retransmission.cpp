@@ -124,7 +124,9 @@ bool Requester::is_copy(const wire::Packet& packet, PsnRange psns, const Sightin
   if (known.nak || (known.late_in_a_row > 0 && packet.psn == past_last)) return false;
   // A retransmission this prompt follows a NAK, which would have been seen with the other answers.
   const bool nak_would_show = view().sees_answers() && state() != RequesterState::kUnknown && !flow_.key.is_dc();
-  return psns.end == past_last || nak_would_show;
+  // But where packets are known to be lost and none has shown twice, its cause may have been lost too.
+  const bool lossy = cold().counts.duplicates == 0 && (cold().counts.resent > 0 || known.rewind_time != kNever);
+  return psns.end == past_last || (nak_would_show && !lossy);
 }
 
 bool Requester::takes_psn_of_read(const wire::Packet& packet) const {
