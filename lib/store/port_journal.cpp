@@ -30,6 +30,7 @@ void PortJournal::note_shed(std::uint64_t packets, Nanos from, Nanos to) {
   shed_.to = to;
   shed_.packets += packets;
   shed_packets_ += packets;
+  if (appender_ && packets > 0) appender_->port_state().shed_until.store(to, std::memory_order_relaxed);
 }
 
 void PortJournal::pass_on_shed() {

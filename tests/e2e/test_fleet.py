@@ -1,6 +1,7 @@
 """Eight ports that offer far more than the CPU budget can take, and the trial run on such a host."""
 
 import json
+import re
 import time
 
 import pytest
@@ -29,15 +30,19 @@ def test_under_overload_only_the_port_with_a_silent_peer_raises_a_finding(daemon
 
 
 def test_an_overloaded_port_keeps_the_evidence_and_accounts_for_the_rest(daemon):
-    sniffer = daemon("--cpu-budget", "0.05", "--write-budget", "none", sim=["--load", "--qps", "4", "--rate", "20M", "--cnp", "0.001"])
+    sniffer = daemon("--cpu-budget", "0.05", "--write-budget", "none", sim=["--load", "--qps", "4", "--rate", "20M", "--ce", "0.02", "--cnp", "0.001"])
     sniffer.scrape_when("rocesniff_capture_evidence_only", 1)
     sniffer.wait_for_log("overloaded")
     sniffer.scrape_until(lambda now: now.sum("rocesniff_skipped_packets_total") > now.sum("rocesniff_written_packets_total"), "shedding")
+    saved = json.loads(sniffer.command("snapshot", "--json").stdout)["files"][0]
+    assert saved["journal_time"] > saved["first_time"], "it does not hold every packet since it begins"
     totals = sniffer.stop()
     assert totals["written"] + totals["skipped"] + totals["dropped"] - totals["dropped_by_source"] == totals["packets"]
     files = report(sniffer.dir)
     assert (files["verdict"], files["totals"]["cnp"]) == ("inconclusive", totals["cnp"])
     assert alarms(files["findings"]) == []
+    shares = [float(share) for each in files["findings"] for share in re.findall(r"([\d.]+)% of its packets", each["summary"])]
+    assert max(shares, default=0) < 5, "one in fifty is marked, though the files hold few others"
 
 
 def test_coverage_is_the_share_that_the_card_delivered(daemon):

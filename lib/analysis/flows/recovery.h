@@ -181,6 +181,7 @@ struct Congestion {
     Occurrences signals;  // Marks and CNPs.
     std::uint64_t marks = 0;
     std::uint64_t packets = 0;
+    std::uint64_t gaps = 0;  // Of the capture, between those packets.
     Throughput all;
     Throughput to_last_signal;
     Throughput sparse;      // The latest run of messages that each followed a long wait; not part of `all`.

@@ -80,6 +80,8 @@ constexpr Nanos kAtOnce = 500 * kMillisecond;
 constexpr std::uint64_t kLeastSignals = 3;
 // A smaller fall is within what a short sample of a steady flow shows.
 constexpr double kLeastFall = 0.15;
+// With fewer packets between gaps, those that were captured are no fair sample.
+constexpr std::uint64_t kLeastRun = 16;
 
 class CongestionRule final : public Rule {
  public:
@@ -99,8 +101,10 @@ class CongestionRule final : public Rule {
     const Occurrences& signals = window.signals;
     const FlowColdState& cold = flow.cold();
     const std::uint64_t affected = std::max(window.marks, window.cnps());
+    // Files that keep only evidence have every mark, and few of the packets between.
+    const bool scattered = window.gaps * kLeastRun > window.packets;
     const double share =
-        static_cast<double>(affected) / static_cast<double>(std::max<std::uint64_t>(window.packets, 1));
+        scattered ? 0 : static_cast<double>(affected) / static_cast<double>(std::max<std::uint64_t>(window.packets, 1));
     Evidence evidence{.since = signals.first_time,
                       .until = signals.last_time,
                       .frames = {signals.first_frame, signals.last_frame},
@@ -111,8 +115,8 @@ class CongestionRule final : public Rule {
       report(flow, evidence);
     };
 
-    const bool all_marked =
-        cold.encap != wire::Encap::kInfiniBand && window.marks > 0 && window.marks * 10 >= window.packets * 9;
+    const bool all_marked = !scattered && cold.encap != wire::Encap::kInfiniBand && window.marks > 0 &&
+                            window.marks * 10 >= window.packets * 9;
     const bool from_the_first = cold.counts.ce + cold.counts.duplicates >= flow.flow().packets;
     if (all_marked && cold.direction == wire::Direction::kTx && (window.marks > 1 || from_the_first))
       return report_as(kSenderSetsCe, window.marks);
@@ -142,8 +146,8 @@ class CongestionRule final : public Rule {
       evidence.facts.note.add(
           " Every packet is marked, from the first on: the sender's traffic class may end in binary 11.");
     }
-    evidence.affected = window.packets > 0 ? affected : 0;
-    evidence.packets = window.packets;
+    evidence.affected = window.packets > 0 && !scattered ? affected : 0;
+    evidence.packets = scattered ? 0 : window.packets;
     if (incast) evidence.facts.first = senders;
     report_as(incast ? (slowed ? kHarmfulIncast : kIncast) : slowed ? kSlowedByCongestion : kCongested, signals.count);
   }

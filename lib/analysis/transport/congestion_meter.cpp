@@ -94,12 +94,13 @@ void CongestionMeter::measure(const wire::Frame& frame, const wire::Packet& pack
   Congestion::Window& window = congestion.window;
   const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
   window.packets += info.operation != wire::Operation::kAck && info.operation != wire::Operation::kCnp;
+  const std::uint64_t sent = 1 + packets_skipped(packet);
+  window.gaps += sent > 1;
   if (congestion.rate_before == 0 && take_baseline(now(), info.starts_message())) return;
   // A pause of ours is nobody's.
   if (flow_.packets == 0 || flow_.last_time <= timeline().restart_time) return;
 
   const Nanos gap = elapsed(flow_.last_time, now());
-  const std::uint64_t sent = 1 + packets_skipped(packet);
   const Throughput step{frame.wire_length * sent, 1, gap};
   const auto usual = [&] {
     return std::max(congestion.usual_gap, window.all.time / std::max<Nanos>(static_cast<Nanos>(window.all.packets), 1));

@@ -147,7 +147,8 @@ PortStatus Port::status() {
   if (std::exchange(flows_started_, flows_started) < flows_started && capture.live) shared_.owners.list_soon();
   if (view.evidence_only && !std::exchange(told_of_overload_, true)) {
     log::info(
-        "{}: overloaded. Every packet is still followed, but ICRCs are not checked, and files and incidents leave out "
+        "{}: overloaded. The packets that it sees are still followed, but ICRCs are not checked, and files and "
+        "incidents leave out "
         "healthy connections' data. A larger --cpu-budget keeps more",
         name_.to_string());
   }

@@ -24,6 +24,7 @@ struct PortJournalState {
   std::atomic<std::uint64_t> written_bytes{0};
   std::atomic<std::uint64_t> skipped{0};
   std::atomic<std::uint64_t> dropped{0};
+  mutable std::atomic<Nanos> shed_until{0};  // The system time up to which overload has left packets out.
   const std::unique_ptr<GapLog> gaps = std::make_unique<GapLog>();
 };
 

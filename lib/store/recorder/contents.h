@@ -17,6 +17,7 @@ class Contents {
     std::uint64_t packets = 0;
     Nanos first_time = 0;
     Nanos journal_time = 0;  // Of the first block's first packet.
+    Nanos whole_time = 0;    // The same, or later if overload left packets out. Only snapshots have it.
     Nanos last_time = 0;
   };
 

@@ -55,7 +55,7 @@ std::string snapshot_document(const FileName& name, const Contents::Span& span, 
   nlohmann::json document = common_keys(name, span, port_state);
   document["kind"] = kSnapshotLabel;
   document["time"] = format_time(name.time);
-  document["journal_time"] = time_or_null(span.journal_time);
+  document["journal_time"] = time_or_null(span.whole_time);
   document["note"] = request.note;
   if (!request.job.empty()) document["process"]["job"] = request.job;
   return document_text(document);

@@ -7,8 +7,8 @@ namespace rocesniff::store {
 namespace {
 
 // Copying is what costs time, so it has a budget: a few packets in a hundred at line rate, and all at low rates.
-constexpr double kCellsPerSecond = 250'000;
-constexpr double kCellsPerPacket = 1.0 / 64;
+constexpr double kChunksPerSecond = 250'000;
+constexpr double kChunksPerPacket = 1.0 / 64;
 constexpr double kMostCredit = 1'000'000;
 // Each step of pressure halves the depth, so the slowest connections are the last to lose their history. Retained
 // ones feel it only from this step on.
@@ -16,7 +16,7 @@ constexpr unsigned kRetainGrace = 11;
 constexpr unsigned kMostPressure = kRetainGrace + 11;
 static_assert((History::kDepth >> (kMostPressure - kRetainGrace)) == 0);
 
-constexpr std::uint32_t kCostOfTaking = 3;  // A cell that must first be taken from another connection.
+constexpr std::uint32_t kCostOfTaking = 3;  // A chunk that must first be taken from another connection.
 constexpr std::size_t kPrefetchedEntries = 128;
 constexpr Nanos kRetainTime = 5 * kMinute;
 constexpr std::size_t kFirstSlots = 1 << 16;
@@ -35,7 +35,7 @@ History::History()
       kept_(reinterpret_cast<Kept*>(progress_ + kMostSlots)),
       first_slots_(kFirstSlots),
       slab_(kSize),
-      credit_(kCellsPerSecond, kMostCredit) {}
+      credit_(kChunksPerSecond, kMostCredit) {}
 
 bool History::note(const Batch& batch) {
   constexpr std::uint16_t kCongestion = wire::Packet::kCongested | wire::Packet::kCnp;
@@ -109,7 +109,7 @@ void History::evicting(const Block& block) {
     if (progress.worth_keeping(ordinal, depth) || (entry.priority() >= least_priority && depth > 0))
       cost += keep_record(block, i, ordinal);
   }
-  const double earned = records * kCellsPerPacket - cost;
+  const double earned = records * kChunksPerPacket - cost;
   credit_.add(earned);
   if (credit_.fullness() < 0.5 && earned < 0 && pressure_ < kMostPressure) ++pressure_;
   if (credit_.fullness() > 0.75 && pressure_ > 0) --pressure_;
@@ -118,7 +118,7 @@ void History::evicting(const Block& block) {
 std::uint32_t History::keep_record(const Block& block, std::uint32_t record, std::uint32_t ordinal) {
   const IndexEntry entry = block.entry(record);
   Bytes bytes = block.record(record);
-  // When memory or time is short, payload is the first thing to go. Two cells hold any headers.
+  // When memory or time is short, payload is the first thing to go. Two chunks hold any headers.
   std::array<std::uint8_t, 216> shortened;
   if (bytes.size() > shortened.size() && entry.priority() != Priority::kNotable &&
       (pressure_ > 0 || slab_.half_full())) {
@@ -128,12 +128,12 @@ std::uint32_t History::keep_record(const Block& block, std::uint32_t record, std
     bytes = shortened;
   }
 
-  const std::uint32_t cells = RecordSlab::needed_for(bytes.size());
+  const std::uint32_t chunks = RecordSlab::needed_for(bytes.size());
   Kept& kept = kept_[entry.slot];
   kept.touched = now_;
   if (kept.recent.records >= kDepth) retire_oldest_recent(entry.slot);
-  const std::uint32_t cost = slab_.free_count() < cells ? kCostOfTaking * cells : cells;
-  if (make_room(entry.slot, cells)) {
+  const std::uint32_t cost = slab_.free_count() < chunks ? kCostOfTaking * chunks : chunks;
+  if (make_room(entry.slot, chunks)) {
     const RecordSlab::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), entry.slot,
                                   ordinal};
     slab_.push(kept.recent, label, bytes);
@@ -149,15 +149,15 @@ void History::retire_oldest_recent(std::uint32_t slot) {
   if (kept.onset.records > kDepth) slab_.pop(kept.onset);
 }
 
-// Higher keeps its cells longer: a retained connection, and among equals the one that has fewer.
+// Higher keeps its chunks longer: a retained connection, and among equals the one that has fewer.
 std::uint64_t History::retention_rank(std::uint32_t slot) const {
   const bool must_retain = progress_[slot].must_retain() && now_ - kept_[slot].touched < kRetainTime;
   return std::uint64_t{must_retain} << 32 | ~kept_[slot].records();
 }
 
-bool History::make_room(std::uint32_t slot, std::uint32_t cells) {
+bool History::make_room(std::uint32_t slot, std::uint32_t chunks) {
   constexpr int kCandidates = 4;
-  while (slab_.free_count() < cells) {
+  while (slab_.free_count() < chunks) {
     std::uint32_t victim = slot;
     for (int i = 0; i < kCandidates && victim == slot; ++i) {
       const std::uint32_t holder = slab_.next_holder();

@@ -76,9 +76,9 @@ class History {
   };
 
   void note_flagged(const wire::Packet& packet, analysis::Tag tag);
-  // Returns the cells that it cost.
+  // Returns the chunks that it cost.
   std::uint32_t keep_record(const Block& block, std::uint32_t record, std::uint32_t ordinal);
-  bool make_room(std::uint32_t slot, std::uint32_t cells);
+  bool make_room(std::uint32_t slot, std::uint32_t chunks);
   std::uint64_t retention_rank(std::uint32_t slot) const;
   void give_up_one(std::uint32_t slot);
   void retire_oldest_recent(std::uint32_t slot);
@@ -89,7 +89,7 @@ class History {
   std::uint32_t slots_kept_ = 0;  // None from here on has anything kept.
   std::vector<FirstSlot> first_slots_;
   RecordSlab slab_;
-  TokenBucket credit_;  // Cells that may be copied.
+  TokenBucket credit_;  // Chunks that may be copied.
   unsigned pressure_ = 0;
   Nanos now_ = 0;
 };

@@ -29,13 +29,13 @@ class RecordSlab {
   static constexpr std::uint32_t needed_for(std::size_t record_size) { return (record_size + kRoom - 1) / kRoom; }
   std::uint32_t free_count() const { return free_count_; }
   bool half_full() const { return free_count_ < capacity_ / 2; }
-  // Goes round the pool, so a slot comes up as often as it has cells. It may be one that has given the cell back.
+  // Goes round the pool, so a slot comes up as often as it has chunks. It may be one that has given the chunk back.
   std::uint32_t next_holder();
 
-  // There must be enough free cells.
+  // There must be enough free chunks.
   void push(Queue& queue, const Label& label, Bytes record);
   // These three need a queue that is not empty.
-  const Label& front(const Queue& queue) const { return cell(queue.head).label; }
+  const Label& front(const Queue& queue) const { return chunk(queue.head).label; }
   void pop(Queue& queue);
   void move_front(Queue& from, Queue& to);
 
@@ -43,32 +43,32 @@ class RecordSlab {
   template <typename Wanted>
   void copy(const Queue& queue, Wanted wanted, Excerpt& out) const {
     for (std::uint32_t first = queue.head, left = queue.records; left > 0; --left) {
-      if (wanted(cell(first).label.ordinal)) copy_record(first, out);
-      first = cell(last_of(first)).next;
+      if (wanted(chunk(first).label.ordinal)) copy_record(first, out);
+      first = chunk(last_of(first)).next;
     }
   }
 
  private:
   static constexpr std::size_t kRoom = 108;
 
-  struct Cell {
+  struct Chunk {
     Label label;
     std::uint32_t next;
     std::uint8_t bytes[kRoom];
   };
-  static_assert(sizeof(Cell) == 128, "a cell is two cache lines, and holds the headers of nearly any packet");
+  static_assert(sizeof(Chunk) == 128, "a chunk is two cache lines, and holds the headers of nearly any packet");
 
-  Cell& cell(std::uint32_t place) const { return reinterpret_cast<Cell*>(memory_.data())[place]; }
-  std::size_t record_size(std::uint32_t first) const { return RecordHeader::at(cell(first).bytes).record_size(); }
+  Chunk& chunk(std::uint32_t place) const { return reinterpret_cast<Chunk*>(memory_.data())[place]; }
+  std::size_t record_size(std::uint32_t first) const { return RecordHeader::at(chunk(first).bytes).record_size(); }
   std::uint32_t last_of(std::uint32_t first) const;
-  std::uint32_t take_cell();
+  std::uint32_t take_chunk();
   void link(Queue& queue, std::uint32_t first, std::uint32_t last);
   void copy_record(std::uint32_t first, Excerpt& out) const;
 
   Mapping memory_;
   std::uint32_t capacity_;
   std::uint32_t free_count_;
-  std::uint32_t touched_ = 0;  // Cells from here on were never used, and are not on the free list.
+  std::uint32_t touched_ = 0;  // Chunks from here on were never used, and are not on the free list.
   std::uint32_t free_head_ = 0;
   std::uint32_t hand_ = 0;
 };

@@ -76,8 +76,10 @@ std::vector<SnapshotFile> Recorder::take_snapshot(const SnapshotRequest& request
     const auto history = fetch_history(*busy[i]);
     const std::uint64_t room = limit - std::min(limit, contents[i].file_size());
     if (history) contents[i].take_excerpt(history->packets, history->packets.in_order(), room);
-    const Contents::Span span = contents[i].span();
+    Contents::Span span = contents[i].span();
     if (span.packets == 0) continue;
+    if (span.journal_time != 0)
+      span.whole_time = std::max(span.journal_time, std::min(port_state.shed_until.load(), span.last_time));
     const FileName name{port_state.device, port_state.port, now, std::string(kSnapshotLabel)};
     const std::string path = inbox_.folder + "/" + name.to_string();
     try {
@@ -87,7 +89,7 @@ std::vector<SnapshotFile> Recorder::take_snapshot(const SnapshotRequest& request
       throw Error("cannot save a snapshot in " + inbox_.folder + ": " + error.what());
     }
     files.push_back(
-        {path, port_state.device, port_state.port, span.packets, span.first_time, span.journal_time, span.last_time});
+        {path, port_state.device, port_state.port, span.packets, span.first_time, span.whole_time, span.last_time});
   }
   return files;
 }

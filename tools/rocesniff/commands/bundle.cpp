@@ -21,6 +21,7 @@
 #include "rocesniff/report/json.h"
 #include "rocesniff/report/report.h"
 #include "rocesniff/store/incident.h"
+#include "saved_findings.h"
 
 namespace rocesniff::tool {
 namespace {
@@ -181,6 +182,9 @@ int make_bundle(BundleFlags& flags) {
   end_if_asked();
   report::Report analysed = report::analyse({packets}, {.decode = flags.inputs.decode_options(), .plots = true});
   end_if_asked();
+  store::Incident saved = store::read_incident(staging.file(name_in_bundle(capture)));
+  saved.json_path = "incident.json";
+  add_saved_finding(saved, {}, analysed);
   analysed.inputs = {name_in_bundle(capture)};
   write_file(staging.file("report.txt"), report::to_text(analysed, {.everything = true}));
   write_file(staging.file("report.json"), report::to_json_text(analysed));

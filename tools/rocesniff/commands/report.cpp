@@ -5,14 +5,13 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 
 #include "inputs.h"
 #include "rocesniff/base/error.h"
 #include "rocesniff/base/files.h"
 #include "rocesniff/base/system.h"
-#include "rocesniff/store/incident.h"
 #include "rocesniff/wire/select.h"
+#include "saved_findings.h"
 
 namespace rocesniff::tool {
 namespace {
@@ -34,44 +33,6 @@ report::TextOptions suited_to_terminal(bool everything) {
   return options;
 }
 
-// The card's counters, and ICRCs when only headers are kept, are not in the files. The daemon's word for those counts,
-// or the report would call that time healthy.
-void add_what_packets_cannot_show(const store::Incident& incident, const analysis::Settings& settings,
-                                  report::Report& report) {
-  const std::optional<analysis::Kind> kind = analysis::parse_kind(incident.kind);
-  if (!kind || settings.muted(*kind, incident.peer)) return;
-  if (*kind != analysis::Kind::kIcrcErrors && !incident.connections.empty()) return;
-  std::vector<analysis::Finding>& findings = report.findings;
-  if (std::any_of(findings.begin(), findings.end(), [&kind](const auto& other) { return other.kind == *kind; })) return;
-  std::uint64_t last_id = 0;
-  for (const analysis::Finding& other : findings) last_id = std::max(last_id, other.id);
-  findings.push_back({.id = last_id + 1,
-                      .kind = *kind,
-                      .severity = incident.severity,
-                      .active = false,
-                      .peer = incident.peer,
-                      .first_time = incident.time,
-                      .last_time = incident.time,
-                      .summary = incident.summary,
-                      .advice = "The daemon saw this, but its files cannot show it. See " + incident.json_path});
-  std::stable_sort(findings.begin(), findings.end(), [](const auto& a, const auto& b) { return worse(a, b); });
-}
-
-void add_incidents(const ReportFlags& flags, report::Report& report) {
-  for (const std::filesystem::path path : flags.inputs.paths) {
-    std::error_code absent;
-    const std::optional<store::FileName> name = store::FileName::parse(path.filename().string());
-    if (name && !name->label.empty())
-      add_what_packets_cannot_show(store::read_incident(path), flags.options.settings, report);
-    if (!std::filesystem::is_directory(store::incident_folder(path), absent)) continue;
-    for (const store::Incident& each : store::list_incidents(path)) {
-      report.incidents.push_back({each.pcap_path, each.kind, each.severity, each.time});
-      if (each.last_time >= report.totals.first_time && each.time <= report.totals.last_time)
-        add_what_packets_cannot_show(each, flags.options.settings, report);
-    }
-  }
-}
-
 int run_report(ReportFlags& flags) {
   if (flags.json && flags.html == "-") throw UsageError("--json and --html - would both write to standard output");
   check_outputs({{"--html", flags.html, Content::kText}}, flags.inputs.paths);
@@ -79,7 +40,7 @@ int run_report(ReportFlags& flags) {
   flags.options.decode.local = flags.local;
   flags.options.plots = !flags.html.empty();
   report::Report result = report::analyse(flags.inputs.paths, flags.options);
-  add_incidents(flags, result);
+  for (const std::string& path : flags.inputs.paths) add_saved_findings(path, flags.options.settings, result);
   if (!flags.html.empty()) write_file(flags.html, report::to_html(result));
   if (flags.html != "-") {
     write_file("-", flags.json ? report::to_json_text(result) : report::to_text(result, suited_to_terminal(flags.all)));
