@@ -29,6 +29,8 @@ FlowKey labels_of(const FlowView& view) {
   return {key.src, key.dst, key.qp & wire::kMaxQp};
 }
 
+bool is_dc_initiator(const FlowView& view) { return (view.flow().key.qp & FlowKey::kFromDcInitiator) != 0; }
+
 TokenBucket displacement_limit() { return {1, 500}; }
 
 }  // namespace
@@ -39,7 +41,26 @@ SeriesTable::SeriesTable(const FlowTable& flows, const Timeline& timeline, Budge
       share_(budget.series, budget.trackers),
       displacements_{displacement_limit(), displacement_limit(), displacement_limit()} {}
 
+void SeriesTable::add_dc_request(const wire::Frame& frame, const wire::Packet& packet, bool resent) {
+  const FlowKey labels{packet.src, packet.dst, packet.dest_qp};
+  const auto kept = by_labels_.find(labels);
+  if (kept == by_labels_.end() && !share_.take()) return;
+  Entry& entry = kept != by_labels_.end() ? entries_[kept->second] : add(labels);
+  const SeriesCounts counts{.packets = 1,
+                            .bytes = frame.wire_length,
+                            .ce = packet.has(wire::Packet::kCongested),
+                            .icrc_errors = packet.icrc == wire::Icrc::kBad,
+                            .resent = resent};
+  for (const auto field : kSeriesFields) {
+    entry.shown.counts.*field += counts.*field;
+    in_series_.*field += counts.*field;
+  }
+  entry.shown.direction = packet.direction;
+  entry.release_time = timeline_.now;
+}
+
 SeriesTable::Entry* SeriesTable::admit(const FlowView& flow) {
+  if (is_dc_initiator(flow)) return nullptr;
   if (const auto kept = by_labels_.find(labels_of(flow)); kept != by_labels_.end()) {
     Entry& entry = entries_[kept->second];
     if (entry.slot == kNoSlot) attach(entry, flow);
@@ -51,6 +72,7 @@ SeriesTable::Entry* SeriesTable::admit(const FlowView& flow) {
 }
 
 void SeriesTable::offer(const FlowView& flow, Claim claim) {
+  if (is_dc_initiator(flow)) return;
   Entry* entry = admit(flow);
   if (entry == nullptr && displace({claim, flow.recent_rate(timeline_.now)})) entry = &add(flow);
   if (entry != nullptr && (claim >= entry->claim || elapsed(entry->claim_time, timeline_.now) > kClaimLasts)) {
@@ -90,11 +112,15 @@ std::size_t SeriesTable::weakest() const {
   return std::min_element(entries_.begin(), entries_.end(), lesser) - entries_.begin();
 }
 
-SeriesTable::Entry& SeriesTable::add(const FlowView& flow) {
-  const FlowKey labels = labels_of(flow);
+SeriesTable::Entry& SeriesTable::add(const FlowKey& labels) {
   by_labels_[labels] = entries_.size();
   Entry& entry = entries_.emplace_back(Entry{.shown = {.src = labels.src, .dst = labels.dst, .qp = labels.qp}});
   if (const SeriesCounts* earlier = retired_.find(labels)) entry.shown.counts = *earlier;
+  return entry;
+}
+
+SeriesTable::Entry& SeriesTable::add(const FlowView& flow) {
+  Entry& entry = add(labels_of(flow));
   attach(entry, flow);
   return entry;
 }

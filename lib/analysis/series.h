@@ -22,6 +22,9 @@ class SeriesTable final : public Listener {
   // `all` is what the whole port has counted.
   void fill(Snapshot& out, const SeriesCounts& all);
 
+  // A DC initiator is one flow, though it sends to many QPs. So its requests go to their series one by one.
+  void add_dc_request(const wire::Frame& frame, const wire::Packet& packet, bool resent);
+
   void on_first_packet(const FlowView& flow) override { admit(flow); }
   void on_review(const FlowView& flow) override { offer(flow, Claim::kNone); }
   void on_progress(const FlowView& flow) override { offer(flow, Claim::kNone); }
@@ -56,6 +59,7 @@ class SeriesTable final : public Listener {
   Entry* admit(const FlowView& flow);
   // It may also take one from a much lesser flow.
   void offer(const FlowView& flow, Claim claim);
+  Entry& add(const FlowKey& labels);
   Entry& add(const FlowView& flow);
   void attach(Entry& entry, const FlowView& flow);
   void collect(Entry& entry);

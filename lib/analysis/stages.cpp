@@ -111,6 +111,8 @@ void Tracker::Stages::tick_rules() {
   tally_.add_packet(frame, packet, timeline().now, outcome.copy, !outcome.copy || !sighting.was_marked);
   if (!outcome.copy && !outcome.tag.has(Tag::kResent) && storage_wants(outcome.tag, packet))
     commands.on_packet(outcome.tag.slot, frame, packet);
+  if (!outcome.copy && Connections::is_followed_as_dc(frame, packet) && wire::opcode_info(packet.opcode).is_request())
+    series.add_dc_request(frame, packet, outcome.tag.has(Tag::kResent));
   return outcome.tag;
 }
 

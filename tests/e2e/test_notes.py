@@ -29,7 +29,7 @@ def test_files_of_an_overloaded_port_say_how_much_they_lack(daemon, tmp_path):
     snapshot = sniffer.command("snapshot").stdout.split()[0]
     sniffer.stop()
     written = len(records_in(*sniffer.files()))
-    assert missing(sniffer.dir, "capture") == 4_000_000 - written > written
+    assert missing(sniffer.dir, "capture") + missing(sniffer.dir, "evidence_only") == 4_000_000 - written > written
     result = report(sniffer.dir)
     assert result["verdict"] == "inconclusive" and not_judged(result)["missed"] >= 4_000_000 - written
     assert report(snapshot)["verdict"] == "inconclusive"

@@ -145,7 +145,7 @@ def test_the_guard_leaves_only_the_port_that_it_harms(daemon):
     metrics = sniffer.scrape_when("rocesniff_capture_up", 1, device="mlx5_1")
     assert metrics.sum("rocesniff_guard_trips_total") == 1
     assert sniffer.card()["ports"]["mlx5_0:1"]["attached"] == 0
-    assert "sniffing harms" in sniffer.command("status").stdout
+    wait_for(lambda: "sniffing harms" in sniffer.command("status").stdout, "the reason in the status")
 
     sniffer.card("mlx5_0/ramp-attached=rx_discards_phy:0")
     sniffer.scrape_when("rocesniff_capture_up", 1, device="mlx5_0")

@@ -193,8 +193,8 @@ class LossRule final : public Rule {
     // No gap makes a long wait out of a connection whose answers are quick.
     const Flow* responder = flow.sees_answers() && retries.answers > 0 ? &flow.peer()->flow() : nullptr;
     suspicion.despite_gap = responder != nullptr && responder->latency.samples > 0 && !suspicion.may_be_rnr &&
-                            retries.before != Retries::Before::kAnswered && answered_promptly(retries, *responder) &&
-                            responder->latency.max < retries.first_wait() / 4;
+                            (retries.before != Retries::Before::kAnswered || retries.first_wait() >= kBeyondRnrWait) &&
+                            answered_promptly(retries, *responder) && responder->latency.max < retries.first_wait() / 4;
     suspect(flow, history, suspicion);
   }
 

@@ -33,10 +33,7 @@ Connections::Connections(Budget& budget, bool keep_ended)
       sweep_(port_, lifecycle_, pairing_) {}
 
 Connections::Outcome Connections::follow(const wire::Frame& frame, const Packet& packet, const Sighting& sighting) {
-  if (packet.has(Packet::kDc) && !packet.has(Packet::kTooShort) &&
-      frame.captured >= packet.bth_offset + wire::kBthSize + wire::kDcHeaderSize) {
-    return follow_dc(frame, packet, sighting);
-  }
+  if (is_followed_as_dc(frame, packet)) return follow_dc(frame, packet, sighting);
   const FlowKey key{packet.src, packet.dst, packet.dest_qp, segment_of(packet)};
   Outcome outcome = follow_flow(key, frame, packet, sighting);
   if (!packet.has(Packet::kMad) || !wire::is_known_mad(frame, packet)) return outcome;

@@ -67,6 +67,11 @@ class Connections {
   }
   void follow_run(Slot slot, const wire::Packet& packet, const Run& run, std::uint64_t bytes);
 
+  static bool is_followed_as_dc(const wire::Frame& frame, const wire::Packet& packet) {
+    return packet.has(wire::Packet::kDc) && !packet.has(wire::Packet::kTooShort) &&
+           frame.captured >= packet.bth_offset + wire::kBthSize + wire::kDcHeaderSize;
+  }
+
   struct Outcome {
     Tag tag;
     bool copy = false;  // Of a packet that has been followed already.

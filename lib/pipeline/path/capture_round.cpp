@@ -14,6 +14,9 @@ constexpr std::size_t kFavouredTurns = 32;
 constexpr std::size_t kWorthAnotherPoll = 16;
 // This many frames with no rest in between mean that a second thread is worth waking.
 constexpr std::size_t kHeavyLoad = 4096;
+// Twice the usual queue with no rest: the thread cannot keep up.
+constexpr std::size_t kNeverRests = 65'536;
+constexpr Nanos kOverBudgetLasts = 100 * kMillisecond;
 constexpr std::size_t kTrackerBehind = 3;
 constexpr Nanos kSpinForBatches = 30 * kMicrosecond;
 
@@ -26,7 +29,10 @@ CaptureRound::CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeup
 
 void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
-    if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) return rest(std::max(debt, kMillisecond));
+    if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) {
+      over_budget_until_ = now + debt + kOverBudgetLasts;
+      return rest(std::max(debt, kMillisecond));
+    }
   }
   const Pace pace = serve_all(thread, now);
   if (pace == Pace::kBusy) {
@@ -49,7 +55,7 @@ CaptureRound::Pace CaptureRound::serve_all(StageThread& thread, Nanos now) {
 CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
   RxStage& rx = pipeline.rx;
   rx.take_back();
-  Batch* batch = rx.next(now);
+  Batch* batch = rx.next(now, now < over_budget_until_ || frames_since_rest_ >= kNeverRests);
   const std::size_t count = batch != nullptr ? batch->poll.count : 0;
   frames_since_rest_ += count;
   bool analysed = false;

@@ -31,6 +31,7 @@ class CaptureRound {
   std::vector<Wakeup*> worker_wakeups_;
   std::size_t frames_since_rest_ = 0;
   Nanos last_busy_ = 0;
+  Nanos over_budget_until_ = 0;
 };
 
 }  // namespace rocesniff::pipeline

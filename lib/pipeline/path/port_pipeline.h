@@ -12,10 +12,8 @@ namespace rocesniff::pipeline {
 // outside the path reach its tracker and journal only through jobs.
 class PortPipeline {
  public:
-  PortPipeline(std::size_t workers, AnalysisStage::Parts parts)
-      : rings(workers),
-        rx(rings, supervisor_wakeup, parts.live && !parts.limit.limited()),
-        analysis_stage(rings, std::move(parts)) {}
+  PortPipeline(std::size_t workers, AnalysisStage::Parts parts, bool may_shed = false)
+      : rings(workers), rx(rings, supervisor_wakeup, may_shed), analysis_stage(rings, std::move(parts)) {}
 
   // Has the job run between two batches. False if too many are waiting, which means that the path is stuck.
   bool post(const AnalysisStage::Job& job);

@@ -25,7 +25,7 @@ bool RxStage::adopt_source() {
   return true;
 }
 
-Batch* RxStage::next(Nanos now) {
+Batch* RxStage::next(Nanos now, bool short_of_cpu) {
   if ((source_ == nullptr && !adopt_source()) || ended_ || free_.empty()) return nullptr;
 
   Batch& batch = *free_.back();
@@ -40,7 +40,7 @@ Batch* RxStage::next(Nanos now) {
   batch.restart_before = std::exchange(restart_pending_, false);
   const std::uint64_t dropped = dropped_.load(std::memory_order_relaxed);
   batch.evidence_only = shedding_ && poll.link == wire::Link::kEthernet &&
-                        shedding_->update(now, poll.blind_before && poll.count > 0,
+                        shedding_->update(now, short_of_cpu && poll.blind_before && poll.count > 0,
                                           dropped == kNoCount ? std::nullopt : std::optional(dropped));
   batch.decoded = false;
   give_options(batch);

@@ -20,8 +20,9 @@ class RxStage {
   // With `may_shed`, an overloaded port keeps only evidence.
   RxStage(BatchRings& rings, Wakeup& drained_wakeup, bool may_shed = false);
 
-  // The next batch to deal, or null.
-  Batch* next(Nanos now);
+  // The next batch to deal, or null. Frames that a port loses to the copy budget or a short queue are no reason to
+  // shed.
+  Batch* next(Nanos now, bool short_of_cpu);
   void take_back();
 
   std::size_t batches_out() const { return rings_.batches().size() - free_.size(); }

@@ -5,6 +5,16 @@
 #include "rocesniff/pipeline/threads.h"
 
 namespace rocesniff::pipeline {
+namespace {
+
+// Whoever asks for whole frames, for one file or for a count would rather have windows with nothing left out.
+bool wants_every_packet(const Options& options) {
+  const capture::VerbsOptions& verbs = options.sources.verbs;
+  return verbs.mode == capture::Mode::kFull || options.store.snaplen || options.packet_limit != 0 ||
+         options.store.output == store::Output::kSingleFile;
+}
+
+}  // namespace
 
 SharedState::SharedState(const Options& options)
     : store(options.store),
@@ -17,12 +27,14 @@ Port::Port(PortPlan plan, const Options& options, std::optional<Pause> pause, Sh
       shared_(shared),
       settings_(options.settings),
       journal_(shared.store.add_port(name_.device, name_.port, live_, plan.link)),
-      pipeline_(workers, {.tracker = analysis::Tracker(options.settings.analysis, shared.budget),
-                          .journal = journal_,
-                          .limit = shared.limit,
-                          .news = shared.news,
-                          .live = live_,
-                          .screen_tx_icrc = plan.kind == PortPlan::Kind::kVerbs && !options.sources.check_tx_icrc}),
+      pipeline_(workers,
+                {.tracker = analysis::Tracker(options.settings.analysis, shared.budget),
+                 .journal = journal_,
+                 .limit = shared.limit,
+                 .news = shared.news,
+                 .live = live_,
+                 .screen_tx_icrc = plan.kind == PortPlan::Kind::kVerbs && !options.sources.check_tx_icrc},
+                live_ && !wants_every_packet(options)),
       monitor_(name_, plan.kind == PortPlan::Kind::kVerbs, pipeline_, shared.owners, shared.budget),
       supervisor_(std::move(plan), pipeline_, options, pause, shared.news) {}
 
