@@ -21,6 +21,16 @@ constexpr std::size_t kMostFramesInRuns = 8192;
 
 Nanos within_limits(Nanos source_time) { return std::clamp(source_time, -kTimeLimit / 2, kTimeLimit); }
 
+// The journal will read its headers, and if it is whole, the ICRC check all of it.
+template <bool EvidenceOnly>
+[[gnu::always_inline]] inline void prefetch_frame(const wire::Frame& frame) {
+  constexpr std::uint32_t kLine = 64;
+  __builtin_prefetch(frame.data);
+  __builtin_prefetch(frame.data + kLine);
+  if (EvidenceOnly || frame.captured < frame.wire_length) return;
+  for (std::uint32_t at = 2 * kLine; at < frame.captured; at += kLine) __builtin_prefetch(frame.data + at);
+}
+
 }  // namespace
 
 Tracker::Stages::Stages(Settings initial, std::shared_ptr<Budget> shared, Keep keep)
@@ -209,14 +219,14 @@ std::size_t Tracker::Stages::decode_and_sift(std::span<const wire::Frame> frames
 template <bool EvidenceOnly>
 std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_t count, const Decode& decode,
                                            wire::Packet* packets, Tag* tags, wire::Frame* evidence) {
-  for (std::size_t i = 0; i < std::min(kLead, count); ++i) __builtin_prefetch(frames[i].data);
+  for (std::size_t i = 0; i < std::min(kLead, count); ++i) prefetch_frame<EvidenceOnly>(frames[i]);
   const std::uint64_t first_frame = timeline().frame + 1;
   const Nanos own_shift = *shift;
   const Nanos end_time = within_limits(frames[count - 1].time) + own_shift;
   std::size_t kept = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const wire::Frame& frame = frames[i];
-    if (i + kLead < count) __builtin_prefetch(frames[i + kLead].data);
+    if (i + kLead < count) prefetch_frame<EvidenceOnly>(frames[i + kLead]);
     const Probe probe = predictor_.probe(frame);
     if (probe.matches && probe.entry->run.continues_with(wire::load32(probe.bth + 8))) [[likely]] {
       // A frame that was captured whole has an ICRC to check, unless the port has no time for that.

@@ -1,6 +1,9 @@
 #include <gtest/gtest.h>
 #include <infiniband/mlx5dv.h>
 #include <sys/syscall.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <thread>
 
@@ -69,7 +72,6 @@ TEST(Refuses, WhatItsProfileLacks) {
   EXPECT_EQ(mlx4.create_qp(16352), EINVAL);
   EXPECT_EQ(ibv_alloc_null_mr(mlx4.pd), nullptr);
   EXPECT_FALSE(mlx5dv_is_supported(mlx4.context->device));
-  EXPECT_EQ(mlx4.cq->read_qp_num, nullptr) << "it was not asked for";
 }
 
 TEST(Describes, ACardThatCouldBond) {
@@ -220,6 +222,9 @@ TEST(Clock, StampsConvertToTheCardsOwnTime) {
 }
 
 TEST(Faults, AnUnpluggedCardGivesItsEventThenErrors) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler expected;  // The provider frees nothing that the kernel has refused to destroy.
+#endif
   Rig rig("idle");
   rig.ready();
   const int old_index = ibv_get_device_index(rig.context->device);

@@ -79,17 +79,19 @@ void AnalysisStage::analyse(Batch& batch) {
 
 std::size_t AnalysisStage::track(Batch& batch) {
   std::span<wire::Frame> frames(batch.frames.data(), batch.poll.count);
+  // Prediction gains nothing on whole frames, whose ICRCs are checked.
+  const bool sliced =
+      frames.front().captured < frames.front().wire_length || frames.back().captured < frames.back().wire_length;
+  const bool predictable = sliced && batch.poll.link == wire::Link::kEthernet && !limit_.limited() &&
+                           screen_.decided() && tracker_.predicts_quickly();
+  predicts_.store(predictable && !batch.evidence_only, std::memory_order_relaxed);
   if (batch.evidence_only) {
     const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
       wire::decode(some, without_icrc_, packets);
     };
     return tracker_.keep_evidence(frames, decode, batch.packets, tags_);
   }
-  // Prediction gains nothing on whole frames, whose ICRCs are checked.
-  const bool sliced =
-      frames.front().captured < frames.front().wire_length || frames.back().captured < frames.back().wire_length;
-  if (!batch.decoded && sliced && batch.poll.link == wire::Link::kEthernet && !limit_.limited() && screen_.decided() &&
-      tracker_.predicts_quickly()) {
+  if (predictable && !batch.decoded) {
     const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
       wire::decode(some, *decoding_, packets);
       screen_.screen(packets);

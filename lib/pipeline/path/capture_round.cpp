@@ -72,7 +72,8 @@ CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
 
 void CaptureRound::dispatch(PortPipeline& pipeline, Batch& batch, Nanos now) {
   if (!worker_wakeups_.empty()) return worker_wakeups_[pipeline.rings.deal(&batch)]->ring();
-  const bool share = pipeline.tracker_wakeup != nullptr && frames_since_rest_ >= kHeavyLoad;
+  const bool share =
+      pipeline.tracker_wakeup != nullptr && frames_since_rest_ >= kHeavyLoad && !pipeline.analysis_stage.predicts();
   if (share && pipeline.rx.batches_out() > kTrackerBehind) batch.decode();
   pipeline.rings.deal(&batch);
   if ((share || !pipeline.analysis_stage.try_step(now)) && pipeline.tracker_wakeup != nullptr)
