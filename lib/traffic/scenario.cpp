@@ -181,7 +181,7 @@ void connect_loop(Stage& stage) {
 
 // Twenty commands, reads and writes in turn, to a disk that treats some as `trouble` says.
 Connection use_disk(Stage& stage, const NvmeDisk& trouble) {
-  const Connection connection = stage.open();
+  Connection connection = stage.open();
   connection.connect(Client::kLocal, kNvmePort);
   serve_nvme(stage.network, connection.remote(), trouble);
   for (std::uint16_t id = 0; id < 20; ++id) {

@@ -12,7 +12,9 @@ namespace {
 
 // In `shape`, '0' stands for any digit.
 bool has_shape(std::string_view text, std::string_view shape) {
-  const auto fits = [](char wanted, unsigned char c) { return wanted == '0' ? std::isdigit(c) != 0 : wanted == c; };
+  const auto fits = [](unsigned char wanted, unsigned char c) {
+    return wanted == '0' ? std::isdigit(c) != 0 : wanted == c;
+  };
   return text.size() >= shape.size() && std::equal(shape.begin(), shape.end(), text.begin(), fits);
 }
 
