@@ -2,6 +2,7 @@
 // something may depend on them.
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
@@ -18,6 +19,8 @@ constexpr Nanos kSpinAfterWork = 30 * kMicrosecond;
 // Each look takes the doorbell's cache line from the program, which a card does seldom.
 constexpr Nanos kBetweenLooks = 3 * kMicrosecond;
 constexpr Nanos kLongestWatchingSleep = 2 * kMillisecond;
+
+const int nice_at_load = ::getpriority(PRIO_PROCESS, 0);
 
 }  // namespace
 
@@ -55,6 +58,8 @@ bool Device::awaits_program() const {
 
 void Device::run_silicon() {
   ::prctl(PR_SET_TIMERSLACK, kMicrosecond);
+  // A card does not slow down with a program that lowers its own priority. Only root may raise it again.
+  ::setpriority(PRIO_PROCESS, 0, nice_at_load);
   CardWork work;
   Lock held(mutex_);
   for (Nanos worked_at = 0;; work.settle()) {
