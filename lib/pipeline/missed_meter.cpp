@@ -9,9 +9,10 @@ void MissedMeter::update(const PortStatus& port, Nanos now, store::Store& store)
   const CaptureStatus& capture = port.capture;
   const Nanos elapsed = now - std::exchange(last_time_, now);
   const std::uint64_t seen = port.traffic->totals.packets - std::exchange(seen_, port.traffic->totals.packets);
+  // Drops may be read before the first packets are published. They are counted then.
+  if (!capture.live || seen_ == 0) return;
   const std::uint64_t all_dropped = std::max(dropped_, capture.dropped.value_or(0) + capture.oversized);
   std::uint64_t missed = all_dropped - std::exchange(dropped_, all_dropped);
-  if (!capture.live || seen_ == 0) return;
 
   const bool detached = capture.paused() || capture.state == PortState::kWaiting;
   if (detached) {
