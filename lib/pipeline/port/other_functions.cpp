@@ -50,12 +50,13 @@ void OtherFunctions::add(const host::CounterReading& reading, const analysis::By
     // A burst between the two reads shows in one interval only, so two in a row must agree.
     const double rate = others >= std::max(kLeastOtherRate, kLeastOtherShare * wire) ? others : 0;
     rates_[i] = std::min(rate, std::exchange(last_rates_[i], rate));
-    wire_rate_ += std::max(wire, rates_[i]);
+    wire_rate_ += std::max(wire, rate);
   }
 }
 
 std::string OtherFunctions::describe() const {
-  const double rate = rates_[0] + rates_[1];
+  // Of the latest interval, as the wire's rate is. The traffic may have begun in the midst of the one before.
+  const double rate = (rates_[0] > 0 ? last_rates_[0] : 0) + (rates_[1] > 0 ? last_rates_[1] : 0);
   return fmt::format(
       "about {} frames a second, {:.0f}% of those on the wire, belong to other functions of this card, such as SR-IOV "
       "virtual functions. A sniffer on this one cannot see them, and its counters leave them out",
