@@ -13,11 +13,15 @@ constexpr std::size_t kMostWaitingSamples = 16;
 
 }  // namespace
 
-CounterPoller::CounterPoller(capture::PortName name, PortPipeline& pipeline, const Supervisor& supervisor,
+CounterPoller::CounterPoller(capture::PortName name, PortPipeline& pipeline, Supervisor& supervisor,
                              const std::atomic<std::size_t>& ports, Wakeup& news)
-    : name_(std::move(name)), pipeline_(pipeline), supervisor_(supervisor), ports_(ports), news_(news), thread_([this] {
-        run();
-      }) {}
+    : name_(std::move(name)),
+      pipeline_(pipeline),
+      supervisor_(supervisor),
+      ports_(ports),
+      news_(news),
+      samples_(kMostWaitingSamples),
+      thread_([this] { run(); }) {}
 
 CounterPoller::~CounterPoller() {
   stop();
@@ -25,40 +29,41 @@ CounterPoller::~CounterPoller() {
 }
 
 std::vector<CounterSample> CounterPoller::take_samples() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(samples_, {});
-}
-
-void CounterPoller::set_urgent(bool urgent) {
-  const std::lock_guard lock(mutex_);
-  urgent_ = urgent;
+  std::vector<CounterSample> taken;
+  samples_.consume_all([&taken](const CounterSample& sample) { taken.push_back(sample); });
+  return taken;
 }
 
 void CounterPoller::sample_soon() {
-  const std::lock_guard lock(mutex_);
-  next_sample_ = std::min(next_sample_, steady_now() + kSettlingTime);
-  changed_.notify_one();
+  wanted_soon_ = true;
+  wakeup_.ring();
 }
 
 void CounterPoller::stop() {
-  const std::lock_guard lock(mutex_);
   stopping_ = true;
-  changed_.notify_one();
+  wakeup_.ring();
 }
 
 void CounterPoller::join() {
   if (thread_.joinable()) thread_.join();
 }
 
+void CounterPoller::wait_until(Nanos time) {
+  for (wakeup_.arm(); !stopping_; wakeup_.arm()) {
+    const Nanos now = steady_now();
+    if (wanted_soon_.exchange(false)) time = std::min(time, now + kSettlingTime);
+    if (now >= time) return;
+    wakeup_.wait(time - now);
+  }
+}
+
 void CounterPoller::run() {
   name_this_thread("counters");
   host::PortCounters counters(location_);
   std::optional<Nanos> costly_read_at;
-  std::unique_lock lock(mutex_);
+  Nanos next_sample = 0;
   for (bool last = false; !last;) {
-    while (!stopping_ && steady_now() < next_sample_) {
-      changed_.wait_for(lock, std::chrono::nanoseconds(next_sample_ - steady_now()));
-    }
+    wait_until(next_sample);
     last = stopping_;
     const Nanos now = steady_now();
     const host::PollPace& pace = counters.pace();
@@ -66,23 +71,18 @@ void CounterPoller::run() {
     const Nanos costly_period = pace.costly_period(ports_, urgent_);
     const bool costly = last || !costly_read_at || costly_period == kSecond || now - *costly_read_at >= costly_period;
     if (costly) costly_read_at = now - kSettlingTime;  // Samples come a little unevenly.
-    next_sample_ = now + pace.cheap_period();
-    lock.unlock();
+    next_sample = now + pace.cheap_period();
     try {
-      CounterSample taken = sample(counters, costly);
-      lock.lock();
-      if (samples_.size() == kMostWaitingSamples) samples_.erase(samples_.begin());
-      samples_.push_back(std::move(taken));
+      samples_.push(sample(counters, costly));
       news_.ring();
     } catch (const std::exception& error) {
       log::warn("{}: the card's counters were not read: {}", name_.to_string(), error.what());
-      if (!lock.owns_lock()) lock.lock();
     }
   }
 }
 
 CounterSample CounterPoller::sample(host::PortCounters& counters, bool costly) {
-  CounterSample sample{.capture = supervisor_.status()};
+  CounterSample sample{.capture = supervisor_.status_for_poller()};
   const host::PortLocation location{sample.capture.sysfs_path, name_.port, sample.capture.netdev};
   const bool reopened = std::exchange(reopens_, sample.capture.reopens) != sample.capture.reopens;
   if (reopened || location != location_) counters.move_to(location_ = location);

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "rocesniff/base/ring.h"
 #include "rocesniff/pipeline/port/supervisor.h"
 
 namespace rocesniff::pipeline {
@@ -26,13 +25,13 @@ struct CounterSample {
 class CounterPoller {
  public:
   // `ports` counts the ports that share the host's RTNL lock. `news` is rung for each sample.
-  CounterPoller(capture::PortName name, PortPipeline& pipeline, const Supervisor& supervisor,
+  CounterPoller(capture::PortName name, PortPipeline& pipeline, Supervisor& supervisor,
                 const std::atomic<std::size_t>& ports, Wakeup& news);
   ~CounterPoller();
 
   std::vector<CounterSample> take_samples();
   // The guard needs the costly counters in every sample.
-  void set_urgent(bool urgent);
+  void set_urgent(bool urgent) { urgent_ = urgent; }
   // The sniffer has attached or detached, so the next interval should begin soon.
   void sample_soon();
   // It takes one last sample, and ends. The packet path must run until join() has returned.
@@ -41,11 +40,12 @@ class CounterPoller {
 
  private:
   void run();
+  void wait_until(Nanos time);
   CounterSample sample(host::PortCounters& counters, bool costly);
 
   const capture::PortName name_;
   PortPipeline& pipeline_;
-  const Supervisor& supervisor_;
+  Supervisor& supervisor_;
   const std::atomic<std::size_t>& ports_;
   Wakeup& news_;
 
@@ -53,12 +53,11 @@ class CounterPoller {
   host::PortLocation location_;
   std::uint64_t reopens_ = 0;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<CounterSample> samples_;
-  Nanos next_sample_ = 0;
-  bool urgent_ = false;
-  bool stopping_ = false;
+  Ring<CounterSample> samples_;
+  Wakeup wakeup_;
+  std::atomic<bool> wanted_soon_{false};
+  std::atomic<bool> urgent_{false};
+  std::atomic<bool> stopping_{false};
 
   std::thread thread_;
 };

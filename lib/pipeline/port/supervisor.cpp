@@ -35,13 +35,13 @@ Supervisor::Supervisor(PortPlan plan, PortPipeline& pipeline, const Options& opt
       udp_port_(options.store.udp_port),
       check_tx_icrc_(options.sources.check_tx_icrc.value_or(true)),
       busy_since_(kNotBusy),
-      backoff_(options.sources.reopen_delay),
-      settings_(options.settings),
-      pause_(pause) {
+      given_{.pause = pause, .local_networks = options.settings.local_networks},
+      backoff_(options.sources.reopen_delay) {
   status_.live = plan_.kind != PortPlan::Kind::kFile;
   status_.sysfs_path = plan_.location.sysfs_path;
   status_.netdev = plan_.location.netdev;
-  update_decoding();
+  send_orders();
+  read_orders();
 }
 
 void Supervisor::start() {
@@ -53,33 +53,28 @@ Supervisor::~Supervisor() {
   join();
 }
 
-template <typename Change>
-void Supervisor::change(Change apply) {
-  {
-    const std::lock_guard lock(mutex_);
-    apply();
-  }
+void Supervisor::send_orders() {
+  orders_.draft() = given_;
+  orders_.publish();
   pipeline_.supervisor_wakeup.ring();
 }
 
 void Supervisor::set_pause(const std::optional<Pause>& pause) {
-  if (const std::lock_guard lock(mutex_); pause == pause_) return;
-  change([&] { pause_ = pause; });
+  if (std::exchange(given_.pause, pause) != pause) send_orders();
 }
 
 void Supervisor::set_guarded(const std::string& reason) {
-  if (const std::lock_guard lock(mutex_); reason == guard_reason_) return;
-  change([&] { guard_reason_ = reason; });
+  if (std::exchange(given_.guard_reason, reason) != reason) send_orders();
 }
 
 void Supervisor::set_settings(const LiveSettings& settings) {
-  const std::lock_guard lock(mutex_);
-  settings_ = settings;
-  update_decoding();
+  given_.local_networks = settings.local_networks;
+  send_orders();
 }
 
 void Supervisor::stop() {
-  change([this] { stopping_ = true; });
+  given_.stopping = true;
+  send_orders();
   if (!thread_.joinable()) set_state(PortState::kEnded);  // It never started.
 }
 
@@ -87,21 +82,41 @@ void Supervisor::join() {
   if (thread_.joinable()) thread_.join();
 }
 
-CaptureStatus Supervisor::status() const {
-  const std::lock_guard lock(mutex_);
-  CaptureStatus status = status_;
-  if (status.state == PortState::kPaused && pause_) status.paused_until = pause_->until;
+CaptureStatus Supervisor::status() {
+  reports_.refresh();
+  CaptureStatus status = reports_.current().status;
+  if (status.state == PortState::kPaused && given_.pause) status.paused_until = given_.pause->until;
   return status;
 }
 
-wire::Direction Supervisor::direction(const wire::Address& src, const wire::Address& dst) const {
-  const std::lock_guard lock(mutex_);
-  return decoding_.local.direction(src, dst, nullptr);
+const CaptureStatus& Supervisor::status_for_poller() {
+  for_poller_.refresh();
+  return for_poller_.current();
 }
 
-std::string Supervisor::failure() const {
-  const std::lock_guard lock(mutex_);
-  return failure_;
+wire::Direction Supervisor::direction(const wire::Address& src, const wire::Address& dst) const {
+  return reports_.current().local.direction(src, dst, nullptr);
+}
+
+std::string Supervisor::failure() {
+  reports_.refresh();
+  return reports_.current().failure;
+}
+
+const Supervisor::Orders& Supervisor::read_orders() {
+  if (orders_.refresh()) {
+    update_decoding();
+    publish();
+  }
+  return orders_.current();
+}
+
+// The poller's goes first, so that a sample which the main thread asks for is no older than what made it ask.
+void Supervisor::publish() {
+  for_poller_.draft() = status_;
+  for_poller_.publish();
+  reports_.draft() = {status_, local_, failure_};
+  reports_.publish();
 }
 
 bool Supervisor::stuck(Nanos now) const {
@@ -125,7 +140,7 @@ void Supervisor::run() {
     const std::string failure = capture(*source);
     source.reset();
     if (plan_.kind == PortPlan::Kind::kFile) {
-      change([&] { failure_ = failure; });
+      failure_ = failure;
       break;
     }
     if (steady_now() - opened_at >= kStable) {
@@ -145,13 +160,13 @@ void Supervisor::run() {
 bool Supervisor::wait_until_wanted() {
   for (;;) {
     pipeline_.supervisor_wakeup.arm();
-    std::unique_lock lock(mutex_);
-    if (stopping_) return false;
-    if (!pause_ && guard_reason_.empty()) return true;
-    const PortState state = pause_ ? PortState::kPaused : PortState::kGuarded;
-    const std::string reason = pause_ ? "paused on request; rocesniff resume ends the pause" : guard_reason_;
+    if (wanted()) return true;
+    const Orders& orders = orders_.current();
+    if (orders.stopping) return false;
+    const PortState state = orders.pause ? PortState::kPaused : PortState::kGuarded;
+    const std::string reason =
+        orders.pause ? "paused on request; rocesniff resume ends the pause" : orders.guard_reason;
     const bool changed = status_.state != state;
-    lock.unlock();
     plan_.opened.reset();
     if (changed) pipeline_.call([](AnalysisStage& stage) { stage.flush(); });
     if (changed && state == PortState::kPaused) log::info("{}: {}", label_, reason);
@@ -178,16 +193,14 @@ std::string Supervisor::capture(capture::Source& source) {
   const capture::SourceInfo& info = source.info();
   // A port that fails again at once does not fill the log.
   if (std::exchange(logged_failure_, false) || logged_reason_.empty()) log::info("{}: {}", label_, info.description);
-  change([&] {
-    status_.description = info.description;
-    status_.netdev = info.netdev;
-    status_.sysfs_path = info.sysfs_path;
-    status_.queue_depth = info.queue_depth;
-    status_.reopens += std::exchange(opened_before_, true) ? 1 : 0;
-    earlier_dropped_ = status_.dropped.value_or(0);
-    earlier_oversized_ = status_.oversized;
-    earlier_pcie_bytes_ = status_.pcie_bytes.value_or(0);
-  });
+  status_.description = info.description;
+  status_.netdev = info.netdev;
+  status_.sysfs_path = info.sysfs_path;
+  status_.queue_depth = info.queue_depth;
+  status_.reopens += std::exchange(opened_before_, true) ? 1 : 0;
+  earlier_dropped_ = status_.dropped.value_or(0);
+  earlier_oversized_ = status_.oversized;
+  earlier_pcie_bytes_ = status_.pcie_bytes.value_or(0);
 
   capture::SourceHealth health = source.service();
   note_health(health);
@@ -207,7 +220,7 @@ std::string Supervisor::capture(capture::Source& source) {
   const capture::SourceHealth last = source.service();
   note_health(last);
   if (!health.failure.empty()) return health.failure;
-  return last.failure.empty() && status().live && wanted() ? "the capture was interrupted" : last.failure;
+  return last.failure.empty() && status_.live && wanted() ? "the capture was interrupted" : last.failure;
 }
 
 void Supervisor::drain(capture::Source& source) {
@@ -223,7 +236,6 @@ void Supervisor::note_health(const capture::SourceHealth& health) {
     log::warn("{}{}", warning.starts_with(plan_.name.device) ? "" : label_ + ": ", warning);
   }
   pipeline_.rx.set_dropped(health.dropped);
-  const std::lock_guard lock(mutex_);
   status_.serviced_at = steady_now();
   status_.mode = health.mode;
   status_.slicing = health.slicing;
@@ -238,14 +250,15 @@ void Supervisor::note_health(const capture::SourceHealth& health) {
     status_.own_addresses = identity_.addresses;
     update_decoding();
   }
+  publish();
 }
 
-// With the mutex held, which also makes this the RX stage's only writer.
 void Supervisor::update_decoding() {
+  const auto& networks = orders_.current().local_networks;
   wire::LocalIdentity local = identity_;
-  local.networks.insert(local.networks.end(), settings_.local_networks.begin(), settings_.local_networks.end());
-  decoding_ = {.udp_port = udp_port_, .check_tx_icrc = check_tx_icrc_, .local = std::move(local)};
-  pipeline_.rx.set_decode_options(decoding_);
+  local.networks.insert(local.networks.end(), networks.begin(), networks.end());
+  local_ = std::move(local);
+  pipeline_.rx.set_decode_options({.udp_port = udp_port_, .check_tx_icrc = check_tx_icrc_, .local = local_});
 }
 
 void Supervisor::wait_to_retry(const std::string& reason, capture::OpenError::Kind kind) {
@@ -264,19 +277,18 @@ void Supervisor::wait_to_retry(const std::string& reason, capture::OpenError::Ki
 }
 
 void Supervisor::set_state(PortState state, std::string reason) {
-  std::unique_lock lock(mutex_);
   const PortState before = std::exchange(status_.state, state);
   status_.reason = std::move(reason);
-  lock.unlock();
+  publish();
   if (state == before) return;
   if (state == PortState::kLinkDown) log::warn("{}: the link is down; capture resumes when it is up", label_);
   if (state == PortState::kCapturing && before == PortState::kLinkDown) log::info("{}: the link is up", label_);
   news_.ring();
 }
 
-bool Supervisor::wanted() const {
-  const std::lock_guard lock(mutex_);
-  return !stopping_ && !pause_ && guard_reason_.empty();
+bool Supervisor::wanted() {
+  const Orders& orders = read_orders();
+  return !orders.stopping && !orders.pause && orders.guard_reason.empty();
 }
 
 }  // namespace rocesniff::pipeline
