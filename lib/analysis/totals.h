@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "rocesniff/analysis/finding.h"
+#include "rocesniff/analysis/flows/transport_counts.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/wire/packet.h"
 
@@ -29,7 +30,7 @@ struct MadCount {
 };
 
 // All that one port has seen. Only `flows` and `recent_peak` ever fall.
-struct Totals {
+struct Totals : TransportCounts {
   static constexpr std::size_t kMostMadCounts = 64;
 
   std::uint64_t frames = 0;  // packets + non_rdma + malformed
@@ -47,24 +48,10 @@ struct Totals {
   std::uint64_t other_mads = 0;                 // Beyond kMostMadCounts, or cut before their header.
   std::array<std::uint64_t, 8> pause_frames{};  // By priority.
 
-  std::uint64_t payload_bytes = 0;
-  std::uint64_t messages = 0;
-  std::uint64_t resent = 0;
-  std::uint64_t seq_naks = 0;
-  std::uint64_t rnr_naks = 0;
-  std::uint64_t fatal_naks = 0;
-  std::uint64_t timeouts = 0;
-  std::uint64_t duplicates = 0;                             // Copies that a mirror delivered twice.
-  std::uint64_t uncaptured = 0;                             // PSNs that the network delivered and the capture missed.
-  std::array<std::uint64_t, kNotJudgedCount> not_judged{};  // Packets, by NotJudged. They fall if that changes.
-  Histogram ack_latency;
-  Histogram ce_to_cnp;
   std::vector<storage::TargetSummary> storage_targets;
   std::uint64_t storage_not_judged = 0;  // SENDs.
 
-  std::uint64_t flows = 0;              // Tracked now.
-  std::uint64_t evictions = 0;          // Flows forgotten to make room.
-  std::uint64_t untracked_packets = 0;  // Counted, but no flow could be had for them.
+  std::uint64_t flows = 0;  // Tracked now.
   std::uint64_t blind_spells = 0;
   std::array<std::uint64_t, kKindCount> findings{};  // By Kind.
   std::uint64_t findings_left_out = 0;               // For want of room.

@@ -41,8 +41,8 @@ class Table {
               std::function<void(const Status&, Series&)> collect) {
     families_.push_back({"rocesniff_" + name, type, std::move(labels), std::string(help), {}, std::move(collect)});
   }
-  template <typename T>
-  void total(const std::string& name, Family::Type type, T Totals::*field, std::string_view help) {
+  template <typename T, typename Part>
+  void total(const std::string& name, Family::Type type, T Part::*field, std::string_view help) {
     port(name, type, {}, help, [field](const PortView& p, Series& out) { out.add({}, p.totals.*field); });
   }
   void flow(const std::string& name, std::uint64_t SeriesCounts::*field, std::string_view help) {
