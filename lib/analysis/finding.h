@@ -51,7 +51,7 @@ enum class Kind : std::uint8_t {
 };
 
 // All evidence of one kind about the same thing is merged into one finding.
-enum class About : std::uint8_t { kReceiver, kSender, kCapture };
+enum class About : std::uint8_t { kReceiver, kSilentReceiver, kSender, kCapture };
 
 struct KindInfo {
   Kind kind;
@@ -63,8 +63,10 @@ struct KindInfo {
 inline constexpr auto kKinds = std::to_array<KindInfo>({
     {Kind::kMtuBlackhole, "mtu_blackhole", "small packets get through and large ones never do"},
     {Kind::kBadPath, "bad_path", "some UDP source ports to a peer lose packets or are dead, while others are clean"},
-    {Kind::kPeerSilent, "peer_silent", "a peer that was answering stopped, and the retries go unanswered"},
-    {Kind::kNeverAnswered, "never_answered", "requests are retried and the peer never answered at all"},
+    {Kind::kPeerSilent, "peer_silent", "a peer that was answering stopped, and the retries go unanswered",
+     About::kSilentReceiver},
+    {Kind::kNeverAnswered, "never_answered", "requests are retried and the peer never answered at all",
+     About::kSilentReceiver},
     {Kind::kRemoteError, "remote_error", "a fatal NAK: access, invalid request or operation error"},
     {Kind::kPsnReused, "psn_reused", "a sender miscounts PSNs after a READ, so its next request is ignored"},
     {Kind::kStorageStalled, "storage_stalled", "a storage target received commands and does not complete them"},

@@ -90,6 +90,13 @@ TEST(Silence, ACancelledJobRaisesNothing) {
   EXPECT_THAT(disconnected.finish(), IsEmpty());
 }
 
+TEST(Silence, AHostThatDoesNotAnswerNamesItself) {
+  Tap tap;
+  fall_silent(tap, 7, between(2, 1));
+  EXPECT_THAT(tap.finish(), ElementsAre("peer_silent error"));
+  EXPECT_EQ(tap.snapshot().active_findings.at(0).peer, host(1));
+}
+
 TEST(Silence, IsWithheldOnlyWhenAnswersAreLessCoveredThanRequests) {
   for (const auto& [rx, tx, findings] :
        {std::tuple(0.05, 1.0, 0U), std::tuple(0.1, 0.1, 1U), std::tuple(1.0, 0.1, 1U)}) {

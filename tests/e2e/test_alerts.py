@@ -105,6 +105,24 @@ def test_who_is_believed_about_silence(check):
     )
 
 
+def test_a_process_that_ends_pages_nobody_but_a_port_that_the_retries_do_not_reach_does(check):
+    well = [*addresses(), *(series("capture_up", "1x45", host) for host in (A, B, CULPRIT))]
+    accused = [*well, *findings([A, B], "peer_silent", CULPRIT, "_x5 1 stale"), *findings([A, B], "transport_errors", values=BRIEF)]
+
+    def retries_arrive(values, kind="peer_silent"):
+        return [*accused, *finding(CULPRIT, kind, CULPRIT, values)]
+
+    other_port = [series("address_info", "1x45", CULPRIT, address="10.0.0.99", device="mlx5_1"), *finding(A, "peer_silent", "gpu99", BRIEF)]
+    named = expect('group by (peer) (peer_workload:rocesniff_silent:info{workload="job 77"})', 8, [{"peer": "10.0.0.16"}])
+    check(
+        *(case(retries_arrive(values), fired([])) for values in ("_x4 1 stale", "_x5 1 stale", "_x6 1 stale")),
+        case(accused, fired([], 5), fired(SILENT, 6), fired(SILENT), named),
+        case([*retries_arrive(BRIEF), *other_port], fired(SILENT)),
+        case([*retries_arrive(BRIEF), *finding(CULPRIT, "pfc_stall", values=BRIEF)], fired(SILENT)),
+        case(retries_arrive(BRIEF, "never_answered"), fired(SILENT)),
+    )
+
+
 def test_what_is_brief_or_harmless_stays_quiet_unless_it_ends_a_job(check):
     brief_loss = finding(A, "packet_loss", B, BRIEF)
     notes = [series("active_findings", "1x45", A, kind=kind) for kind in ("congestion", "headers_rewritten")]

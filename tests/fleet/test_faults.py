@@ -46,6 +46,8 @@ def traffic(host, fault):
             slow = 8 if hit and fault == "slow_peer" else 1
             latency = lambda at, slow=slow: LATENCY * (slow if at >= FAULT_AT else 1)
             yield from requests(host, peer, path, latency, FAULT_AT if dead else ends[peer], ends[host])
+        if fault == "cancelled":
+            yield from requests(peer, host, 0, lambda _: LATENCY, ends[host], ends[peer])
 
 
 def inject(fleet, fault):
@@ -87,8 +89,7 @@ def test_one_question_names_the_culprit(tmp_path, fault):
     pages = [json.loads(line) for line in (tmp_path / "notifications.jsonl").read_text().splitlines()]
     firing = [page["groupLabels"] for page in pages if page["status"] == "firing"]
     if fault == "cancelled":
-        # It may notify: to the alerts, ranks that end a moment apart look like a partition of the fabric.
-        assert culprit is None
+        assert (culprit, firing) == (None, [])
     else:
         assert (culprit["host"], culprit["device"], culprit["cause"]) == (f"gpu{CULPRIT:02}", "mlx5_0", fault)
         assert len(firing) == 1, firing

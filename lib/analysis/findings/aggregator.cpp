@@ -55,7 +55,8 @@ Subject subject_of(const FlowView& flow) {
 FindingAggregator::Key FindingAggregator::key_for(Kind kind, const Subject& subject) {
   switch (kKinds[index(kind)].about) {
     case About::kSender: return {kind, subject.from.address};
-    case About::kReceiver: return {kind, subject.to.address};
+    case About::kReceiver:
+    case About::kSilentReceiver: return {kind, subject.to.address};
     case About::kCapture: break;
   }
   return {kind, {}};
@@ -184,11 +185,13 @@ void FindingAggregator::assess(OpenFinding& open) {
       open.recovered() || open.slight ? Severity::kInfo : severity_of(*open.cause, open);
   if (!severity) return;
 
-  // The host at fault; but if that is this one, the far end, as long as there is only one.
+  // The host at fault; but if that is this one, the far end, as long as there is only one. That would
+  // read as an accusation where the fault is silence.
   const bool about_source = open.host == open.from.address;
-  const bool about_us = open.direction == (about_source ? wire::Direction::kTx : wire::Direction::kRx);
+  const bool far_end_is_named = open.direction == (about_source ? wire::Direction::kTx : wire::Direction::kRx) &&
+                                kKinds[index(finding.kind)].about != About::kSilentReceiver;
   const bool one_far_end = !(about_source ? open.several_destinations : open.several_sources);
-  finding.peer = about_source != (about_us && one_far_end) ? open.from.address : open.to.address;
+  finding.peer = about_source != (far_end_is_named && one_far_end) ? open.from.address : open.to.address;
   if (finding.peer->is_unspecified()) finding.peer.reset();
 
   open.changed = true;

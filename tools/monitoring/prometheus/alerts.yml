@@ -40,33 +40,46 @@ groups:
       # A port that is itself down or paused by the network hears nobody, so it is no witness.
       - record: instance_peer:rocesniff_silent:info
         expr: |
-          group by (instance, peer) (
+          group by (instance, kind, peer) (
             rocesniff_active_warnings{kind=~"peer_silent|never_answered"}
               unless on (instance, device, port) finding:rocesniff_warning:info{kind=~"link_flap|pfc_stall"}
           )
       - record: instance_host:rocesniff_silent:info
         expr: |
-          group by (instance, host) (
+          group by (instance, host, peer) (
             instance_peer:rocesniff_silent:info * on (peer) group_left (host) peer_host:rocesniff_address:info
               or on (instance, peer) label_join(instance_peer:rocesniff_silent:info, "host", "", "peer")
           )
       - record: host:rocesniff_silent:witnesses
-        expr: count by (host) (instance_host:rocesniff_silent:info)
+        expr: count by (host) (group by (instance, host) (instance_host:rocesniff_silent:info))
       # A host that is cut off accuses all its peers. Believe the side that has more witnesses.
       - record: instance_host:rocesniff_silent:witnesses
         expr: instance_host:rocesniff_silent:info * on (host) group_left () host:rocesniff_silent:witnesses
       - record: host:rocesniff_silent:believed
         expr: |
-          max by (host) (
+          max by (host, peer) (
             instance_host:rocesniff_silent:witnesses unless (
               instance_host:rocesniff_silent:witnesses
                 < on (instance) group_left () label_join(host:rocesniff_silent:witnesses, "instance", "", "host")
             )
           )
+      # A port that sees the retries arrive has a sound link and path. Its process has ended, as in a cancelled job.
+      - record: peer:rocesniff_process_ended:info
+        expr: |
+          group by (peer) (
+            max_over_time(instance_peer:rocesniff_silent:info{kind="peer_silent"}[3m])
+              and on (instance, peer) label_join(rocesniff_address_info, "peer", "", "address")
+          )
+      # So a port that is capturing is given the time of one scrape to say so.
+      - record: host:rocesniff_silent:confirmed
+        expr: |
+          host:rocesniff_silent:believed unless on (peer)
+            label_join(rocesniff_address_info and on (instance, device, port) rocesniff_capture_up == 1, "peer", "", "address")
+            or (host:rocesniff_silent:believed offset 1m unless on (peer) peer:rocesniff_process_ended:info)
       # Its peers soon give up retrying, so this holds for as long as the host cannot be scraped, or its link is down.
       - record: instance:rocesniff_silent:witnesses
         expr: |
-          max by (instance) (label_join(max_over_time(host:rocesniff_silent:believed[5m]), "instance", "", "host"))
+          max by (instance) (label_join(max_over_time(host:rocesniff_silent:confirmed[5m]), "instance", "", "host"))
             or on (instance) (
               instance:rocesniff_silent:witnesses and on (instance) (up{job=~".*rocesniff.*"} == 0 or instance_port:rocesniff_link_lost:info)
             )
@@ -74,7 +87,7 @@ groups:
       - record: peer_workload:rocesniff_silent:info
         expr: |
           group by (peer_host, peer, peer_device, device, workload) (
-            finding:rocesniff_warning:info{kind=~"peer_silent|never_answered"} or peer_workload:rocesniff_silent:info
+            max_over_time(finding:rocesniff_warning:info{kind=~"peer_silent|never_answered"}[2m]) or peer_workload:rocesniff_silent:info
           ) and on (peer_host) label_join(instance:rocesniff_silent:witnesses, "peer_host", "", "instance")
 
       - alert: RdmaPeerSilent
