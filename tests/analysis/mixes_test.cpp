@@ -45,7 +45,6 @@ class Mix {
     std::stable_sort(all.begin(), all.end(), [](const Seen& a, const Seen& b) { return a.frame.time < b.frame.time; });
     return all;
   }
-  bool has_ip_ids() const { return ip_ == kIpIds; }
   bool mirrored() const { return mirror_ != kNoMirror; }
   std::uint64_t total(std::uint64_t traffic::TrueCounts::*count) const {
     std::uint64_t sum = 0;
@@ -162,7 +161,6 @@ std::uint64_t repeated_psns(const Capture& capture, std::uint64_t copies) {
 }
 
 TEST(Mixes, AWholeCaptureIsCountedExactly) {
-  std::uint64_t inexact = 0;
   for (std::uint64_t seed = 1; seed <= seeds(150); ++seed) {
     Mix mix(seed);
     const traffic::Mishaps mishaps{.loss = mix.pick(4) == 0 ? 0 : mix.share(5),
@@ -177,20 +175,14 @@ TEST(Mixes, AWholeCaptureIsCountedExactly) {
     std::size_t connections = 0;
     for (const traffic::Scenario& scenario : mix.scenarios) connections += scenario.connections.size();
     EXPECT_EQ(judged.totals.payload_bytes, mix.total(&traffic::TrueCounts::payload_bytes));
-    const std::uint64_t resent = repeated_psns(capture, mix.mirrored() ? 2 : 1);
-    const std::uint64_t duplicates = mix.mirrored() ? capture.size() / 2 : 0;
-    const bool exact = judged.totals.resent == resent && judged.totals.duplicates == duplicates;
-    // With no IP IDs, a prompt resend whose cause was lost before the tap is just like a mirror's copy.
-    EXPECT_TRUE(exact || !mix.has_ip_ids());
-    inexact += !exact;
+    EXPECT_EQ(judged.totals.resent, repeated_psns(capture, mix.mirrored() ? 2 : 1));
+    EXPECT_EQ(judged.totals.duplicates, mix.mirrored() ? capture.size() / 2 : 0);
     EXPECT_EQ(judged.totals.seq_naks, mix.total(&traffic::TrueCounts::seq_naks));
     EXPECT_EQ(judged.connections, connections);
     EXPECT_EQ(judged.pairs - judged.wrong_pairs, connections);
     EXPECT_EQ(judged.other_than({Kind::kPacketLoss}), "");
     EXPECT_TRUE(judged.alarms.contains(Kind::kPacketLoss) ? mishaps.loss > 0 : judged.totals.seq_naks == 0);
   }
-  std::cout << "resends and copies confused in " << inexact << " of " << seeds(150) << " captures\n";
-  EXPECT_LT(inexact * 100, 3 * seeds(150));
 }
 
 struct Cut {

@@ -1,3 +1,4 @@
+#include "rocesniff/wire/source_port.h"
 #include "tap.h"
 
 namespace rocesniff::analysis {
@@ -34,6 +35,17 @@ TEST(Pairing, QpsInStepOnOnePortStayUnpaired) {
     for (const Connection& connection : connections) EXPECT_EQ(connection.paired_by, PairedBy::kNone);
     EXPECT_THAT(tap.finish(), ElementsAre("single_path info"));
   }
+}
+
+TEST(Pairing, APortThatNamesBothQpsOverrulesAnAckThatFittedARival) {
+  std::vector<Qp> qps = qps_on_one_port(2);
+  for (Qp& qp : qps) qp.route.udp_source_port = wire::udp_port_for(qp.own, qp.far);
+  Tap tap;
+  tap.send(qps[0], 7);
+  tap.ack(qps[1], 7);  // The capture missed its request.
+  tap.exchange(qps[1], 8, 1);
+  tap.exchange(qps[0], 8, 1);
+  expect_paired(tap, 2, PairedBy::kUdpPort);
 }
 
 TEST(Pairing, DistinctPsnsPairHoweverManyShareAPort) {

@@ -83,6 +83,19 @@ TEST(Transport, AMirrorsCopiesAreNeitherResendsNorMoreNaks) {
   EXPECT_EQ(totals.payload_bytes, 400U);
 }
 
+TEST(Transport, AMirrorThatAGapHidAtFirstIsNoLoss) {
+  Tap tap;
+  tap.exchange({}, 0, 2);  // A gap takes the copies of these, and all of the next eight.
+  for (std::uint32_t psn = 10; psn < 60; ++psn) {
+    tap.send({}, psn);
+    if (psn >= 14) tap.send({}, psn - 4);
+  }
+  for (std::uint32_t psn = 56; psn < 60; ++psn) tap.send({}, psn);
+  tap.copies = 2;
+  tap.ack({}, 59);
+  EXPECT_THAT(tap.finish(), ElementsAre("capture_gap info"));
+}
+
 TEST(Transport, OneDirectionShowsLossButNoSilence) {
   Tap tap;
   for (const std::uint32_t psn : {0, 1, 3, 4, 2, 3, 4, 5}) tap.send({}, psn);

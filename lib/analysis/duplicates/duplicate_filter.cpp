@@ -1,5 +1,6 @@
 #include "rocesniff/analysis/duplicates/duplicate_filter.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace rocesniff::analysis {
@@ -25,8 +26,13 @@ void DuplicateFilter::index_new_entries() {
     older_in_bucket_[indexed_ % kRingSize] = newest;
     newest = indexed_;
     Traits& traits = traits_[entry.flow % traits_.size()];
-    if (traits.flow != entry.flow) traits = {entry.flow, entry.ip_id};
+    if (traits.flow != entry.flow) {
+      traits = {entry.flow, entry.ip_id};
+      traits.furthest.fill(indexed_);  // Beyond any place that the flow had before.
+    }
+    if (entry.earlier == 0) place_in_flow_[indexed_ % kRingSize] = ++traits.furthest[0];
     traits.ip_ids_vary |= traits.first_ip_id != entry.ip_id;
+    traits.ip_ids_are_psns &= entry.ip_id == static_cast<std::uint16_t>(entry.opcode_and_psn);
   }
 }
 
@@ -53,8 +59,7 @@ Sighting DuplicateFilter::look_up(const wire::Packet& packet, std::uint32_t flow
   if (Entry* earlier = find(entry)) {
     Traits unknown;
     Traits& traits = traits_[flow % traits_.size()].flow == flow ? traits_[flow % traits_.size()] : unknown;
-    // Some senders take the ID from the PSN, so a retransmission has it again.
-    const bool id_is_proof = traits.ip_ids_vary && packet.ip_id != static_cast<std::uint16_t>(packet.psn);
+    const bool id_is_proof = traits.ip_ids_vary && !traits.ip_ids_are_psns;
     const bool routed = earlier->hop_limit != entry.hop_limit;
     const bool elsewhere = routed || earlier->segment != entry.segment;
     const Nanos age = std::abs(now - earlier->time);
@@ -62,15 +67,21 @@ Sighting DuplicateFilter::look_up(const wire::Packet& packet, std::uint32_t flow
     if (age < (id_is_proof ? kMostClockSkew : kMostMirrorDelay) &&
         (id_is_proof || elsewhere || !traits.copies_are_routed)) {
       traits.copies_are_routed |= routed;
-      sighting = {id_is_proof || elsewhere ? Sighting::Kind::kCopy : Sighting::Kind::kAlike, !earlier->even,
-                  earlier->marked, age};
-    }
-    if (sighting.kind == Sighting::Kind::kCopy) {
-      earlier->marked |= entry.marked;
-      return sighting;
+      sighting = {.kind = Sighting::Kind::kAlike, .was_marked = earlier->marked, .age = age};
+      if (id_is_proof || elsewhere) {
+        sighting.kind = Sighting::Kind::kCopy;
+        earlier->marked |= entry.marked;
+        return sighting;
+      }
+      // A multiple of every usual number of copies, so that the count may wrap.
+      sighting.earlier = entry.earlier = earlier->earlier % 240 + 1;
+      const std::uint32_t place = place_in_flow_[written_ % kRingSize] = place_in_flow_[earlier - ring_.data()];
+      std::uint32_t& furthest = traits.furthest[std::min<std::size_t>(entry.earlier, kMostSightings - 1)];
+      const auto ahead = static_cast<std::int32_t>(place - furthest);
+      sighting.step = static_cast<std::int8_t>(std::clamp(ahead, -128, 127));
+      if (ahead > 0) furthest = place;
     }
   }
-  entry.even = sighting.even;
   ring_[written_++ % kRingSize] = entry;
   return sighting;
 }

@@ -20,9 +20,11 @@ struct Sighting {
   };
 
   Kind kind = Kind::kFirst;
-  bool even = false;        // It is the second, fourth, ... of its kind.
-  bool was_marked = false;  // The earlier one carried CE.
-  Nanos age = 0;            // Of the earlier one.
+  std::uint8_t earlier = 0;  // How many like it came before.
+  // How many packets of its flow it lies beyond the furthest that was repeated so far. A mirror goes one by one.
+  std::int8_t step = 0;
+  bool was_marked = false;  // The last one like it carried CE.
+  Nanos age = 0;            // Of the last one like it.
 };
 
 // Finds what a mirror or a merge of captures shows twice. It compares headers, and knows no transport.
@@ -41,6 +43,7 @@ class DuplicateFilter {
  private:
   // 0.3 ms of a full 400 Gb/s port, which is longer than a switch holds a packet between its two copies.
   static constexpr std::uint32_t kRingSize = 8192;
+  static constexpr std::size_t kMostSightings = 6;
 
   struct Entry {
     Nanos time;
@@ -51,14 +54,17 @@ class DuplicateFilter {
     std::uint8_t syndrome;
     std::uint8_t hop_limit;
     bool marked;
-    bool even;
+    std::uint8_t earlier;
   };
   // What tells a flow's copies from its retransmissions.
   struct Traits {
     std::uint32_t flow = 0;
     std::uint16_t first_ip_id = 0;
     bool ip_ids_vary = false;
+    bool ip_ids_are_psns = true;  // Some senders take the ID from the PSN, so a retransmission has it again.
     bool copies_are_routed = false;
+    // The place of the furthest packet that has shown once, twice, and so on.
+    std::array<std::uint32_t, kMostSightings> furthest{};
   };
 
   static Entry entry_of(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
@@ -70,7 +76,7 @@ class DuplicateFilter {
             packet.syndrome,
             static_cast<std::uint8_t>(packet.hop_limit),
             packet.has(wire::Packet::kCongested),
-            false};
+            0};
   }
   std::uint32_t& bucket(const Entry& entry);
   void index_new_entries();
@@ -82,6 +88,7 @@ class DuplicateFilter {
   std::array<Entry, kRingSize> ring_{};
   std::array<std::uint32_t, kRingSize> newest_in_bucket_{};
   std::array<std::uint32_t, kRingSize> older_in_bucket_{};
+  std::array<std::uint32_t, kRingSize> place_in_flow_{};  // A repeat has that of its first sighting.
   std::array<Traits, 1024> traits_{};
 };
 

@@ -17,6 +17,8 @@ inline constexpr std::uint32_t kNoPsn = 0xffffffff;
 
 // The PSNs that a sender may have unacknowledged: 1.4 ms of 1,024-byte packets at 400 Gb/s.
 inline constexpr std::int32_t kPsnWindow = 1 << 16;
+// So many packets are seldom on their way at once.
+inline constexpr std::int32_t kUsualFlight = 256;
 
 // Times are kept within this of zero, so that no timestamp in a file can overflow a difference.
 inline constexpr Nanos kTimeLimit = Nanos{4'000'000'000} * kSecond;

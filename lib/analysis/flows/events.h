@@ -60,6 +60,7 @@ struct Retransmit {
   Nanos delay = 0;             // Since the NAK.
   bool prompt = true;          // As quick as this sender reacts.
   bool needs_receive = false;  // So an RNR NAK could have made it wait.
+  bool may_be_copy = false;    // Only the repeat shows a loss, and a mirror that is not yet known would make one too.
 };
 
 // The wait after a NAK has ended.

@@ -108,6 +108,12 @@ struct alignas(64) Flow {
 };
 static_assert(sizeof(Flow) == 192 && offsetof(Flow, last_time) == 64 && offsetof(Flow, response_time) == 128);
 
+// What the capture does to packets whose headers do not tell a copy from a retransmission.
+struct Mirror {
+  Nanos lag = 0;               // Of the last copy.
+  std::uint8_t sightings = 1;  // Of each transmission.
+};
+
 // What all flows from one address to another have in common.
 struct HostPair {
   wire::Address src;
@@ -125,6 +131,8 @@ struct HostPair {
   Latency latency;  // Of its answers.
   std::uint64_t latency_log = 0;
 
+  Mirror mirror;
+  Nanos first_time = kNever;         // Of a packet either way.
   Nanos stray_answer_time = kNever;  // From a flow that is not paired.
   Nanos rewind_time = kNever;
   Nanos mark_time = kNever;
@@ -242,6 +250,7 @@ struct FlowColdState {
   PairedBy paired_by = PairedBy::kNone;
   ConnectionState state = ConnectionState::kOpen;
   std::optional<NotJudged> not_judged;
+  std::uint8_t unasked_repeats = 0;  // In a row, and each in its turn.
   bool began_with_answer = false;
   bool last_nak_was_rnr = false;
   bool repeating_responses = false;

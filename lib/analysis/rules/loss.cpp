@@ -141,17 +141,20 @@ class LossRule final : public Rule {
   }
 
   void on_retransmit(const FlowView& flow, const Retransmit& event) override {
-    const Suspicion suspicion{&kResponseLost, 1, now(), now(), {event.first_frame, frame()}, event.where, event.psn};
-    if (event.trigger == Retransmit::Trigger::kImpliedNak) return report_loss(flow, suspicion);
     if (event.trigger == Retransmit::Trigger::kRnrNak) return;
+    Suspicion suspicion{&kResponseLost, 1, now(), now(), {event.first_frame, frame()}, event.where, event.psn};
+    suspicion.may_be_copy = event.may_be_copy;
+    if (event.trigger == Retransmit::Trigger::kImpliedNak) {
+      suspicion.despite_gap = true;
+      return event.may_be_copy ? suspect(flow, history_[flow], suspicion) : report_loss(flow, suspicion);
+    }
     History& history = history_[flow];
     if (event.trigger == Retransmit::Trigger::kUnseenNak) {
-      Suspicion unexplained = suspicion;
-      unexplained.cause = &kResentWithoutNak;
-      unexplained.may_be_rnr = event.needs_receive;
+      suspicion.cause = &kResentWithoutNak;
+      suspicion.may_be_rnr = event.needs_receive;
       // Where only one direction is seen, this is all the evidence that there can be.
-      unexplained.despite_gap = !flow.sees_answers() && !event.needs_receive;
-      return suspect(flow, history, unexplained);
+      suspicion.despite_gap = !flow.sees_answers() && !event.needs_receive;
+      return suspect(flow, history, suspicion);
     }
     if (!flow.flow().paired())
       report(flow, {.cause = &kLostAndNaked, .count = 0, .frames = {frame()}, .where = event.where});
@@ -243,6 +246,7 @@ class LossRule final : public Rule {
     Nanos timer = 0;
     bool of_responses = false;
     bool may_be_rnr = false;
+    bool may_be_copy = false;
     bool despite_gap = false;
   };
   struct History {
@@ -286,6 +290,7 @@ class LossRule final : public Rule {
       suspicion.frames = {std::max(earlier.frames[0], earlier.frames[1]),
                           std::max(suspicion.frames[0], suspicion.frames[1])};
       suspicion.despite_gap |= earlier.despite_gap;
+      suspicion.may_be_copy &= earlier.may_be_copy;
     }
     history.timeouts = suspicion;
     hold(flow, history);
@@ -306,7 +311,8 @@ class LossRule final : public Rule {
       doubtful ? void(history.nak = {}) : confirm_nak(flow, history);
     }
     const Suspicion held = std::exchange(history.timeouts, {});
-    if (held.cause == nullptr) return;
+    const bool mirrored = flow.hosts().mirror.sightings > 1 || flow.hosts().reverse->mirror.sightings > 1;
+    if (held.cause == nullptr || (held.may_be_copy && mirrored)) return;
     if (near(history.loss_time, held)) return report_loss(flow, held);
     if (near(history.rnr_time, held) && (held.may_be_rnr || in_gap(held))) return;
     if (near(history.late_time, held))

@@ -53,9 +53,9 @@ inline bool replies_were_late(const FlowView& flow, const Retries& retries) {
   // A receiver that keeps packets beyond a hole answers them all once a retransmission has filled it. Late replies
   // would have to come at that very moment by chance.
   const Nanos at_once = retries.first_wait() / 100;
-  const Latency& of_host = flow.hosts().reverse->latency;
-  const bool loss_is_likely = retries.before == Retries::Before::kPacketsMissing ||
-                              responder.quickest_answer < at_once || (of_host.samples > 0 && of_host.mean() < at_once);
+  bool loss_is_likely = retries.before == Retries::Before::kPacketsMissing || responder.quickest_answer < at_once;
+  flow.visit_flows(*flow.hosts().reverse,
+                   [&](const FlowView& other) { loss_is_likely |= other.flow().quickest_answer < at_once; });
   if (retries.psns.size() > 1 && loss_is_likely && elapsed(retries.last_time, retries.first_answer_time) < at_once)
     return false;
   return originals_were_answered(retries, responder) || (!retries.read && !answered_promptly(retries, responder));

@@ -188,6 +188,7 @@ void Connections::on_first_packet(Slot slot, const wire::Frame& frame, const Pac
   cold.hop_limit = static_cast<std::uint8_t>(packet.hop_limit);
   if (packet.has(Packet::kHasVlan)) cold.vlan_tci = packet.vlan_tci;
   if (packet.has(Packet::kHasVni)) cold.vni = std::uint32_t{packet.vni};
+  if (cold.hosts->first_time == kNever) cold.hosts->first_time = cold.hosts->reverse->first_time = port_.timeline.now;
   cold.older_mark = cold.newer_mark = {port_.timeline.now, 0};
   if (flow.key.is_dc()) {
     cold.source_qp = dc_source_qp(frame, packet);
@@ -243,7 +244,7 @@ Arrival Connections::follow_transport(Slot slot, const wire::Frame& frame, const
   if (!connected) {
     // With no PSN to go by, every second one is a copy where the capture is known to make them.
     const bool doubled = cold.hosts->has_copies || cold.hosts->reverse->has_copies || sighting.age < kShortestRepeat;
-    if (sighting.kind == Sighting::Kind::kAlike && sighting.even && doubled) return Arrival::kCopy;
+    if (sighting.kind == Sighting::Kind::kAlike && sighting.earlier % 2 == 1 && doubled) return Arrival::kCopy;
     if (packet.has(Packet::kCnp)) {
       if (!flow.paired()) pairing_.on_stray_response(slot, packet);
       if (flow.paired() && port_.timeline.now >= port_.flows.flow(flow.peer).review_at)

@@ -9,6 +9,8 @@ namespace {
 constexpr Nanos kHoleWait = 20 * kSecond;
 // Two packets of the largest MTU, so that one odd packet does not change a flow's class.
 constexpr std::uint32_t kBytesToSettleClass = 8192;
+// A sender seldom goes back so many times running, each time to just where it had got to, and for no cause in sight.
+constexpr int kLeastUnaskedRepeats = 8;
 
 bool is_repairing(const FlowColdState& requester, const Holes& holes) {
   const Ptr<Recovery>& recovery = requester.recovery;
@@ -65,15 +67,40 @@ void FlowMachine::count_resent() {
   ++port_.counts.resent;
 }
 
-// A mirror doubles every packet, so it shows with a flow's very first. If the capture began in mid-stream, the copies
-// of earlier packets come before that, and look late among the new ones.
-bool FlowMachine::seems_mirrored(const Sighting& sighting) const {
-  const FlowCounts& counts = cold().counts;
-  const Ptr<Recovery>& recovery = cold().recovery;
-  const bool began_in_disorder =
-      recovery ? recovery->late > recovery->late_in_a_row : static_cast<bool>(cold().response_holes);
-  const bool first_chance = elapsed(cold().first_time, now()) <= (began_in_disorder ? 3 : 1) * sighting.age;
-  return counts.resent == 0 && (counts.duplicates > 0 || first_chance);
+// A mirror shows every packet equally often, and in turn. So once that number is known, counting is enough.
+bool FlowMachine::is_copy(const Sighting& sighting, Reason reason) {
+  Mirror& mirror = cold().hosts->mirror;
+  const bool in_turn = sighting.step == 1;
+  const bool copies_overdue = sighting.step > 1 && sighting.earlier < mirror.sightings && sighting.age >= mirror.lag;
+  // A gap in the capture passes over packets too, but it draws no NAK.
+  if (copies_overdue && reason == Reason::kSeen && cold().recovery && cold().recovery->wait)
+    mirror = cold().hosts->reverse->mirror = {};
+  if (sighting.earlier % mirror.sightings != 0) return true;
+  if (sighting.earlier > mirror.sightings) return false;
+
+  std::uint8_t& unasked = cold().unasked_repeats;
+  unasked = in_turn ? unasked + (reason != Reason::kSeen) : 0;
+  if (reason == Reason::kSeen) return false;
+  const Nanos lag = mirror.lag + sighting.age;
+  const Nanos watched = elapsed(cold().hosts->first_time, now());
+  // A capture that begins in mid-stream first shows the copies of packets that it missed, among the new ones.
+  const bool in_disorder = cold().response_holes || (cold().recovery && cold().recovery->late > 0);
+  const bool mid_stream = in_disorder && sighting.earlier == 1 && (in_turn || sighting.step == 2) && watched <= 2 * lag;
+  const bool other_way_too = in_turn && cold().hosts->reverse->mirror.sightings > sighting.earlier;
+  if (watched <= lag || mid_stream || other_way_too ||
+      unasked >= (reason == Reason::kNone ? 2 : kLeastUnaskedRepeats)) {
+    mirror = {lag, static_cast<std::uint8_t>(sighting.earlier + 1)};
+    unasked = 0;
+    return true;
+  }
+  return reason == Reason::kNone && (in_turn || mirror.sightings == 1);
+}
+
+// Only packets that came once speak against a mirror, and a gap may have taken their copies.
+FlowMachine::Repeat FlowMachine::repeat_of(const Sighting& sighting) const {
+  if (sighting.kind != Sighting::Kind::kAlike) return Repeat::kNewIpId;
+  if (cold().hosts->mirror.sightings > 1) return Repeat::kNoCopy;
+  return sighting.step == 1 ? Repeat::kLikeCopy : Repeat::kMayBeCopy;
 }
 
 void FlowMachine::count_uncaptured(const CaptureGap& gap) {

@@ -62,8 +62,14 @@ class FlowMachine {
     }
   }
   void count_resent();
-  // Whether the capture shows this flow's packets twice, as far as is known when one comes again.
-  bool seems_mirrored(const Sighting& sighting) const;
+
+  // What the flow's state says of why its sender would repeat a packet.
+  enum class Reason : std::uint8_t { kNone, kMayBeUnseen, kSeen };
+  // Tells a mirror's copy from a retransmission where their headers are the same, and learns what the mirror does.
+  bool is_copy(const Sighting& sighting, Reason reason);
+  // How surely a packet that was taken for a retransmission is one. The last proves no loss.
+  enum class Repeat : std::uint8_t { kNewIpId, kNoCopy, kMayBeCopy, kLikeCopy };
+  Repeat repeat_of(const Sighting& sighting) const;
 
   // `certain` is false if the PSNs may belong to no packet of this stream. `since` is the time of the one before.
   void open_hole(Ptr<Holes>& holes, PsnRange psns, bool certain, Nanos since);

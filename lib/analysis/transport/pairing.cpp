@@ -12,8 +12,7 @@ namespace {
 constexpr Nanos kRivalsFade = 10 * kSecond;
 // How far a capture may show answers ahead of their requests.
 constexpr std::int32_t kMostLead = 1024;
-// So many packets are seldom on their way at once.
-constexpr std::int32_t kUsualFlight = 256;
+constexpr std::size_t kNewestFlows = 8;
 
 // Counts the flows that something fits.
 struct Candidates {
@@ -51,6 +50,12 @@ void Pairing::on_first_packet(Slot slot) {
   Candidates named;
   unpaired_.visit_port(requesting_hosts(slot), flows_.cold(slot).udp_port, [&](Slot other) {
     if (may_pair(slot, other) && port_names_both(slot, other)) named.add(other);
+  });
+  // After a gap, its answer may have come first, and gone to a rival with the same PSNs.
+  flows_.visit_list(requesting_hosts(slot).newest_flow, &FlowColdState::in_hosts, kNewestFlows, [&](Slot other) {
+    if (flows_.cold(other).paired_by == PairedBy::kAcks && may_pair(slot, other) && port_names_both(slot, other) &&
+        port_names_both(other, slot))
+      named.add(other);
   });
   named.sole() == kNoSlot ? unpaired_.add(slot) : pair(slot, named.sole(), PairedBy::kUdpPort);
 }

@@ -93,16 +93,17 @@ class Requester : public FlowMachine {
 
   Arrival step_back(const wire::Packet& packet, const Sighting& sighting);
   void adopt_stray_nak(std::uint32_t psn);
-  bool is_copy(const wire::Packet& packet, PsnRange psns, const Sighting& sighting) const;
+  bool is_copy_of_missed(const wire::Packet& packet) const;
+  Reason reason_to_repeat(const wire::Packet& packet, PsnRange psns, Nanos age) const;
   bool takes_psn_of_read(const wire::Packet& packet) const;
   bool fill(PsnRange psns);
   bool is_new_read(const wire::Packet& packet);
   Step classify(std::uint32_t psn, bool fills_hole) const;
   void note_late(PsnRange psns);
   void note_skip(std::uint32_t psn);
-  void rewind(const wire::Packet& packet, std::uint32_t psn, Nanos silence, Where where, bool new_ip_id);
+  void rewind(const wire::Packet& packet, std::uint32_t psn, Nanos silence, Where where, Repeat repeat);
   bool nak_explains_rewind() const;
-  bool emit_implied_nak(const wire::Packet& packet);
+  bool emit_implied_nak(const wire::Packet& packet, Repeat repeat);
   bool timer_ran_out(std::uint32_t psn, Nanos waited, bool new_ip_id) const;
 
   void on_answer_while_recovering(std::uint32_t psn);

@@ -11,9 +11,10 @@ constexpr Nanos kRoundLasts = kSecond;
 }  // namespace
 
 Arrival Responder::on_response(const wire::Packet& packet, const Sighting& sighting) {
-  if (sighting.kind == Sighting::Kind::kAlike && is_copy(packet, sighting)) return Arrival::kCopy;
+  if (sighting.kind == Sighting::Kind::kAlike && is_copy(sighting, reason_to_repeat(packet, sighting.age)))
+    return Arrival::kCopy;
   const bool read = wire::opcode_info(packet.opcode).operation == wire::Operation::kReadResponse;
-  const Arrival arrival = read ? on_read_response(packet) : Arrival::kNew;
+  const Arrival arrival = read ? on_read_response(packet, sighting) : Arrival::kNew;
 
   if (!flow_.paired()) cold().hosts->stray_answer_time = now();
   const bool followed = flow_.paired() && Requester(port_, flow_.peer).within_reach(packet.psn);
@@ -31,19 +32,21 @@ bool Responder::asked_again_since(Nanos time) const {
   return cold().hosts->reverse->rewind_time >= time;
 }
 
-// The packet equals a recent one. A responder repeats itself only when it is asked again.
-bool Responder::is_copy(const wire::Packet& packet, const Sighting& sighting) const {
-  if (cold().hosts->has_copies || (cold().hosts->reverse->has_copies && cold().counts.duplicates > 0))
-    return sighting.even || !asked_again_since(now() - sighting.age - kMostMirrorDelay);
-  if (asked_again_since(now() - sighting.age)) return false;
-  // Each duplicate request may draw an ACK of its own, all alike.
+// A responder repeats itself only when it is asked again.
+Responder::Reason Responder::reason_to_repeat(const wire::Packet& packet, Nanos age) const {
+  if (asked_again_since(now() - age)) return Reason::kSeen;
   const bool read = wire::opcode_info(packet.opcode).operation == wire::Operation::kReadResponse;
-  if (!read) return !wire::is_ack(packet.syndrome) || !asked_again_since(now() - kRoundLasts);
-  return flow_.paired() ? !asked_again_since(now() - kRoundLasts)
-                        : packet.psn == flow_.response_psn || seems_mirrored(sighting);
+  if (read && !flow_.paired()) {
+    if (packet.psn == flow_.response_psn) return Reason::kNone;
+    const bool goes_on = wire::psn_before(flow_.response_psn, packet.psn);
+    return goes_on && cold().repeating_responses ? Reason::kSeen : Reason::kMayBeUnseen;
+  }
+  // Each duplicate request may draw an ACK of its own, all alike.
+  return (read || wire::is_ack(packet.syndrome)) && asked_again_since(now() - kRoundLasts) ? Reason::kSeen
+                                                                                           : Reason::kNone;
 }
 
-Arrival Responder::on_read_response(const wire::Packet& packet) {
+Arrival Responder::on_read_response(const wire::Packet& packet, const Sighting& sighting) {
   const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
   const std::int32_t ahead = wire::psn_diff(packet.psn, flow_.next_response);
   const bool asked_again = asked_again_since(now() - kRoundLasts);
@@ -69,7 +72,7 @@ Arrival Responder::on_read_response(const wire::Packet& packet) {
   if (!fill_hole(cold().response_holes, PsnRange::only(packet.psn))) {
     emit(&Listener::on_trouble);
     count_resent();
-    if (!flow_.paired()) note_repeat_without_requests(packet);
+    if (!flow_.paired()) note_repeat_without_requests(packet, repeat_of(sighting));
     return Arrival::kResent;
   }
   count_stray_data(packet);
@@ -117,13 +120,15 @@ void Responder::note_jump(const wire::Packet& packet) {
 }
 
 // With no requests in sight, a round of repeated responses is the only sign that the READ was asked again.
-void Responder::note_repeat_without_requests(const wire::Packet& packet) {
+void Responder::note_repeat_without_requests(const wire::Packet& packet, Repeat repeat) {
+  if (repeat == Repeat::kLikeCopy) return;
   if (std::exchange(cold().repeating_responses, true) || cold().counts.duplicates > 0) return;
   const bool after_hole = wire::psn_before(flow_.response_psn, packet.psn);
   if (!after_hole && wire::psn_diff(flow_.next_response, packet.psn) < 2) return;
   emit(&Listener::on_retransmit, Retransmit{.trigger = Retransmit::Trigger::kImpliedNak,
                                             .psn = packet.psn,
-                                            .where = after_hole ? Where::kBeforeCapture : Where::kAfterCapture});
+                                            .where = after_hole ? Where::kBeforeCapture : Where::kAfterCapture,
+                                            .may_be_copy = repeat == Repeat::kMayBeCopy});
 }
 
 void Responder::on_nak(const wire::Packet& packet, bool followed) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "rocesniff/analysis/transport/requester.h"
+#include "rocesniff/wire/aeth.h"
 
 namespace rocesniff::analysis {
 
@@ -39,12 +40,12 @@ class Responder : public FlowMachine {
   }
 
   bool asked_again_since(Nanos time) const;
-  bool is_copy(const wire::Packet& packet, const Sighting& sighting) const;
+  Reason reason_to_repeat(const wire::Packet& packet, Nanos age) const;
   const Reads* reads() const { return flow_.paired() && peer_cold().reads ? &*peer_cold().reads : nullptr; }
-  Arrival on_read_response(const wire::Packet& packet);
+  Arrival on_read_response(const wire::Packet& packet, const Sighting& sighting);
   void start_read_responses(std::uint32_t psn);
   void note_jump(const wire::Packet& packet);
-  void note_repeat_without_requests(const wire::Packet& packet);
+  void note_repeat_without_requests(const wire::Packet& packet, Repeat repeat);
   void on_nak(const wire::Packet& packet, bool followed);
 };
 

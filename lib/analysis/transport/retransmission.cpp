@@ -15,7 +15,9 @@ constexpr std::int32_t kLeastRewind = 4;
 Arrival Requester::step_back(const wire::Packet& packet, const Sighting& sighting) {
   const PsnRange psns{packet.psn, wire::psn_add(packet.psn, psns_taken(packet))};
   if (!flow_.paired()) adopt_stray_nak(packet.psn);
-  if (is_copy(packet, psns, sighting)) return Arrival::kCopy;
+  const bool alike = sighting.kind == Sighting::Kind::kAlike;
+  if (alike ? is_copy(sighting, reason_to_repeat(packet, psns, sighting.age)) : is_copy_of_missed(packet))
+    return Arrival::kCopy;
   if (takes_psn_of_read(packet)) {
     emit(&Listener::on_psn_reused, packet.psn);
     count_stray_data(packet);
@@ -31,15 +33,15 @@ Arrival Requester::step_back(const wire::Packet& packet, const Sighting& sightin
   const Where where = merely_earlier ? Where::kUnknown : where_lost(packet.psn);
   const bool first_time = fill(psns);
   const bool new_read = is_read(packet) && is_new_read(packet);
-  const bool new_ip_id = sighting.kind == Sighting::Kind::kFirst && !first_time;
+  const Repeat repeat = first_time && !alike ? Repeat::kNoCopy : repeat_of(sighting);
 
   switch (step) {
     case Step::kLate: note_late(psns); break;
     case Step::kSameRound: note_skip(packet.psn); break;
-    case Step::kRewind: rewind(packet, packet.psn, silence, where, new_ip_id); break;
+    case Step::kRewind: rewind(packet, packet.psn, silence, where, repeat); break;
     case Step::kRewindToLate:
       known.late -= known.late_in_a_row;
-      rewind(packet, known.late_psns.begin, known.silence_before_late, Where::kBeforeCapture, new_ip_id);
+      rewind(packet, known.late_psns.begin, known.silence_before_late, Where::kBeforeCapture, repeat);
       break;
   }
   if (step != Step::kLate) {
@@ -99,34 +101,34 @@ Requester::Step Requester::classify(std::uint32_t psn, bool fills_hole) const {
   return Step::kRewind;
 }
 
-// Where the duplicate filter cannot tell a mirror's copy from a retransmission, the state can.
-bool Requester::is_copy(const wire::Packet& packet, PsnRange psns, const Sighting& sighting) const {
-  // At the edge of a gap in the capture, only the later copy of a packet is there.
-  if (sighting.kind == Sighting::Kind::kFirst) {
-    return port_.counts.duplicates > 0 && elapsed(cold().uncaptured_time, now()) < kMostMirrorDelay &&
-           wire::psn_before(packet.psn, flow_.unacked_psn) && !went_back_since(cold().uncaptured_time);
-  }
+// At the edge of a gap in the capture, only the later copy of a packet is there.
+bool Requester::is_copy_of_missed(const wire::Packet& packet) const {
+  return port_.counts.duplicates > 0 && elapsed(cold().uncaptured_time, now()) < kMostMirrorDelay &&
+         wire::psn_before(packet.psn, flow_.unacked_psn) && !went_back_since(cold().uncaptured_time);
+}
+
+Requester::Reason Requester::reason_to_repeat(const wire::Packet& packet, PsnRange psns, Nanos age) const {
   const Recovery none;
   const Recovery& known = cold().recovery ? recovery() : none;
-  // A READ is asked again with no NAK, but only after some response.
-  const bool read_may_repeat = is_read(packet) && flow_.paired() && peer()->response_time > now() - sighting.age;
-  const bool asked_for =
-      packet.psn == known.nak.psn || (read_may_repeat && FlowView(port_.flows, flow_.peer).misses_response(packet.psn));
-  // Each transmission shows twice, and on some hosts more often.
-  if (cold().hosts->has_copies)
-    return sighting.even || !(known.nak || read_may_repeat || went_back_since(now() - kMostMirrorDelay));
-  if (asked_for || packet.psn == known.cursor || went_back_since(now() - sighting.age)) return false;
-  if (seems_mirrored(sighting) && (sighting.even || !known.nak)) return true;
-  const std::uint32_t past_last = known.late_in_a_row > 0  ? known.late_psns.end
-                                  : known.cursor != kNoPsn ? known.cursor
-                                                           : flow_.next_psn;
-  if (is_read(packet)) return !read_may_repeat;
-  if (known.nak || (known.late_in_a_row > 0 && packet.psn == past_last)) return false;
+  // A READ is asked again with no NAK, but only after a later response.
+  const bool answered_since =
+      flow_.paired() && peer()->response_time > now() - age && wire::psn_before(packet.psn, peer()->response_psn);
+  const bool goes_on = known.cursor != kNoPsn && !wire::psn_before(packet.psn, known.cursor);
+  const bool follows_late = known.late_in_a_row > 0 && packet.psn == known.late_psns.end;
+  if (packet.psn == known.nak.psn || goes_on ||
+      (is_read(packet) && answered_since && view().peer()->misses_response(packet.psn))) {
+    return Reason::kSeen;
+  }
+  // Where packets are known to be lost, the cause may have been lost too.
+  if (known.nak || known.rewind_time != kNever || follows_late) return Reason::kMayBeUnseen;
+  if (is_read(packet)) return answered_since ? Reason::kMayBeUnseen : Reason::kNone;
+  // So may the READ that began this round.
+  if (cold().reads && flow_.paired() && std::abs(wire::psn_diff(packet.psn, peer()->next_response)) < kUsualFlight)
+    return Reason::kMayBeUnseen;
   // A retransmission this prompt follows a NAK, which would have been seen with the other answers.
   const bool nak_would_show = view().sees_answers() && state() != RequesterState::kUnknown && !flow_.key.is_dc();
-  // But where packets are known to be lost and none has shown twice, its cause may have been lost too.
-  const bool lossy = cold().counts.duplicates == 0 && (cold().counts.resent > 0 || known.rewind_time != kNever);
-  return psns.end == past_last || (nak_would_show && !lossy);
+  const std::uint32_t past_last = known.late_in_a_row > 0 ? known.late_psns.end : flow_.next_psn;
+  return nak_would_show || psns.end == past_last ? Reason::kNone : Reason::kMayBeUnseen;
 }
 
 bool Requester::takes_psn_of_read(const wire::Packet& packet) const {
@@ -179,7 +181,8 @@ void Requester::note_skip(std::uint32_t psn) {
 }
 
 // The sender has gone back to `psn`. This finds out what made it.
-void Requester::rewind(const wire::Packet& packet, std::uint32_t psn, Nanos silence, Where where, bool new_ip_id) {
+void Requester::rewind(const wire::Packet& packet, std::uint32_t psn, Nanos silence, Where where, Repeat repeat) {
+  const bool new_ip_id = repeat == Repeat::kNewIpId;
   Recovery& known = recovery();
   const PendingNak nak = known.nak;
   const bool by_nak = nak_explains_rewind();
@@ -196,7 +199,7 @@ void Requester::rewind(const wire::Packet& packet, std::uint32_t psn, Nanos sile
     event.delay = elapsed(nak.time, now());
     event.prompt = event.delay < reaction_time();
     emit(&Listener::on_retransmit, event);
-  } else if (emit_implied_nak(packet)) {
+  } else if (emit_implied_nak(packet, repeat)) {
     // A READ needs no NAK.
   } else if (timer_ran_out(psn, waited, new_ip_id)) {
     RetryTimer(port_, slot_)
@@ -204,9 +207,11 @@ void Requester::rewind(const wire::Packet& packet, std::uint32_t psn, Nanos sile
   } else if (elapsed(known.rewind_time, now()) < reaction_time() &&
              (known.skipped.contains(psn) || cold().hosts->sprays)) {
     return;  // A retransmission of this round that was overtaken.
-  } else if (where == Where::kBeforeCapture ||
-             (cold().counts.duplicates == 0 && (!view().sees_answers() || flow_.outstanding().contains(psn)) &&
-              (new_ip_id || wire::psn_diff(flow_.next_psn, psn) >= kLeastRewind))) {
+  } else if (repeat != Repeat::kLikeCopy &&
+             (where == Where::kBeforeCapture ||
+              (cold().counts.duplicates == 0 && (!view().sees_answers() || flow_.outstanding().contains(psn)) &&
+               (new_ip_id || wire::psn_diff(flow_.next_psn, psn) >= kLeastRewind)))) {
+    event.may_be_copy = repeat == Repeat::kMayBeCopy;
     event.trigger = Retransmit::Trigger::kUnseenNak;
     emit(&Listener::on_retransmit, event);
   }
@@ -234,7 +239,7 @@ bool Requester::nak_explains_rewind() const {
 }
 
 // The requester of a READ or an atomic asks again when a later response shows that one is missing.
-bool Requester::emit_implied_nak(const wire::Packet& packet) {
+bool Requester::emit_implied_nak(const wire::Packet& packet, Repeat repeat) {
   if (wire::opcode_info(packet.opcode).operation <= wire::Operation::kWrite || !view().sees_answers() ||
       !wire::psn_before(wire::psn_add(packet.psn, 1), flow_.unacked_psn) || silence_both_ways() >= reaction_time()) {
     return false;
@@ -245,7 +250,10 @@ bool Requester::emit_implied_nak(const wire::Packet& packet) {
     const Holes& holes = *peer_cold().response_holes;
     event.first_frame = holes.frame_of(packet.psn);
     if (!holes.announced(packet.psn)) event.where = Where::kBeforeCapture;
+  } else if (repeat == Repeat::kLikeCopy) {
+    return true;
   } else if (peer()->has_answered_reads()) {
+    event.may_be_copy = repeat == Repeat::kMayBeCopy;
     // Part of a round of repeated responses may have been lost again: seen once, but not this time.
     const bool seen =
         wire::psn_before(packet.psn, peer()->next_response) && !peer_cold().responses_skipped.contains(packet.psn);
