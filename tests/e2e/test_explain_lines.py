@@ -63,7 +63,7 @@ def test_a_failed_setup_and_a_bare_qp_get_their_own_words(silent):
 
 @pytest.mark.parametrize("prefix", [
     "192.0.2.77: ", "(Worker pid=9, ip=192.0.2.77) ", "[192.0.2.77] ", "192.0.2.77 | ", " 3: ", "[1,3]<stdout>:",
-    "\ufeff", f"{stamp('%b %e %H:%M:%S', -300)} 192.0.2.77 kernel: ",
+    "\ufeff", pytest.param(f"{stamp('%b %e %H:%M:%S', -300)} 192.0.2.77 kernel: ", id="syslog"),
 ])  # fmt: skip
 def test_a_launchers_prefix_is_not_the_peer(silent, prefix):
     answer = explain(silent, prefix + "Transport retry count exceeded on mlx5_0:1/RoCE\r\n")
