@@ -33,18 +33,20 @@ class FrameTemplate {
       return stamp_short(variant, fields, slot);
     std::uint8_t* const out = slot.data;
     const std::uint32_t room = slot.room;
+    const std::uint32_t length = length_;
+    std::uint8_t* const bth = out + bth_offset_;
     const Variant& chosen = variants_[variant];
-    if (length_ > kHeadSize) {
+    if (length > kHeadSize) {
+      copy_body(out, std::min(room, length));
       std::memcpy(out, chosen.head.data(), kHeadSize);
-      copy_body(out, std::min(room, length_));
     } else {
       std::memcpy(out, chosen.head.data(), kShortestFrame - wire::kIcrcSize);
     }
-    wire::store16(out + bth_offset_ - wire::kUdpSize, fields.udp_source_port);
-    wire::store24(out + bth_offset_ + kQpOffset + 1, fields.dest_qp);
-    wire::store32(out + bth_offset_ + kPsnOffset, fields.psn_word);
-    if (fields.msn != 0) wire::store24(out + bth_offset_ + wire::kBthSize + 1, fields.msn);
-    const std::uint32_t icrc_offset = length_ - wire::kIcrcSize;
+    wire::store16(bth - wire::kUdpSize, fields.udp_source_port);
+    wire::store24(bth + kQpOffset + 1, fields.dest_qp);
+    wire::store32(bth + kPsnOffset, fields.psn_word);
+    if (fields.msn != 0) wire::store24(bth + wire::kBthSize + 1, fields.msn);
+    const std::uint32_t icrc_offset = length - wire::kIcrcSize;
     if (room <= icrc_offset) return;
     const std::uint32_t icrc = chosen.icrc ^ port_(std::uint32_t{fields.udp_source_port} << 16) ^ qp_(fields.dest_qp) ^
                                psn_(fields.psn_word) ^ (fields.msn != 0 ? msn_(fields.msn) : 0);

@@ -81,7 +81,7 @@ wire::PacketSpec packet_after_block(const LoadOptions& options) {
 }
 
 // Traffic comes in blocks. In each, `width_` connections send eight packets in turn, and each one's last is followed by
-// its ACK, or by the next READ request. Every frame follows from its number alone, so nothing is kept for a connection.
+// its ACK, or by the next READ request. Every frame follows from its number alone.
 class Load : public Stream {
  public:
   Load(const LoadOptions& options, const Site& site)
@@ -95,7 +95,8 @@ class Load : public Stream {
         mark_share_(fixed_point(options.ce_share)),
         cnp_share_(fixed_point(options.cnp_share * kPacketsPerAck /
                                (options.cnp_share * kPacketsPerAck + kPacketsPerAck + 1))),
-        sent_cnp_share_(fixed_point(share_of_cnps_sent(options))) {}
+        sent_cnp_share_(fixed_point(share_of_cnps_sent(options))),
+        links_(width_) {}
 
   Nanos next_time() const override { return 0; }
 
@@ -130,6 +131,7 @@ class Load : public Stream {
     place_.lane = within < unacknowledged ? within % width_ : (within - unacknowledged) / 2;
     place_.ack_is_next = within >= unacknowledged && (within - unacknowledged) % 2 == 1;
     place_.cnp_phase = static_cast<std::uint32_t>(frames_ * cnp_share_);
+    ++place_.block;
     return most;
   }
 
@@ -164,7 +166,13 @@ class Load : public Stream {
     std::uint32_t first_psn;
   };
 
+  struct KnownLink {
+    Link link;
+    std::uint64_t block = 0;
+  };
+
   struct Place {
+    std::uint64_t block = 1;  // It only tells one from another.
     std::uint64_t turn = 0;   // How many blocks the block's first connection has been in.
     std::uint32_t first = 0;  // That connection.
     std::uint32_t round = 0;
@@ -180,7 +188,14 @@ class Load : public Stream {
   // Two READ responses in eight have an AETH, of four bytes.
   std::uint64_t mean_data_length() const { return reads_ ? data_[1].length() + 1 : data_[0].length(); }
 
-  [[gnu::always_inline]] Link link_in(const Place& place, std::uint32_t lane) const {
+  [[gnu::always_inline]] const Link& link_in(const Place& place, std::uint32_t lane) {
+    KnownLink& known = links_[lane];
+    if (known.block != place.block) [[unlikely]]
+      known = {make_link(place, lane), place.block};
+    return known.link;
+  }
+
+  [[gnu::always_inline]] Link make_link(const Place& place, std::uint32_t lane) const {
     const bool wraps = place.first + lane >= qps_;
     const std::uint32_t index = place.first + lane - (wraps ? qps_ : 0);
     std::uint64_t turn = place.turn + (wraps ? 1 : 0);
@@ -201,7 +216,7 @@ class Load : public Stream {
   }
 
   [[gnu::always_inline]] void stamp_next(Place& place, Slot& slot) {
-    const Link link = link_in(place, place.lane);
+    const Link& link = link_in(place, place.lane);
     const std::uint32_t psn = (link.first_psn + link.sent_before + place.round) & wire::kPsnMask;
     if (place.ack_is_next) {
       const std::uint32_t msn = reads_ ? 0 : (link.sent_before + kPacketsPerAck) & wire::kPsnMask;
@@ -226,6 +241,7 @@ class Load : public Stream {
     place.lane = 0;
     if (++place.round < kPacketsPerAck) return;
     place.round = 0;
+    ++place.block;
     if ((place.first += width_) < qps_) return;
     place.first -= qps_;
     ++place.turn;
@@ -249,6 +265,7 @@ class Load : public Stream {
   std::uint64_t mark_share_;      // Shares are of 2^32.
   std::uint64_t cnp_share_;       // Of all frames.
   std::uint64_t sent_cnp_share_;  // Of the CNPs.
+  std::vector<KnownLink> links_;  // By lane.
   std::uint64_t frames_ = 0;
   std::uint64_t cnps_sent_ = 0;
   Place place_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "card/dma.h"
 #include "card/objects.h"
 #include "card/port.h"
 
@@ -20,25 +21,29 @@ std::uint8_t syndrome_of(ibv_wc_status status) {
   return status == IBV_WC_LOC_PROT_ERR ? MLX5_CQE_SYNDROME_LOCAL_PROT_ERR : MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
 }
 
+// Big-endian.
+struct QpNames {
+  std::uint32_t number;
+  std::uint32_t user_index;
+};
+
 // Each of these two fills the CQE that ends at `end`, but for its last byte, which it returns.
-inline std::uint8_t fill_mlx5_cqe(std::uint8_t* end, const Qp& qp, std::uint16_t wqe, const Completion& done,
-                                  bool lap) {
+inline std::uint8_t fill_mlx5_cqe(std::uint8_t* end, QpNames qp, std::uint16_t wqe, const Completion& done, bool lap) {
   auto* cqe = reinterpret_cast<mlx5_cqe64*>(end) - 1;
-  cqe->srqn_uidx = htobe32(qp.user_index);
+  cqe->srqn_uidx = qp.user_index;
   cqe->byte_cnt = htobe32(done.length);
   cqe->timestamp = htobe64(done.stamp);
-  cqe->sop_drop_qpn = htobe32(qp.number);
+  cqe->sop_drop_qpn = qp.number;
   cqe->wqe_counter = htobe16(wqe);
   if (done.status == IBV_WC_SUCCESS) return MLX5_CQE_RESP_SEND << 4 | lap;
   reinterpret_cast<mlx5_err_cqe*>(cqe)->syndrome = syndrome_of(done.status);
   return MLX5_CQE_RESP_ERR << 4 | lap;
 }
 
-inline std::uint8_t fill_mlx4_cqe(std::uint8_t* end, const Qp& qp, std::uint16_t wqe, const Completion& done,
-                                  bool lap) {
+inline std::uint8_t fill_mlx4_cqe(std::uint8_t* end, QpNames qp, std::uint16_t wqe, const Completion& done, bool lap) {
   auto* cqe = reinterpret_cast<mlx4_cqe*>(end) - 1;
   const std::uint8_t owner = lap ? MLX4_CQE_OWNER_MASK : 0;
-  cqe->vlan_my_qpn = htobe32(qp.number);
+  cqe->vlan_my_qpn = qp.number;
   cqe->ts_47_16 = htobe32(static_cast<std::uint32_t>(done.stamp >> 16));
   cqe->ts_15_8 = static_cast<std::uint8_t>(done.stamp >> 8);
   cqe->ts_7_0 = static_cast<std::uint8_t>(done.stamp);
@@ -59,33 +64,45 @@ void Cq::take_over() {
   doorbell[1] = ~0U;
 }
 
-void Cq::write(const Qp& qp, std::uint64_t receive, const Completion& completion) {
-  constexpr std::uint64_t kPrefetchAhead = 64;
-  const std::uint64_t index = produced++;
-  prefetch_for_writing(entry(index + kPrefetchAhead));
-  std::uint8_t* end = entry(index) + entry_size;
-  const auto wqe = static_cast<std::uint16_t>(receive);
-  const bool lap = (index & entries) != 0;
-  const std::uint8_t owner = driver == Driver::kMlx5 ? fill_mlx5_cqe(end, qp, wqe, completion, lap)
-                                                     : fill_mlx4_cqe(end, qp, wqe, completion, lap);
-  if (index == withheld_) [[unlikely]] {
+void Cq::write(Qp& qp, std::uint64_t first_receive, std::span<const Completion> completions) {
+  if (completions.empty()) return;
+  const QpNames names{htobe32(qp.number), htobe32(qp.user_index)};
+  const std::uint64_t first = std::exchange(produced, produced + completions.size());
+  const auto fill = [&, count = entries](std::size_t i, std::uint8_t* end, auto fill_cqe) {
+    return fill_cqe(end, names, static_cast<std::uint16_t>(first_receive + i), completions[i],
+                    ((first + i) & count) != 0);
+  };
+  // The first one's owner goes last. The program reads in order, so it sees none before all are whole.
+  std::uint8_t* const first_end = entry(first) + entry_size;
+  const std::uint8_t owner =
+      driver == Driver::kMlx5 ? fill(0, first_end, fill_mlx5_cqe) : fill(0, first_end, fill_mlx4_cqe);
+  if (driver == Driver::kMlx5) {
+    dma::Line* const staged = staged_.data();
+    for (std::size_t i = 1; i < completions.size(); ++i)
+      staged[i].bytes[dma::kLine - 1] = fill(i, staged[i].bytes + dma::kLine, fill_mlx5_cqe);
+    for (std::size_t i = 1; i < completions.size(); ++i)
+      dma::write_line(entry(first + i) + entry_size - dma::kLine, staged[i].bytes);
+  } else {
+    for (std::size_t i = 1; i < completions.size(); ++i) {
+      std::uint8_t* const end = entry(first + i) + entry_size;
+      end[-1] = fill(i, end, fill_mlx4_cqe);
+    }
+  }
+  dma::fence();
+  if (first == withheld_) {
     withheld_owner_ = owner;
   } else {
-    __atomic_store_n(end - 1, owner, __ATOMIC_RELEASE);
+    __atomic_store_n(first_end - 1, owner, __ATOMIC_RELEASE);
   }
-}
-
-void Cq::note_written(Qp& qp, std::uint64_t count) {
   if (unpolled_.empty() || unpolled_.back().qp != &qp) unpolled_.push_back({&qp, 0});
-  unpolled_.back().count += count;
+  unpolled_.back().count += completions.size();
 }
 
 void Cq::push(Qp& qp, std::uint64_t receive, const Completion& completion) {
   if (room() == 0) read_consumer_index();
   if (room() == 0 && !ignores_overrun) overrun();
   if (dead) return;
-  write(qp, receive, completion);
-  note_written(qp, 1);
+  write(qp, receive, {&completion, 1});
 }
 
 void Cq::hold() { withheld_ = std::min(withheld_, produced); }

@@ -7,9 +7,11 @@
 #include <deque>
 #include <list>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
+#include "card/dma.h"
 #include "card/event_file.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/traffic/stream.h"
@@ -36,15 +38,6 @@ class DmaScope {
   DmaScope& operator=(const DmaScope&) = delete;
   ~DmaScope();
 };
-
-// Takes the line from the program's core in one step. Compilers emit x86's instruction for that only under a flag.
-inline void prefetch_for_writing(const std::uint8_t* line) {
-#if defined(__x86_64__)
-  asm("prefetchw (%0)" : : "r"(line));
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
 
 // A share of the locked-memory limit.
 class Pin {
@@ -88,13 +81,14 @@ struct Completion {
 };
 
 struct Cq {
+  static constexpr std::size_t kMostAtOnce = 256;
+
   std::uint64_t held() const { return produced - consumed; }
   std::uint64_t room() const { return held() < entries ? entries - 1 - held() : 0; }
   // Marks the ring as the card's, and the CQ as not armed.
   void take_over();
-  // Writes the CQE of the QP's next receive. The caller has seen to it that there is room, and calls note_written().
-  void write(const Qp& qp, std::uint64_t receive, const Completion& completion);
-  void note_written(Qp& qp, std::uint64_t count);
+  // Writes the CQEs of the QP's next receives. The caller has seen to it that there is room.
+  void write(Qp& qp, std::uint64_t first_receive, std::span<const Completion> completions);
   // Adds one completion, or overruns.
   void push(Qp& qp, std::uint64_t receive, const Completion& completion);
   // What is written between these two calls appears to the program all at once.
@@ -140,6 +134,7 @@ struct Cq {
 
   std::uint8_t* entry(std::uint64_t index) const { return ring + (index & (entries - 1)) * entry_size; }
 
+  std::vector<dma::Line> staged_{kMostAtOnce};
   std::deque<Run> unpolled_;
   std::uint32_t armed_at_ = 0;  // The consumer index that the arming gave.
   Nanos waiting_since_ = traffic::kNever;

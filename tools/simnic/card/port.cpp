@@ -10,12 +10,11 @@
 namespace rocesniff::simnic {
 namespace {
 
-constexpr std::size_t kFramesAtOnce = 64;
+constexpr std::size_t kFramesStaged = 64;
 constexpr std::uint64_t kFramesInATurn = 4096;
 constexpr Nanos kShortestTick = 20 * kMicrosecond;
 constexpr Nanos kLongestGrace = 250 * kMillisecond;
 constexpr Nanos kLongestBacklog = kSecond;
-constexpr std::uint32_t kPrefetchedBytes = 192;
 constexpr std::size_t kLongestFrame = 1 << 18;  // libpcap's limit.
 
 // A card reads the doorbell again before it drops a frame.
@@ -60,7 +59,7 @@ void write_tcp_frame(std::span<std::uint8_t> frame, const PortSettings& port) {
 }  // namespace
 
 Port::Port(Device& device, const PortSettings& given)
-    : settings(given), counters(*given.profile), device_(device), spare_frame_(kLongestFrame) {
+    : settings(given), counters(*given.profile), device_(device), staged_(2 * kLongestFrame / dma::kLine) {
   PortTraffic made = make_traffic(given);
   frames_ = std::move(made.frames);
   timing_ = made.timing;
@@ -178,7 +177,7 @@ std::uint64_t Port::drop(Qp& qp, std::uint64_t most, const Move& move) {
   return count;
 }
 
-// The fast path: the stream writes a run of frames straight into their buffers.
+// The fast path: a run of frames for buffers of the usual kinds.
 std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) {
   Cq& cq = *qp.completions;
   if (paced()) {
@@ -186,36 +185,53 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
     const auto lag = static_cast<std::uint64_t>(move.until - frames_->next_time());
     most = std::min(most, spacing_ > 0 ? lag / static_cast<std::uint64_t>(spacing_) + 2 : 8);
   }
-  most = std::min<std::uint64_t>({most, qp.posted(), cq.room(), kFramesAtOnce});
-  std::array<traffic::Slot, kFramesAtOnce> slots;
+  const Receive* const receives = &qp.at(qp.head);
+  const std::uint64_t before_wrap = qp.receives.data() + qp.receives.size() - receives;
+  most = std::min<std::uint64_t>({most, qp.posted(), cq.room(), before_wrap, Cq::kMostAtOnce});
+  std::array<Completion, Cq::kMostAtOnce> completions;
+  std::size_t count = 0;
+  while (count < most) {
+    const std::size_t copied = copy_some({receives + count, most - count}, move, &completions[count]);
+    if (copied == 0) break;
+    count += copied;
+  }
+  cq.write(qp, qp.head, std::span(completions).first(count));
+  qp.head += count;
+  return count;
+}
+
+// The frames are made side by side, where they stay in the cache, and then go to their buffers.
+std::size_t Port::copy_some(std::span<const Receive> receives, const Move& move, Completion* completions) {
+  std::array<traffic::Slot, kFramesStaged> slots;
+  std::uint8_t* next = staged_.front().bytes;
+  const std::uint8_t* const last_start = next + kLongestFrame;
   std::size_t ready = 0;
-  for (; ready < most; ++ready) {
-    const Receive& buffer = qp.at(qp.head + ready);
-    if (buffer.kind > Receive::kSliced) break;
-    // Buffers are cold, and the processor does not look ahead from one to the next.
-    for (std::uint32_t line = 0; line < kPrefetchedBytes; line += 64) prefetch_for_writing(buffer.data + line);
-    slots[ready].data = buffer.data;
-    slots[ready].room = buffer.room;
+  for (const Receive& buffer : receives.first(std::min(receives.size(), slots.size()))) {
+    if (buffer.kind > Receive::kSliced || next > last_start) break;
+    const auto room = std::min<std::uint32_t>(buffer.room, kLongestFrame);
+    slots[ready].data = next;
+    slots[ready++].room = room;
+    next += (room + dma::kLine - 1) / dma::kLine * dma::kLine;
   }
 
-  const std::size_t count = frames_->fill({slots.data(), ready}, move.until);
+  const std::size_t count = ready == 0 ? 0 : frames_->fill({slots.data(), ready}, move.until);
   const CardClock clock = device_.clock;
   const Nanos start = start_;
   const Nanos latest = move.latest_stamp;
   std::uint64_t copied = 0;
   std::uint64_t oversized = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const traffic::Slot& slot = slots[i];
-    const std::uint64_t receive = qp.head++;
-    if (!qp.at(receive).fits(slot.length)) [[unlikely]] {
-      cq.write(qp, receive, Completion::failed(IBV_WC_LOC_LEN_ERR));
+    const traffic::Slot slot = slots[i];
+    if (!receives[i].fits(slot.length)) [[unlikely]] {
+      completions[i] = Completion::failed(IBV_WC_LOC_LEN_ERR);
       ++oversized;
       continue;
     }
-    cq.write(qp, receive, {clock.cycles_at(std::min(start + slot.time, latest)), slot.length, IBV_WC_SUCCESS});
-    copied += std::min(slot.length, slot.room);
+    const std::uint32_t size = std::min(slot.length, slot.room);
+    dma::write(receives[i].data, slot.room, slot.data, size);
+    completions[i] = {clock.cycles_at(std::min(start + slot.time, latest)), slot.length, IBV_WC_SUCCESS};
+    copied += size;
   }
-  cq.note_written(qp, count);
   stats_.copied_bytes += copied;
   stats_.oversized += oversized;
   stats_.delivered += count - oversized;
@@ -223,7 +239,7 @@ std::uint64_t Port::copy_straight(Qp& qp, std::uint64_t most, const Move& move) 
 }
 
 std::uint64_t Port::copy_one(const Move& move) {
-  traffic::Slot slot{spare_frame_.data(), kLongestFrame, 0, 0};
+  traffic::Slot slot{staged_.front().bytes, kLongestFrame, 0, 0};
   if (frames_->fill({&slot, 1}, move.until) == 0) return 0;
   const wire::Packet packet = wire::decode({slot.data, 0, slot.length, slot.length}, decoding_);
   if (!bond_shows(settings.bond, packet)) {
@@ -301,10 +317,10 @@ void Port::burst(std::uint64_t count) {
 }
 
 void Port::send_long_frame(std::uint32_t length, bool fatal) {
-  write_tcp_frame({spare_frame_.data(), length}, settings);
+  write_tcp_frame({staged_.front().bytes, length}, settings);
   const std::uint64_t before = stats_.oversized;
   const Nanos next = frames_->next_time();
-  offer(spare_frame_.data(), length,
+  offer(staged_.front().bytes, length,
         timing_ == Timing::kRecorded && next != traffic::kNever ? start_ + next : steady_now());
   if (!fatal || stats_.oversized == before) return;
   for (Qp* qp : sniffers_) qp->fail();

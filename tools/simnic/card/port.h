@@ -98,6 +98,7 @@ class Port {
   std::uint64_t step(std::uint64_t most, const Move& move);
   std::uint64_t drop(Qp& qp, std::uint64_t most, const Move& move);
   std::uint64_t copy_straight(Qp& qp, std::uint64_t most, const Move& move);
+  std::size_t copy_some(std::span<const Receive> receives, const Move& move, Completion* completions);
   std::uint64_t copy_one(const Move& move);
   void offer(const std::uint8_t* frame, std::uint32_t length, Nanos time);
   void count_drops(Qp& qp, std::uint64_t count);
@@ -115,7 +116,7 @@ class Port {
   Nanos down_since_ = 0;
   std::vector<Qp*> sniffers_;
   std::vector<Fault> frame_faults_;  // The earliest last.
-  std::vector<std::uint8_t> spare_frame_;
+  std::vector<dma::Line> staged_;    // Frames on their way to buffers.
   wire::DecodeOptions decoding_;
   PortStats stats_;
   traffic::Tally counted_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "card/objects.h"
 
@@ -21,30 +22,40 @@ std::uint16_t as_further_room(std::uint64_t bytes) {
   return static_cast<std::uint16_t>(std::min<std::uint64_t>(bytes, UINT16_MAX));
 }
 
-[[noreturn]] void abort_on_buffer(const ibv_sge& entry, std::string_view problem) {
-  abort_on_misuse(fmt::format("the receive buffer of {} bytes at {:#x} {}", entry.length, entry.addr, problem));
+[[noreturn]] void abort_on_buffer(std::uint32_t length, std::uint64_t address, const char* problem) {
+  abort_on_misuse(fmt::format("the receive buffer of {} bytes at {:#x} {}", length, address, problem));
 }
 
-inline std::uint64_t offset_in(const Mr& region, const ibv_sge& entry) {
+// What a loop needs of an Mr, in a form that it can keep in registers.
+struct Region {
+  static Region of(Mr* mr) {
+    return mr == nullptr ? Region{} : Region{mr->start, mr->iova, mr->length, mr->posted.data(), mr->handle};
+  }
+
+  std::uint8_t* start = nullptr;
+  std::uint64_t iova = 0;
+  std::uint64_t length = 0;
+  std::uint64_t* posted = nullptr;
+  std::uint32_t key = 0;
+};
+
+inline std::uint64_t offset_in(const Region& region, const ibv_sge& entry) {
   const std::uint64_t offset = entry.addr - region.iova;
   if (offset > region.length || entry.length > region.length - offset)
-    abort_on_buffer(entry, "lies outside its memory region");
+    abort_on_buffer(entry.length, entry.addr, "lies outside its memory region");
   return offset;
 }
 
-inline void claim_buffer(Mr& region, const ibv_sge& entry, Receive& receive) {
+inline Receive claim_buffer(const Region& region, const ibv_sge& entry) {
   const std::uint64_t offset = offset_in(region, entry);
-  receive.data = region.start + offset;
-  receive.room = entry.length;
   // Smaller buffers can share a granule without overlapping.
-  if (entry.length < Mr::kGranule) return;
+  if (entry.length < Mr::kGranule) return {.data = region.start + offset, .room = entry.length};
   const std::uint64_t granule = offset / Mr::kGranule;
   std::uint64_t& word = region.posted[granule / 64];
   const std::uint64_t bit = std::uint64_t{1} << granule % 64;
-  if ((word & bit) != 0) abort_on_buffer(entry, "is posted twice");
+  if ((word & bit) != 0) abort_on_buffer(entry.length, entry.addr, "is posted twice");
   word |= bit;
-  receive.posted_word = &word;
-  receive.posted_bit = granule % 64;
+  return {region.start + offset, &word, entry.length, 0, static_cast<std::uint8_t>(granule % 64), Receive::kWhole};
 }
 
 // Null if the card would refuse to write there.
@@ -72,17 +83,20 @@ void Qp::fetch(std::uint64_t count) {
   Receive* const slots = receives.data();
   const std::uint64_t mask = receives.size() - 1;
   const std::uint64_t end = tail + count;
-  Mr* region = nullptr;
+  const auto [ring, size, entries] = std::tuple(wqes, wqe_size, segments);
+  Region region;
   for (std::uint64_t index = std::exchange(tail, end); index < end; ++index) {
-    const std::uint8_t* wqe = wqes + (index & mask) * wqe_size;
-    Receive& receive = slots[index & mask] = {nullptr, nullptr, 0, 0, 0, Receive::kWhole};
+    const std::uint8_t* wqe = ring + (index & mask) * size;
+    Receive& receive = slots[index & mask];
     const ibv_sge first = segment_of(wqe, 0);
-    if (region == nullptr || region->handle != first.lkey) region = writable_region(*this, first.lkey);
-    if (region != nullptr) {
-      claim_buffer(*region, first, receive);
-      const ibv_sge second = segments > 1 ? segment_of(wqe, 1) : ibv_sge{.lkey = MLX5_INVALID_LKEY};
+    if (region.posted == nullptr || region.key != first.lkey) region = Region::of(writable_region(*this, first.lkey));
+    if (region.posted == nullptr) {
+      receive = {};
+    } else {
+      receive = claim_buffer(region, first);
+      const ibv_sge second = entries > 1 ? segment_of(wqe, 1) : ibv_sge{.lkey = MLX5_INVALID_LKEY};
       if (second.lkey == MLX5_INVALID_LKEY) continue;
-      if (second.lkey == Mr::kNullKey && (segments == 2 || segment_of(wqe, 2).lkey == MLX5_INVALID_LKEY)) {
+      if (second.lkey == Mr::kNullKey && (entries == 2 || segment_of(wqe, 2).lkey == MLX5_INVALID_LKEY)) {
         receive.further_room = as_further_room(second.length);
         receive.kind = Receive::kSliced;
         continue;
@@ -102,12 +116,13 @@ void Qp::fetch_scattered(std::uint64_t index) {
   for (std::uint32_t i = 0; i < segments; ++i) {
     const ibv_sge entry = segment_of(wqes + index * wqe_size, i);
     if (entry.lkey == MLX5_INVALID_LKEY) break;
-    const Mr* region = writable_region(*this, entry.lkey);
+    Mr* region = writable_region(*this, entry.lkey);
     if (region == nullptr && entry.lkey != Mr::kNullKey) {
       receive.kind = Receive::kForbidden;
       return;
     }
-    pieces.push_back({region == nullptr ? nullptr : region->start + offset_in(*region, entry), entry.length});
+    pieces.push_back(
+        {region == nullptr ? nullptr : region->start + offset_in(Region::of(region), entry), entry.length});
     total += entry.length;
   }
   receive.further_room = as_further_room(total - receive.room);
