@@ -31,6 +31,7 @@ class TokenBucket {
     return true;
   }
 
+  double rate() const { return per_second_; }
   double level() const { return level_; }
   double fullness() const { return level_ / most_; }
   bool full() const { return level_ >= most_; }

@@ -20,7 +20,9 @@ struct Poll {
   std::uint64_t token = 0;
   wire::Link link = wire::Link::kEthernet;
   bool blind_before = false;  // The source may have missed frames before these, or among them.
+  bool half_full = false;     // Its queue is known to be, even without these.
   bool ended = false;         // Nothing more will come: the end of a file, or drained after detach() or a failure.
+  Nanos slack = 0;            // If these were all that it had: how long it can be left alone, at their rate.
   Nanos now = 0;              // The source's clock, also when nothing came. It never goes back.
   Nanos system_offset = 0;    // Added to the source's clock, it gives system time.
 };
@@ -66,6 +68,8 @@ class Source {
   virtual void arm() {}
   virtual void woke() {}
   virtual int wait_fd() const = 0;
+  // While nobody has time to check ICRCs, a source that can slice frames takes no whole ones.
+  virtual void set_icrcs_wanted(bool /*wanted*/) {}
   // For trying a card's drop counter: while intake is shut, released buffers are kept back, so the queue runs empty.
   // The daemon never shuts it, and other sources ignore it.
   virtual void set_intake(bool /*open*/) {}

@@ -93,7 +93,13 @@ class AfPacketSource final : public Source {
     ring_.give_back();
     const bool ended =
         harvest.count == 0 && detached_at != 0 && (!ring_.frames_pending() || steady - detached_at > kSecond);
-    return {harvest.count, harvest.token, link_, harvest.blind_before, ended, now_, offset};
+    return {.count = harvest.count,
+            .token = harvest.token,
+            .link = link_,
+            .blind_before = harvest.blind_before,
+            .ended = ended,
+            .now = now_,
+            .system_offset = offset};
   }
 
   void release(std::uint64_t token) override {

@@ -25,6 +25,7 @@ class CopyBudget {
     bytes_.add(-static_cast<double>(bytes));
   }
   bool lasts() const { return bytes_.level() > 0; }
+  double rate() const { return bytes_.rate(); }
 
  private:
   TokenBucket bytes_;

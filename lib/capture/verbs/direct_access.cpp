@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint32_t kCqIndexMask = 0xffffff;
 constexpr std::uint32_t kReceiveIndexMask = 0xffff;
 constexpr std::uint8_t kSolicitedBit = 2;  // Of a CQE's last byte.
-constexpr std::uint64_t kCqesAhead = 16;
+constexpr std::uint64_t kCqesAhead = 32;
 // The words of a CQ's doorbell record.
 constexpr int kConsumerIndex = 0, kArmCommand = 1;
 
@@ -39,34 +39,36 @@ class DirectAccess final : public RingAccess {
       : qp_(qp),
         cq_(cq),
         // Of a 128-byte CQE, the second half counts.
-        cqes_{static_cast<const std::uint8_t*>(cq.buf) + cq.cqe_size - sizeof(mlx5_cqe64), cq.cqe_cnt, cq.cqe_size},
+        cqes_(static_cast<const std::uint8_t*>(cq.buf) + cq.cqe_size - sizeof(mlx5_cqe64)),
         stamp_mask_(plan.timestamps ? ~std::uint64_t{0} : 0) {}
 
   Polled poll(const ReceiveBuffers& buffers, std::uint64_t position, std::span<wire::Frame> frames) override {
-    const Cqes cqes = cqes_;  // A copy, which writing a frame cannot be thought to change.
     // All the owner bytes first: their cache misses then overlap, and one barrier does for the batch.
-    std::size_t count = 0;
+    const std::size_t stride = cq_.cqe_size;
+    const std::size_t place = position & (cq_.cqe_cnt - 1);
+    const std::uint8_t* const first = cqes_ + place * stride;
+    const std::size_t most = std::min<std::size_t>(frames.size(), cq_.cqe_cnt - place);
+    const std::uint8_t lap = owner_for(position);
+    const std::uint8_t* next = first;
     std::uint8_t state = 0;
-    for (; count < frames.size(); ++count) {
-      __builtin_prefetch(&cqes.at(position + count + kCqesAhead));
-      state = cqes.state(position + count);
-      if (state != MLX5_CQE_RESP_SEND << 4) break;
+    for (const std::uint8_t* const end = first + most * stride; next != end; next += stride) {
+      __builtin_prefetch(next + kCqesAhead * sizeof(mlx5_cqe64));
+      if ((state = state_of(cqe_at(next)) ^ lap) != MLX5_CQE_RESP_SEND << 4) break;
     }
     barrier_before_reading();
 
     const std::uint64_t stamp_mask = stamp_mask_;
     ReceiveBuffers::Cursor cursor(buffers, position);
-    for (std::size_t i = 0; i < count; ++i) {
-      const mlx5_cqe64& cqe = cqes.at(position + i);
-      frames[i] = cursor.next_frame(be32toh(cqe.byte_cnt), be64toh(cqe.timestamp) & stamp_mask);
-      __builtin_prefetch(frames[i].data);
-    }
-    Polled polled{count, cursor.copied(), cursor.any_cut()};
-    if (count < frames.size()) {
-      if ((state & MLX5_CQE_OWNER_MASK) != 0 || state >> 4 == MLX5_CQE_INVALID) {
+    wire::Frame* frame = frames.data();
+    for (const std::uint8_t* at = first; at != next; at += stride)
+      *frame++ = cursor.next_frame(be32toh(cqe_at(at).byte_cnt), be64toh(cqe_at(at).timestamp) & stamp_mask);
+    const auto count = static_cast<std::size_t>(frame - frames.data());
+    Polled polled{count, cursor.copied(), cursor.on_wire()};
+    if (count < most) {
+      if (!is_written(state)) {
         polled.empty = true;
       } else if (state >> 4 == MLX5_CQE_RESP_ERR) {
-        polled.failure = status_of(cqes.at(position + count));
+        polled.failure = status_of(cqe_at(next));
       } else {
         polled.error = EBADMSG;  // Such as a compressed CQE, which we did not ask for.
       }
@@ -77,6 +79,10 @@ class DirectAccess final : public RingAccess {
       write_to_card(&cq_.dbrec[kConsumerIndex], htobe32(consumed_));
     }
     return polled;
+  }
+
+  std::optional<bool> has_completed(std::uint64_t position) const override {
+    return is_written(state_of(cqe_at(cqes_ + (position & (cq_.cqe_cnt - 1)) * cq_.cqe_size)) ^ owner_for(position));
   }
 
   int post(const ReceiveBuffers& buffers, std::uint64_t position, std::uint64_t count, bool changed) override {
@@ -98,20 +104,19 @@ class DirectAccess final : public RingAccess {
   }
 
  private:
-  struct Cqes {
-    const std::uint8_t* first;
-    std::uint64_t count;
-    std::uint64_t stride;
+  static const mlx5_cqe64& cqe_at(const std::uint8_t* place) { return *reinterpret_cast<const mlx5_cqe64*>(place); }
+  // The opcode, the format and the owner bit.
+  static std::uint8_t state_of(const mlx5_cqe64& cqe) {
+    return *static_cast<const volatile std::uint8_t*>(&cqe.op_own) & ~kSolicitedBit;
+  }
 
-    const mlx5_cqe64& at(std::uint64_t position) const {
-      return *reinterpret_cast<const mlx5_cqe64*>(first + (position & (count - 1)) * stride);
-    }
-    // The opcode and the format, and an owner bit that is 0 if the entry is of this lap.
-    std::uint8_t state(std::uint64_t position) const {
-      const std::uint8_t last_byte = *static_cast<const volatile std::uint8_t*>(&at(position).op_own);
-      return (last_byte & ~kSolicitedBit) ^ ((position & count) != 0 ? MLX5_CQE_OWNER_MASK : 0);
-    }
-  };
+  std::uint8_t owner_for(std::uint64_t position) const {
+    return (position & cq_.cqe_cnt) != 0 ? MLX5_CQE_OWNER_MASK : 0;
+  }
+  // Of a state whose owner bit is 0 if it is of this lap.
+  static bool is_written(std::uint8_t state) {
+    return (state & MLX5_CQE_OWNER_MASK) == 0 && state >> 4 != MLX5_CQE_INVALID;
+  }
 
   void write_wqes(const ReceiveBuffers& buffers, std::uint64_t position, std::uint64_t count) const {
     const int segments = buffers.segment_count();
@@ -125,7 +130,7 @@ class DirectAccess final : public RingAccess {
 
   mlx5dv_qp qp_;
   mlx5dv_cq cq_;
-  Cqes cqes_;
+  const std::uint8_t* cqes_;
   std::uint64_t stamp_mask_;
   std::uint32_t consumed_ = 0;
 };

@@ -100,23 +100,25 @@ std::size_t PortClock::convert(std::span<wire::Frame> frames, Nanos steady) {
   const std::uint64_t period = scale_.period;
   const std::uint64_t short_gap = std::min<std::uint64_t>(scale_.mask / 2, 1 << 30);
   std::uint64_t previous = *cycles_;
-  Fixed position = position_;
+  // In the loop the fraction has 64 bits, so that the nanoseconds need no shift.
+  constexpr int kWiden = 64 - kFraction;
+  Fixed position = position_ << kWiden;
   Nanos latest = last_frame_;
   std::size_t done = 0;
   for (; done < frames.size(); ++done) {
     const auto cycles = static_cast<std::uint64_t>(frames[done].time);
     if (const std::uint64_t gap = cycles - previous; gap < short_gap) [[likely]] {
-      position += static_cast<Fixed>(static_cast<unsigned __int128>(gap) * period);
+      position += static_cast<Fixed>(static_cast<unsigned __int128>(gap << kWiden) * period);
     } else {
-      cycles_ = previous, position_ = position, last_frame_ = latest;
+      cycles_ = previous, position_ = position >> kWiden, last_frame_ = latest;
       if (!follow_leap(cycles, steady)) break;
-      position = position_;
+      position = position_ << kWiden;
     }
     previous = cycles;
-    latest = std::max(latest, static_cast<Nanos>(position >> kFraction));
+    latest = std::max(latest, static_cast<Nanos>(position >> 64));
     frames[done].time = latest;
   }
-  cycles_ = previous, position_ = position, last_frame_ = latest;
+  cycles_ = previous, position_ = position >> kWiden, last_frame_ = latest;
   return done;
 }
 

@@ -20,68 +20,62 @@ class ReceiveBuffers {
     std::uint32_t null = 0;
   };
 
-  // What a loop over completions needs, in a form that it can keep in registers.
+  struct Buffer {
+    std::uint32_t line;  // Its place in the pool, in cache lines.
+    std::uint32_t length;
+  };
+
+  // What a loop over completions needs, in a form that it can keep in registers. It stops at the end of the queue.
   class Cursor {
    public:
     Cursor(const ReceiveBuffers& buffers, std::uint64_t position)
-        : kinds_(buffers.kinds_),
-          whole_(buffers.whole_.data()),
-          depth_(buffers.whole_.size()),
-          index_(position % depth_) {}
+        : pool_(buffers.pool_), next_(&buffers.buffers_[position % buffers.depth()]) {}
 
     wire::Frame next_frame(std::uint32_t length, std::uint64_t stamp) {
-      const Kind& kind = kinds_[whole_[index_]];
-      const wire::Frame frame{kind.at(index_), static_cast<Nanos>(stamp), std::min(length, kind.length), length};
-      if (++index_ == depth_) index_ = 0;
-      copied_ += frame.captured;
-      cut_ |= length - frame.captured;
-      return frame;
+      const Buffer buffer = *next_++;
+      const std::uint32_t captured = std::min(length, buffer.length);
+      copied_ += captured;
+      on_wire_ += length;
+      return {pool_ + std::size_t{buffer.line} * kLine, static_cast<Nanos>(stamp), captured, length};
     }
     std::uint64_t copied() const { return copied_; }
-    bool any_cut() const { return cut_ != 0; }
+    std::uint64_t on_wire() const { return on_wire_; }
 
    private:
-    friend class ReceiveBuffers;
-    struct Kind {
-      std::uint8_t* first;
-      std::uint32_t stride;
-      std::uint32_t length;
-
-      std::uint8_t* at(std::size_t index) const { return first + index * stride; }
-    };
-
-    std::array<Kind, 2> kinds_;
-    const std::uint8_t* whole_;
-    std::size_t depth_;
-    std::size_t index_;
+    const std::uint8_t* pool_;
+    const Buffer* next_;
     std::uint64_t copied_ = 0;
-    std::uint32_t cut_ = 0;
+    std::uint64_t on_wire_ = 0;
   };
 
   ReceiveBuffers(const QueuePlan& plan, std::uint8_t* pool, Keys keys)
-      : kinds_{{{pool + plan.slices_offset(), QueuePlan::in_cache_lines(plan.slice), plan.slice},
-                {pool, QueuePlan::in_cache_lines(plan.slot), plan.slot}}},
-        whole_(plan.depth, plan.slot != 0),
-        keys_(keys),
-        segment_count_(plan.segments()) {}
+      : plan_(plan), pool_(pool), buffers_(plan.depth), keys_(keys) {
+    for (std::size_t index = 0; index < depth(); ++index) set_whole(index, plan.slot != 0);
+  }
 
-  std::size_t depth() const { return whole_.size(); }
-  bool whole(std::size_t index) const { return whole_[index] != 0; }
-  void set_whole(std::size_t index, bool whole) { whole_[index] = whole; }
+  std::size_t depth() const { return buffers_.size(); }
+  bool whole(std::size_t index) const { return buffers_[index].line < plan_.slices_offset() / kLine; }
+  void set_whole(std::size_t index, bool whole) {
+    const std::uint32_t length = whole ? plan_.slot : plan_.slice;
+    const std::uint64_t offset = (whole ? 0 : plan_.slices_offset()) + index * QueuePlan::in_cache_lines(length);
+    buffers_[index] = {static_cast<std::uint32_t>(offset / kLine), length};
+  }
 
   // A request's scatter list: its buffer, and then the null MR if there is one.
-  int segment_count() const { return segment_count_; }
+  int segment_count() const { return plan_.segments(); }
   std::array<ibv_sge, 2> segments(std::size_t index) const {
-    const Cursor::Kind& kind = kinds_[whole_[index]];
-    return {
-        {{reinterpret_cast<std::uintptr_t>(kind.at(index)), kind.length, keys_.pool}, {0, kLongestFrame, keys_.null}}};
+    const Buffer buffer = buffers_[index];
+    return {{{reinterpret_cast<std::uintptr_t>(pool_ + std::size_t{buffer.line} * kLine), buffer.length, keys_.pool},
+             {0, kLongestFrame, keys_.null}}};
   }
 
  private:
-  std::array<Cursor::Kind, 2> kinds_;  // By whether they are whole.
-  std::vector<std::uint8_t> whole_;    // For each request.
+  static constexpr std::size_t kLine = 64;
+
+  QueuePlan plan_;
+  std::uint8_t* pool_;
+  std::vector<Buffer> buffers_;  // For each request.
   Keys keys_;
-  int segment_count_;
 };
 
 }  // namespace rocesniff::capture::verbs

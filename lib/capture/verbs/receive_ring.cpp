@@ -6,10 +6,14 @@
 namespace rocesniff::capture::verbs {
 namespace {
 
-constexpr std::size_t kWholeSampleEvery = 64;
+constexpr std::size_t kSampleEvery = 64;
+// A prime, so that it does not fall in step with the senders' turns.
+constexpr std::size_t kThinSampleEvery = 1021;
 // So many length errors on slices, with no frame ever cut, mean that the card ignores the null MR.
 constexpr std::uint32_t kMostRefusedSlices = 16;
 constexpr std::size_t kMostDoubtfulPosts = 64;
+// A card may have taken so many requests whose completions are not yet to be seen.
+constexpr std::uint64_t kCompletionsUnderWay = 256;
 
 }  // namespace
 
@@ -27,7 +31,8 @@ void ReceiveRing::refill(Whole whole) {
   // After one lap, every request has the kind that it needs.
   const bool changed = posted_ - whole_since_ < plan_.depth;
   for (std::size_t index = posted_ % plan_.depth, left = changed && both_kinds ? count : 0; left > 0; --left) {
-    buffers_.set_whole(index, whole == Whole::kAll || (whole == Whole::kSample && index % kWholeSampleEvery == 0));
+    buffers_.set_whole(index, whole == Whole::kAll || (whole == Whole::kSample && index % kSampleEvery == 0) ||
+                                  (whole == Whole::kThinSample && index % kThinSampleEvery == 0));
     if (++index == plan_.depth) index = 0;
   }
   if (const int error = access_->post(buffers_, posted_, count, changed))
@@ -38,17 +43,24 @@ void ReceiveRing::refill(Whole whole) {
 
 ReceiveRing::Harvest ReceiveRing::harvest(std::span<wire::Frame> frames) {
   Harvest harvest;
+  if (!doubtful_.empty() && doubtful_.back() > completed_ + kCompletionsUnderWay &&
+      access_->has_completed(doubtful_.back() - kCompletionsUnderWay) == false) {
+    doubtful_.pop_back();
+  }
   // It goes round again only if every completion was a lost frame.
   while (harvest.count == 0 && !harvest.caught_up && !frames.empty()) {
     if (!doubtful_.empty() && doubtful_.front() == completed_) {
       doubtful_.erase(doubtful_.begin());
       blind_ = true;
     }
-    const std::uint64_t most = doubtful_.empty() ? frames.size() : std::min(frames.size(), doubtful_[0] - completed_);
+    std::uint64_t most = std::min<std::uint64_t>(frames.size(), plan_.depth - completed_ % plan_.depth);
+    if (!doubtful_.empty()) most = std::min(most, doubtful_[0] - completed_);
     read_completions(frames.first(most), harvest);
   }
   if (harvest.caught_up) doubtful_.clear();  // All of them lie beyond where the card has got to.
   if (harvest.count > 0) {
+    const std::uint64_t halfway = completed_ + plan_.depth / 2;
+    harvest.half_full = !harvest.caught_up && halfway < posted_ && access_->has_completed(halfway) == true;
     harvest.blind_before = std::exchange(blind_, false);
     harvest.token = last_token_ = completed_;
   } else {
@@ -61,11 +73,12 @@ ReceiveRing::Harvest ReceiveRing::harvest(std::span<wire::Frame> frames) {
 void ReceiveRing::read_completions(std::span<wire::Frame> frames, Harvest& harvest) {
   const RingAccess::Polled polled = access_->poll(buffers_, completed_, frames);
   completed_ += polled.taken();
-  slicing_works_ |= polled.any_cut;
+  slicing_works_ |= polled.copied_bytes < polled.wire_bytes;
   if (polled.failure != IBV_WC_SUCCESS) note_failure(polled.failure);
   if (polled.error != 0 && !fault_) fault_ = {.kind = QueueFault::Kind::kPoll, .error = polled.error};
   harvest.count = polled.count;
   harvest.copied_bytes = polled.copied_bytes;
+  harvest.wire_bytes = polled.wire_bytes;
   harvest.completions += polled.taken();
   harvest.caught_up = polled.empty || polled.error != 0 || (fault_ && polled.count == 0);
 }

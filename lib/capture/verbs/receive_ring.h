@@ -26,20 +26,22 @@ struct alignas(8) QueueFault {
 // Owned by the capture thread.
 //
 // It also knows where frames may be missing. The card drops only while it has no request, so a gap can lie only before
-// the first request of a post; and not even there, if the CQ is later seen empty short of that request.
+// the first request of a post; and not even there, if the card is later seen to be short of that request.
 class ReceiveRing {
  public:
   struct Harvest {
     std::size_t count = 0;
     std::uint64_t token = 0;
     std::uint64_t copied_bytes = 0;
+    std::uint64_t wire_bytes = 0;
     std::uint64_t completions = 0;
     bool blind_before = false;
+    bool half_full = false;
     bool caught_up = false;  // The CQ was seen empty.
   };
 
   // Which requests take a whole frame, in a queue that has both kinds of buffer.
-  enum class Whole { kAll, kSample, kNone };
+  enum class Whole { kAll, kSample, kThinSample, kNone };
 
   ReceiveRing(const QueuePlan& plan, std::uint8_t* pool, ReceiveBuffers::Keys keys, std::unique_ptr<RingAccess> access);
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "rocesniff/capture/verbs/receive_buffers.h"
@@ -17,7 +18,7 @@ class RingAccess {
   struct Polled {
     std::size_t count = 0;
     std::uint64_t copied_bytes = 0;
-    bool any_cut = false;
+    std::uint64_t wire_bytes = 0;
     bool empty = false;                      // The CQ was seen empty.
     ibv_wc_status failure = IBV_WC_SUCCESS;  // Of one more completion, which was taken after the frames.
     int error = 0;                           // The CQ could not be read.
@@ -27,8 +28,11 @@ class RingAccess {
 
   virtual ~RingAccess() = default;
 
-  // Takes a completion for each of `frames` at most, which is not empty. Each frame's `time` is the card's raw stamp.
+  // Takes a completion for each of `frames` at most, which is not empty and does not pass the end of `buffers`. Each
+  // frame's `time` is the card's raw stamp.
   virtual Polled poll(const ReceiveBuffers& buffers, std::uint64_t position, std::span<wire::Frame> frames) = 0;
+  // Looks ahead, at a request that is posted and not yet polled. Verbs cannot.
+  virtual std::optional<bool> has_completed(std::uint64_t /*position*/) const { return std::nullopt; }
   // Unless `changed`, each of these requests has the buffer that it had the last time. Returns the errno, as does
   // arm().
   virtual int post(const ReceiveBuffers& buffers, std::uint64_t position, std::uint64_t count, bool changed) = 0;

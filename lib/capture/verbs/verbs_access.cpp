@@ -32,7 +32,7 @@ class VerbsAccess final : public RingAccess {
       }
       ibv_end_poll(cq);
     }
-    return {count, cursor.copied(), cursor.any_cut(), result == ENOENT, status, result == ENOENT ? 0 : result};
+    return {count, cursor.copied(), cursor.on_wire(), result == ENOENT, status, result == ENOENT ? 0 : result};
   }
 
   int post(const ReceiveBuffers& buffers, std::uint64_t position, std::uint64_t count, bool changed) override {

@@ -10,6 +10,7 @@
 #include "rocesniff/base/latest.h"
 #include "rocesniff/base/text.h"
 #include "rocesniff/capture/system_offset.h"
+#include "rocesniff/capture/verbs/arrivals.h"
 #include "rocesniff/capture/verbs/attachment.h"
 #include "rocesniff/capture/verbs/copy_budget.h"
 #include "rocesniff/capture/verbs/pcie_slot.h"
@@ -90,6 +91,8 @@ class VerbsSource final : public Source {
     if (ring_.starved()) clock_.note_starved(steady);
     if (readings_.refresh()) clock_.observe(readings_.current(), steady);
     clock_.stamp(frames.first(harvest.count), steady);
+    if (harvest.count > 0)
+      arrivals_.add(harvest.count, harvest.wire_bytes, frames.front().time + clock_.steady_offset(), steady);
     budget_.charge(harvest.copied_bytes, steady);
     charge_pcie(harvest.copied_bytes + harvest.completions * kCompletionSize, steady);
     const bool keeping_up = harvest.caught_up && !ring_.starved();
@@ -104,7 +107,9 @@ class VerbsSource final : public Source {
             .token = harvest.token,
             .link = link_,
             .blind_before = harvest.blind_before,
+            .half_full = harvest.half_full,
             .ended = harvest.count == 0 && (stopping || ring_.fault()),
+            .slack = harvest.caught_up ? arrivals_.caught_up(steady) : 0,
             .now = clock_.now(),
             .system_offset = clock_.steady_offset() + system_offset_.at(steady)};
   }
@@ -124,6 +129,8 @@ class VerbsSource final : public Source {
   }
 
   int wait_fd() const override { return queue_.wakeup_fd(); }
+
+  void set_icrcs_wanted(bool wanted) override { icrcs_wanted_ = wanted; }
 
   void set_intake(bool open) override {
     intake_open_ = open;
@@ -181,10 +188,15 @@ class VerbsSource final : public Source {
     if (!pcie_.lasts()) {
       if (ring_.starved()) starved_for_pcie_.store(true, std::memory_order_relaxed);
     } else if (keeping_up || ring_.refillable() >= plan_.depth / kWindowsInQueue) {
-      using enum ReceiveRing::Whole;
-      const bool all_whole = budget_.lasts() && !overloaded_ && pcie_.allows_whole_frames();
-      ring_.refill(all_whole ? kAll : pcie_.allows_sample() ? kSample : kNone);
+      ring_.refill(affordable_whole());
     }
+  }
+
+  ReceiveRing::Whole affordable_whole() const {
+    using enum ReceiveRing::Whole;
+    if (!icrcs_wanted_ || !pcie_.allows_sample()) return kNone;
+    if (arrivals_.fast_and_above(budget_.rate())) return kThinSample;
+    return budget_.lasts() && !overloaded_ && pcie_.allows_whole_frames() ? kAll : kSample;
   }
 
   void charge_pcie(std::uint64_t bytes, Nanos steady) {
@@ -285,9 +297,11 @@ class VerbsSource final : public Source {
   CopyBudget budget_;
   PcieBudget pcie_;
   PortClock clock_;
+  Arrivals arrivals_{plan_.depth, steady_now()};
   SystemOffset system_offset_;
   Nanos kept_up_at_ = steady_now();
   bool overloaded_ = false;
+  bool icrcs_wanted_ = true;
   bool intake_open_ = true;
 
   // Supervising thread.

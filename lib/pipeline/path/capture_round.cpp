@@ -55,7 +55,7 @@ CaptureRound::Pace CaptureRound::serve_all(StageThread& thread, Nanos now) {
 CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
   RxStage& rx = pipeline.rx;
   rx.take_back();
-  Batch* batch = rx.next(now, now < over_budget_until_ || frames_since_rest_ >= kNeverRests);
+  Batch* batch = rx.next(now, {now < over_budget_until_ || frames_since_rest_ >= kNeverRests, budget_.runs_low()});
   const std::size_t count = batch != nullptr ? batch->poll.count : 0;
   frames_since_rest_ += count;
   bool analysed = false;
@@ -65,7 +65,7 @@ CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
     analysed = pipeline.analysis_stage.try_step(now);
   }
   rx.take_back();
-  if (count >= kWorthAnotherPoll || analysed) return Pace::kBusy;
+  if ((count >= kWorthAnotherPoll && !rx.can_nap()) || analysed) return Pace::kBusy;
   if (rx.out_of_batches()) return Pace::kHeldUp;
   return count > 0 ? Pace::kLight : Pace::kIdle;
 }

@@ -22,6 +22,8 @@ class CpuBudget {
   // Reading the CPU time is a system call, so it is not done for each batch.
   bool due(Nanos now) const { return now - checked_at_ >= kMillisecond; }
 
+  bool runs_low() const { return credit_.fullness() < 0.5; }
+
   // How long to rest.
   Nanos charge(Nanos now, Nanos cpu_time) {
     credit_.refill(now, static_cast<double>(cpu_time - cpu_time_));

@@ -25,12 +25,13 @@ bool RxStage::adopt_source() {
   return true;
 }
 
-Batch* RxStage::next(Nanos now, bool short_of_cpu) {
+Batch* RxStage::next(Nanos now, Cpu cpu) {
   if ((source_ == nullptr && !adopt_source()) || ended_ || free_.empty()) return nullptr;
 
   Batch& batch = *free_.back();
   capture::Poll& poll = batch.poll = source_->poll(batch.frames);
   ended_ = poll.ended;
+  slack_ = poll.slack;
   blind_pending_ |= poll.blind_before;
   if (poll.count == 0 && !ended_ && now - last_dealt_ < kTickInterval) return nullptr;
 
@@ -39,9 +40,11 @@ Batch* RxStage::next(Nanos now, bool short_of_cpu) {
   poll.blind_before = std::exchange(blind_pending_, false);
   batch.restart_before = std::exchange(restart_pending_, false);
   const std::uint64_t dropped = dropped_.load(std::memory_order_relaxed);
+  const bool strained = poll.half_full || (cpu.short_soon && poll.count == batch.frames.size());
   batch.evidence_only = shedding_ && poll.link == wire::Link::kEthernet &&
-                        shedding_->update(now, short_of_cpu && poll.blind_before && poll.count > 0,
-                                          dropped == kNoCount ? std::nullopt : std::optional(dropped));
+                        shedding_->update(now, cpu.short_now && poll.blind_before && poll.count > 0,
+                                          dropped == kNoCount ? std::nullopt : std::optional(dropped), strained);
+  source_->set_icrcs_wanted(!batch.evidence_only);
   batch.decoded = false;
   give_options(batch);
   return &batch;

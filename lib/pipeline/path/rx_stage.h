@@ -20,15 +20,24 @@ class RxStage {
   // With `may_shed`, an overloaded port keeps only evidence.
   RxStage(BatchRings& rings, Wakeup& drained_wakeup, bool may_shed = false);
 
+  struct Cpu {
+    bool short_now = false;
+    bool short_soon = false;
+  };
   // The next batch to deal, or null. Frames that a port loses to the copy budget or a short queue are no reason to
   // shed.
-  Batch* next(Nanos now, bool short_of_cpu);
+  Batch* next(Nanos now, Cpu cpu);
   void take_back();
 
   std::size_t batches_out() const { return rings_.batches().size() - free_.size(); }
   bool out_of_batches() const { return free_.empty(); }
   // How long the source's queue can be left alone. A closed port must not keep its thread's other ports from napping.
-  Nanos longest_nap() const { return source_ != nullptr ? longest_nap_.load(std::memory_order_relaxed) : kLongestNap; }
+  Nanos longest_nap() const {
+    if (source_ == nullptr) return kLongestNap;
+    return std::min(longest_nap_.load(std::memory_order_relaxed), slack_ >= kShortestNap ? slack_ : kLongestNap);
+  }
+  // The last poll emptied a queue that fills so slowly that a nap is safe.
+  bool can_nap() const { return slack_ >= kShortestNap; }
   // Null unless there are frames to wait for.
   capture::Source* waitable_source() const { return ended_ || out_of_batches() ? nullptr : source_; }
 
@@ -43,6 +52,8 @@ class RxStage {
 
  private:
   static constexpr std::uint64_t kNoCount = ~std::uint64_t{0};
+  // A sleep may overrun by as much.
+  static constexpr Nanos kShortestNap = 100 * kMicrosecond;
   static constexpr Nanos kTickInterval = 50 * kMillisecond;
 
   bool adopt_source();
@@ -60,6 +71,7 @@ class RxStage {
   capture::Source* source_ = nullptr;
   std::optional<LoadShedding> shedding_;
   Nanos last_dealt_ = 0;
+  Nanos slack_ = 0;
   bool ended_ = false;
   bool had_source_ = false;
   bool restart_pending_ = false;
