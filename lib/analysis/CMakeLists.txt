@@ -19,8 +19,9 @@ endfunction()
 
 file(GLOB joining CONFIGURE_DEPENDS *.cpp port/*.cpp)
 rocesniff_library(analysis PACKET_PATH SOURCES ${joining}
-  PUBLIC rocesniff::base rocesniff::wire rocesniff::storage PRIVATE absl::flat_hash_map absl::inlined_vector)
-analysis_stage(prediction FOLDERS prediction SEES flows)
+  PUBLIC rocesniff::base rocesniff::wire rocesniff::storage PRIVATE absl::flat_hash_map absl::inlined_vector PkgConfig::ISAL)
+analysis_stage(prediction FOLDERS prediction SEES flows connection.h)
+target_link_libraries(analysis_prediction PRIVATE PkgConfig::ISAL)
 analysis_stage(duplicates FOLDERS duplicates)
 analysis_stage(transport FOLDERS flows transport SEES duplicates budget.h connection.h)
 analysis_stage(rules FOLDERS findings rules SEES flows budget.h connection.h finding.h settings.h totals.h)

@@ -136,6 +136,15 @@ struct Tag {
   static constexpr std::uint32_t kMostHandshakes = 0xffffff;
   std::uint32_t handshake : 24 = 0;
 
+  // 0, or a name for what it has in common with others: RoCEv2 frames of one shape are equally long, and equal up to
+  // their PSN but for IPv4's ID and checksum. The shapes in use at one time differ modulo kShapes.
+  static constexpr std::uint32_t kShapes = 16'384;
+  std::uint32_t shape = 0;
+  std::uint8_t bth_offset = 0;  // If it has a shape.
+  // It is plain data, in order and cut within its payload, and its Packet was not filled in.
+  bool undecoded = false;
+  std::uint8_t payload_offset = 0;  // If so.
+
   bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
 };
 

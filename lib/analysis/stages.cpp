@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t kChunk = 256;
 // How many packets ahead a frame or a flow is fetched, and the peer that a response will need.
+constexpr std::size_t kFrameLead = 40;
 constexpr std::size_t kLead = 16;
 constexpr std::size_t kPeerLead = 6;
 // A table this small stays in the cache by itself.
@@ -16,19 +17,12 @@ constexpr std::size_t kMostPredictedFlows = 4096;
 constexpr Nanos kRulesTick = 250 * kMillisecond;
 // A flow that has sent fewer is no burden, and may be the one that fails to get going.
 constexpr std::uint64_t kBulkPackets = 256;
-// Flows are brought up to date at least this often, which on a full port is every third of a millisecond.
-constexpr std::size_t kMostFramesInRuns = 8192;
 
-Nanos within_limits(Nanos source_time) { return std::clamp(source_time, -kTimeLimit / 2, kTimeLimit); }
-
-// The journal will read its headers, and if it is whole, the ICRC check all of it.
-template <bool EvidenceOnly>
-[[gnu::always_inline]] inline void prefetch_frame(const wire::Frame& frame) {
-  constexpr std::uint32_t kLine = 64;
-  __builtin_prefetch(frame.data);
-  __builtin_prefetch(frame.data + kLine);
-  if (EvidenceOnly || frame.captured < frame.wire_length) return;
-  for (std::uint32_t at = 2 * kLine; at < frame.captured; at += kLine) __builtin_prefetch(frame.data + at);
+// Only its headers are read. `last` is a guess at where they end, which is often in the first cache line.
+[[gnu::always_inline]] inline void prefetch_frame(const wire::Frame& frame, std::size_t last) {
+  // Into the second level, which can wait for many more lines at once.
+  __builtin_prefetch(frame.data, 0, 1);
+  __builtin_prefetch(frame.data + last, 0, 1);
 }
 
 }  // namespace
@@ -41,9 +35,7 @@ Tracker::Stages::Stages(Settings initial, std::shared_ptr<Budget> shared, Keep k
       findings(settings, *budget, flows(), timeline()),
       series(flows(), timeline(), *budget),
       peers(flows(), timeline()),
-      run_of_(flows().capacity()),
       rules_(make_rules({settings, timeline(), flows(), capture, findings})) {
-  runs_.reserve(kMostFramesInRuns + kChunk);
   for (Listener* listener : std::initializer_list<Listener*>{&capture, &commands, &findings, &series, &peers})
     listeners().add(*listener);
   for (const std::unique_ptr<Rule>& rule : rules_) listeners().add(*rule);
@@ -58,10 +50,10 @@ void Tracker::Stages::apply_settings() {
 }
 
 Nanos Tracker::Stages::own_time(Nanos source_time) {
-  source_time = within_limits(source_time);
-  if (!shift) shift = std::max(source_time + system_offset, timeline().restart_time + 1) - source_time;
-  to_system = system_offset - *shift;
-  return source_time + *shift;
+  source_time = SourceClock::within_limits(source_time);
+  if (!clock.is_set) clock = {std::max(source_time + system_offset, timeline().restart_time + 1) - source_time, true};
+  to_system = system_offset - clock.shift;
+  return clock.own_time(source_time);
 }
 
 bool Tracker::Stages::can_predict() { return flows().size() <= kMostPredictedFlows; }
@@ -93,16 +85,17 @@ void Tracker::Stages::tick_rules() {
 
 [[gnu::always_inline]] inline bool Tracker::Stages::follow_expected(Slot slot, std::uint32_t hash,
                                                                     const wire::Frame& frame,
-                                                                    const wire::Packet& packet, Tag& tag) {
+                                                                    const wire::Packet& packet,
+                                                                    const wire::OpcodeInfo& info, Tag& tag) {
   const std::uint32_t segment = segment_of(packet);
   if (slot == kNoSlot || packet.kind != wire::FrameKind::kPacket ||
-      !connections.follow_predicted(slot, segment, frame, packet))
+      !connections.follow_predicted(slot, segment, frame, packet, info))
     return false;
   last_time_ = timeline().now;
   duplicates_.remember(packet, hash, segment, timeline().now);
   tally_.add_packet(frame, packet, timeline().now);
   tag = {flows().flow(slot).connection_slot};
-  if (storage_wants(tag, packet)) [[unlikely]]
+  if (info.operation != wire::Operation::kAck && storage_wants(tag, packet)) [[unlikely]]
     commands.on_packet(tag.slot, frame, packet);
   return true;
 }
@@ -156,13 +149,14 @@ void Tracker::Stages::follow_chunk(const wire::Frame* frames, const wire::Packet
     slots[i] = flows().guess(hashes[i]);
     if (Prefetch && i < kLead) prefetch_flow(slots[i], packets[i]);
   }
-  const Nanos own_shift = *shift;
+  const SourceClock own_clock = clock;
   for (std::size_t i = 0; i < count; ++i) {
     if (Prefetch && i + kLead < count) prefetch_flow(slots[i + kLead], packets[i + kLead]);
     if (Prefetch && i + kPeerLead < count) prefetch_peer(slots[i + kPeerLead], packets[i + kPeerLead]);
     ++timeline().frame;
-    timeline().now = within_limits(frames[i].time) + own_shift;
-    if (!follow_expected(slots[i], hashes[i], frames[i], packets[i], tags[i])) [[unlikely]]
+    timeline().now = own_clock.own_time(frames[i].time);
+    if (!follow_expected(slots[i], hashes[i], frames[i], packets[i], wire::opcode_info(packets[i].opcode), tags[i]))
+        [[unlikely]]
       tags[i] = follow_any(hashes[i], frames[i], packets[i]);
   }
 }
@@ -187,12 +181,11 @@ std::size_t Tracker::Stages::predict(std::span<const wire::Frame> frames, const 
   if (evidence != nullptr && !can_predict()) return decode_and_sift(frames, decode, packets, tags, evidence);
   begin_batch(frames);
   std::size_t kept = 0;
-  for (std::size_t at = 0; at < frames.size(); at += kChunk) {
-    const std::size_t count = std::min(kChunk, frames.size() - at);
+  for (std::size_t at = 0, count = 0; at < frames.size(); at += count) {
+    count = runs_.begin_period(frames.subspan(at, std::min(kChunk, frames.size() - at)));
     kept += evidence == nullptr
                 ? predict_chunk<false>(&frames[at], count, decode, packets + kept, tags + kept, nullptr)
                 : predict_chunk<true>(&frames[at], count, decode, packets + kept, tags + kept, evidence + kept);
-    if ((frames_in_runs_ += count) >= kMostFramesInRuns) close_runs();
     end_chunk(count);
   }
   return kept;
@@ -219,72 +212,115 @@ std::size_t Tracker::Stages::decode_and_sift(std::span<const wire::Frame> frames
 template <bool EvidenceOnly>
 std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_t count, const Decode& decode,
                                            wire::Packet* packets, Tag* tags, wire::Frame* evidence) {
-  for (std::size_t i = 0; i < std::min(kLead, count); ++i) prefetch_frame<EvidenceOnly>(frames[i]);
+  const wire::Frame* const end = frames + count;
+  std::size_t last_read = last_read_;
+  for (const wire::Frame& frame : std::span(frames, std::min(kFrameLead, count))) prefetch_frame(frame, last_read);
   const std::uint64_t first_frame = timeline().frame + 1;
-  const Nanos own_shift = *shift;
-  const Nanos end_time = within_limits(frames[count - 1].time) + own_shift;
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const wire::Frame& frame = frames[i];
-    if (i + kLead < count) prefetch_frame<EvidenceOnly>(frames[i + kLead]);
-    const Probe probe = predictor_.probe(frame);
-    if (probe.matches && probe.entry->run.continues_with(wire::load32(probe.bth + 8))) [[likely]] {
-      // A frame that was captured whole has an ICRC to check, unless the port has no time for that.
-      if (EvidenceOnly ||
-          (HeaderPredictor::is_cut(probe, frame) && HeaderPredictor::predict(probe, frame, packets[kept]))) {
-        probe.entry->run.add(wire::load32(probe.bth + 8), frame.time);
-        if (EvidenceOnly) continue;
-        connections.note_run_packet(probe.entry->slot, frame, packets[kept]);
-        tags[kept++] = {flows().flow(probe.entry->slot).connection_slot};
-        continue;
-      }
+  const Nanos end_time = clock.own_time(end[-1].time);
+  Tag* tag = tags;
+  for (const wire::Frame* frame = frames; frame != end; ++frame) {
+    if (end - frame > static_cast<std::ptrdiff_t>(kFrameLead)) prefetch_frame(frame[kFrameLead], last_read);
+    const Probe probe = predictor_.probe(*frame);
+    Entry* const entry = probe.match;
+    // A frame that was captured whole has an ICRC to check, unless the port has no time for that.
+    if (entry != nullptr && entry->run.continues_with(probe.psn_word) &&
+        (EvidenceOnly || frame->captured == entry->slice)) [[likely]] {
+      entry->run.add(probe.psn_word, frame->time);
+      last_read = (EvidenceOnly ? probe.bth_offset + wire::kBthSize : entry->tag.payload_offset) - 1;
+      if (EvidenceOnly) continue;
+      *tag++ = entry->tag;
+      if (!entry->starts_message) continue;
+      const std::uint8_t* after_bth = frame->data + probe.bth_offset + wire::kBthSize;
+      connections.state().requests.add(entry->slot, probe.psn_word & wire::kPsnMask,
+                                       flows().flow(entry->slot).unacked_psn, entry->packet,
+                                       entry->packet.has(wire::Packet::kHasReth) ? after_bth : nullptr);
+      continue;
     }
-    timeline().frame = first_frame + i;
-    timeline().now = within_limits(frame.time) + own_shift;
-    if (!follow_frame<EvidenceOnly>(frame, decode, packets[kept], tags[kept])) continue;
-    if (EvidenceOnly) evidence[kept] = frame;
-    ++kept;
+    timeline().frame = first_frame + (frame - frames);
+    timeline().now = clock.own_time(frame->time);
+    wire::Packet& packet = packets[tag - tags];
+    const bool keep = entry == nullptr ? follow_decoded(*frame, decode, packet, *tag)
+                      : entry->packet.opcode == wire::op::kAck
+                          ? follow_ack<EvidenceOnly>(*entry, *frame, decode, packet, *tag)
+                          : follow_known<EvidenceOnly>(*entry, *frame, decode, packet, *tag);
+    if (EvidenceOnly && !keep) continue;
+    if (EvidenceOnly) evidence[tag - tags] = *frame;
+    ++tag;
   }
   timeline().frame = first_frame + count - 1;
   timeline().now = end_time;
-  return kept;
+  last_read_ = last_read;
+  return tag - tags;
 }
 
-// A frame that continues no run. Returns whether it is to be kept.
 template <bool EvidenceOnly>
-[[gnu::noinline]] bool Tracker::Stages::follow_frame(const wire::Frame& frame, const Decode& decode,
+[[gnu::noinline]] bool Tracker::Stages::follow_known(Entry& entry, const wire::Frame& frame, const Decode& decode,
                                                      wire::Packet& packet, Tag& tag) {
-  const Probe probe = predictor_.probe(frame);
-  const bool predicted = probe.matches && (EvidenceOnly || HeaderPredictor::is_cut(probe, frame)) &&
-                         HeaderPredictor::predict(probe, frame, packet);
-  if (!predicted) decode({&frame, 1}, {&packet, 1});
-  const std::uint32_t hash = predicted ? probe.entry->flow_hash : hash_flow(packet.src, packet.dst, packet.dest_qp);
-  const Slot slot = predicted ? probe.entry->slot : flows().guess(hash);
-  if (slot != kNoSlot) {
-    close_run(slot);
-    // A response must find its request.
-    const Slot peer = flows().flow(slot).peer;
-    if (peer != kNoSlot && run_of_[peer]) apply_run(*run_of_[peer]);
-  }
+  if (!predictor_.predict(entry, frame, !EvidenceOnly, packet)) return follow_decoded(frame, decode, packet, tag);
+  runs_.prepare_for(entry.slot, packet);
+  if (!follow_expected(entry.slot, entry.flow_hash, frame, packet, wire::opcode_info(packet.opcode), tag)) [[unlikely]]
+    return follow_decoded(frame, decode, packet, tag);
+  run_on(entry, frame, packet, tag);
+  return !EvidenceOnly || is_evidence(flows().flow(entry.slot), packet);
+}
 
-  if (!follow_expected(slot, hash, frame, packet, tag)) [[unlikely]] {
+// The commonest of them, for which the compiler can leave most steps out.
+template <bool EvidenceOnly>
+[[gnu::noinline]] bool Tracker::Stages::follow_ack(Entry& entry, const wire::Frame& frame, const Decode& decode,
+                                                   wire::Packet& packet, Tag& tag) {
+  constexpr wire::OpcodeInfo kInfo = wire::opcode_info(wire::op::kAck);
+  if (!predictor_.predict(entry, frame, !EvidenceOnly, packet)) return follow_decoded(frame, decode, packet, tag);
+  runs_.prepare_for(entry.slot, packet);
+  if (!follow_expected(entry.slot, entry.flow_hash, frame, packet, kInfo, tag)) [[unlikely]]
+    return follow_decoded(frame, decode, packet, tag);
+  tag.shape = entry.tag.shape;
+  tag.bth_offset = entry.tag.bth_offset;
+  return true;
+}
+
+[[gnu::noinline]] bool Tracker::Stages::follow_decoded(const wire::Frame& frame, const Decode& decode,
+                                                       wire::Packet& packet, Tag& tag) {
+  const Probe probe = predictor_.probe(frame);
+  decode({&frame, 1}, {&packet, 1});
+  const std::uint32_t hash = hash_flow(packet.src, packet.dst, packet.dest_qp);
+  const Slot slot = flows().guess(hash);
+  if (slot != kNoSlot) runs_.prepare_for(slot, packet);
+  if (!follow_expected(slot, hash, frame, packet, wire::opcode_info(packet.opcode), tag)) {
+    runs_.close_for(packet);
     // What was learnt of this flow, such as its slot or its direction, may be out of date.
-    if (predicted) decode({&frame, 1}, {&packet, 1});
-    close_runs_of(packet);
-    if (probe.matches && !probe.entry->run.is_open()) probe.entry->wire_length = 0;
+    if (probe.match != nullptr && !probe.match->run.is_open()) probe.match->wire_length = 0;
     tag = follow_any(hash, frame, packet);
     return true;
   }
-  const Flow& flow = flows().flow(slot);
-  // The packet may have shown the connection to be storage, whose data is then looked at too.
-  if (storage_wants(tag, packet) && flow.paired()) close_run(flow.peer);
-  if (!predicted) {
-    if (!is_bulk(slot) || !HeaderPredictor::can_learn(probe, packet)) return true;
-    if (probe.entry->run.is_open()) close_run(probe.entry->slot);
-    HeaderPredictor::learn(probe, frame, packet, slot, hash);
+  if (!is_bulk(slot) || !HeaderPredictor::can_learn(probe, packet)) {
+    close_run_of_storage(slot, packet);
+    return true;
   }
-  if (!storage_wants(tag, packet) && connections.may_run(slot, packet)) open_run(*probe.entry, packet.psn + 1);
-  return !EvidenceOnly || is_evidence(flow, packet);
+  Entry& entry = predictor_.place_for(probe);
+  // An ACK comes here if its ICRC could not be told from the last one's.
+  if (&entry != probe.match || entry.slot != slot || packet.opcode == wire::op::kAck) {
+    if (entry.run.is_open()) runs_.close(entry.slot);
+    predictor_.learn(entry, frame, packet, slot, hash);
+  }
+  run_on(entry, frame, packet, tag);
+  return true;
+}
+
+// After an expected packet that is like the entry's.
+inline void Tracker::Stages::run_on(Entry& entry, const wire::Frame& frame, const wire::Packet& packet, Tag& tag) {
+  tag.shape = entry.tag.shape;
+  tag.bth_offset = entry.tag.bth_offset;
+  if (close_run_of_storage(entry.slot, packet) || !connections.may_run(entry.slot, packet)) return;
+  if (packet.has(wire::Packet::kCut) && frame.captured >= packet.payload_offset) entry.slice = frame.captured;
+  runs_.open(entry, packet);
+}
+
+// The packet may have shown the connection to be storage, whose data is then looked at too.
+inline bool Tracker::Stages::close_run_of_storage(Slot slot, const wire::Packet& packet) {
+  const Flow& flow = flows().flow(slot);
+  if (!storage_wants({flow.connection_slot}, packet)) return false;
+  if (flow.paired()) runs_.close(flow.peer);
+  return true;
 }
 
 bool Tracker::Stages::is_bulk(Slot slot) {
@@ -295,51 +331,8 @@ bool Tracker::Stages::is_bulk(Slot slot) {
 // Of a packet that its flow was expecting. A storage connection's SENDs are its commands and completions.
 inline bool Tracker::Stages::is_evidence(const Flow& flow, const wire::Packet& packet) {
   const wire::Operation operation = wire::opcode_info(packet.opcode).operation;
-  return flow.recovering || packet.has(wire::Packet::kCongested) || operation == wire::Operation::kAck ||
+  return flow.recovering || packet.has(wire::Packet::kCongested) || operation == wire::Operation::kReadRequest ||
          (operation == wire::Operation::kSend && storage_wants({flow.connection_slot}, packet));
-}
-
-inline void Tracker::Stages::open_run(Entry& entry, std::uint32_t next_psn) {
-  entry.run.open(next_psn);
-  run_of_[entry.slot] = &entry;
-  if (!std::exchange(entry.listed, true)) runs_.push_back(&entry);
-}
-
-inline void Tracker::Stages::apply_run(Entry& entry) {
-  Run& run = entry.run;
-  if (run.packets == 0) return;
-  const std::uint64_t bytes = std::uint64_t{run.packets} * entry.wire_length;
-  run.last_time = within_limits(run.last_time) + *shift;
-  run.first_asking_time = within_limits(run.first_asking_time) + *shift;
-  last_time_ = std::max(last_time_, run.last_time);
-  connections.follow_run(entry.slot, entry.packet, run, bytes);
-  tally_.add_run(entry.packet, run.packets, bytes);
-  run = {.expected = run.expected};
-}
-
-inline void Tracker::Stages::close_run(Slot slot) {
-  Ptr<Entry> entry = std::exchange(run_of_[slot], {});
-  if (!entry) return;
-  apply_run(*entry);
-  entry->run.close();
-}
-
-// The packet may change its connection's state. One of no known flow may evict another, and a CM message end one.
-void Tracker::Stages::close_runs_of(const wire::Packet& packet) {
-  if (packet.kind != wire::FrameKind::kPacket) return;
-  const Slot slot = flows().find({packet.src, packet.dst, packet.dest_qp, segment_of(packet)});
-  if (slot == kNoSlot || packet.has(wire::Packet::kMad)) return close_runs();
-  close_run(slot);
-  if (flows().flow(slot).paired()) close_run(flows().flow(slot).peer);
-}
-
-void Tracker::Stages::close_runs() {
-  for (Entry* entry : runs_) {
-    if (entry->run.is_open()) close_run(entry->slot);
-    entry->listed = false;
-  }
-  runs_.clear();
-  frames_in_runs_ = 0;
 }
 
 // ---- Results
@@ -370,7 +363,7 @@ void Tracker::Stages::write_totals(Totals& totals) {
   totals.untracked_packets = counts.untracked_packets;
   totals.blind_spells = blind_spells;
   totals.first_time = first_time_ != kNever ? first_time_ + to_system : 0;
-  totals.last_time = first_time_ != kNever ? last_time_ + to_system : 0;
+  totals.last_time = first_time_ != kNever ? std::max(last_time_, runs_.last_time()) + to_system : 0;
 }
 
 Connection Tracker::Stages::in_system_time(Connection connection) const {

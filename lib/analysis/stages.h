@@ -8,6 +8,7 @@
 #include "rocesniff/analysis/duplicates/duplicate_filter.h"
 #include "rocesniff/analysis/findings/rule.h"
 #include "rocesniff/analysis/prediction/header_predictor.h"
+#include "rocesniff/analysis/runs.h"
 #include "rocesniff/analysis/series.h"
 #include "rocesniff/analysis/tally.h"
 #include "rocesniff/analysis/tracker.h"
@@ -32,7 +33,7 @@ class Tracker::Stages {
   std::size_t predict(std::span<const wire::Frame> frames, const Decode& decode, wire::Packet* packets, Tag* tags,
                       wire::Frame* evidence);
   // Brings every flow up to date. Anything that reads or changes flows from outside must call it first.
-  void close_runs();
+  void close_runs() { runs_.close_all(); }
   bool can_predict();
 
   void apply_settings();
@@ -50,7 +51,7 @@ class Tracker::Stages {
   FindingAggregator findings;
   SeriesTable series;
   PeerLatencies peers;
-  std::optional<Nanos> shift;
+  SourceClock clock;
   Nanos system_offset = 0;
   Nanos to_system = 0;
   bool blind = false;
@@ -67,7 +68,8 @@ class Tracker::Stages {
   void follow_chunk(const wire::Frame* frames, const wire::Packet* packets, std::size_t count, Tag* tags);
   void prefetch_flow(Slot slot, const wire::Packet& packet);
   void prefetch_peer(Slot slot, const wire::Packet& packet);
-  bool follow_expected(Slot slot, std::uint32_t hash, const wire::Frame& frame, const wire::Packet& packet, Tag& tag);
+  bool follow_expected(Slot slot, std::uint32_t hash, const wire::Frame& frame, const wire::Packet& packet,
+                       const wire::OpcodeInfo& info, Tag& tag);
   Tag follow_any(std::uint32_t hash, const wire::Frame& frame, const wire::Packet& packet);
   bool storage_wants(const Tag& tag, const wire::Packet& packet) {
     return connections.state().storage.wants(tag.slot, packet.opcode);
@@ -76,23 +78,24 @@ class Tracker::Stages {
   template <bool EvidenceOnly>
   std::size_t predict_chunk(const wire::Frame* frames, std::size_t count, const Decode& decode, wire::Packet* packets,
                             Tag* tags, wire::Frame* evidence);
+  // These three take a frame that continues no run, and return whether it is to be kept.
   template <bool EvidenceOnly>
-  bool follow_frame(const wire::Frame& frame, const Decode& decode, wire::Packet& packet, Tag& tag);
+  bool follow_known(Entry& entry, const wire::Frame& frame, const Decode& decode, wire::Packet& packet, Tag& tag);
+  template <bool EvidenceOnly>
+  bool follow_ack(Entry& entry, const wire::Frame& frame, const Decode& decode, wire::Packet& packet, Tag& tag);
+  bool follow_decoded(const wire::Frame& frame, const Decode& decode, wire::Packet& packet, Tag& tag);
+  void run_on(Entry& entry, const wire::Frame& frame, const wire::Packet& packet, Tag& tag);
+  bool close_run_of_storage(Slot slot, const wire::Packet& packet);
   std::size_t decode_and_sift(std::span<const wire::Frame> frames, const Decode& decode, wire::Packet* packets,
                               Tag* tags, wire::Frame* evidence);
   bool is_bulk(Slot slot);
   bool is_evidence(const Flow& flow, const wire::Packet& packet);
-  void open_run(Entry& entry, std::uint32_t next_psn);
-  void apply_run(Entry& entry);
-  void close_run(Slot slot);
-  void close_runs_of(const wire::Packet& packet);
 
   HeaderPredictor predictor_;
-  MappedArray<Ptr<Entry>> run_of_;  // By slot. A flow has at most one run open.
-  std::vector<Entry*> runs_;
-  std::size_t frames_in_runs_ = 0;
+  std::size_t last_read_ = 0;  // Of the last frame in a run.
   DuplicateFilter duplicates_;
   Tally tally_;
+  Runs runs_{connections, tally_, clock};
   std::vector<std::unique_ptr<Rule>> rules_;
   Nanos tick_time_ = kNever;
   std::optional<Nanos> last_frame_time_;

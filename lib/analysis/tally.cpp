@@ -12,8 +12,6 @@ void raise_peak(Peak& peak, const Peak& other) {
   peak = {std::max(peak.bytes, other.bytes), std::max(peak.ce, other.ce), std::max(peak.cnp, other.cnp)};
 }
 
-Nanos round_down(Nanos time, Nanos step) { return time - (time % step + step) % step; }
-
 }  // namespace
 
 void Tally::add_other(const wire::Packet& packet) {

@@ -45,11 +45,11 @@ void Tracker::set_thinned(bool thinned) {
 }
 
 void Tracker::restart() {
-  if (!stages_->shift) return;
+  if (!stages_->clock.is_set) return;
   stages_->close_runs();
   stages_->timeline().restart_time = stages_->timeline().now;
   stages_->connections.state().storage.missed_anywhere();
-  stages_->shift.reset();
+  stages_->clock.is_set = false;
   stages_->blind = true;
 }
 
@@ -71,7 +71,7 @@ void Tracker::finish() {
 
 void Tracker::set_system_offset(Nanos offset) {
   stages_->system_offset = offset;
-  if (stages_->shift) stages_->to_system = offset - *stages_->shift;
+  if (stages_->clock.is_set) stages_->to_system = offset - stages_->clock.shift;
 }
 
 void Tracker::observe_storage(storage::Observer observer) { stages_->commands.observer = std::move(observer); }

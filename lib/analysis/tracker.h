@@ -35,7 +35,7 @@ class Tracker {
   // The spans are equally long, but `tags` may be empty. The frames' bytes are only borrowed.
   void consume(std::span<const wire::Frame> frames, std::span<const wire::Packet> packets, std::span<Tag> tags = {});
   // The same for Ethernet frames that are not decoded yet. Those that repeat an earlier header of their flow, and have
-  // no ICRC to check, skip `decode`. Fills `packets` and `tags`.
+  // no ICRC to check, skip `decode`. Fills `tags`, and `packets` unless the tag says `undecoded`.
   using Decode = std::function<void(std::span<const wire::Frame>, std::span<wire::Packet>)>;
   void predict(std::span<const wire::Frame> frames, const Decode& decode, std::span<wire::Packet> packets,
                std::span<Tag> tags);

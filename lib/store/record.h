@@ -39,6 +39,19 @@ constexpr std::size_t record_overhead(wire::Link link) {
   return sizeof(RecordHeader) + (link == wire::Link::kInfiniBand ? kErfHeaderSize : 0);
 }
 
+// Headers are 54 to 94 bytes long. Three overlapping moves copy any of those with no call and no branch to mispredict.
+inline void copy_headers(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
+  constexpr std::size_t kMove = 32;
+  if (size - kMove > 2 * kMove) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  const std::size_t last = size - kMove;
+  std::memcpy(to, from, kMove);
+  std::memcpy(to + last / 2, from + last / 2, kMove);
+  std::memcpy(to + last, from + last, kMove);
+}
+
 // Whole records, back to back.
 struct Records {
   Bytes bytes;

@@ -5,14 +5,18 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
+#include <map>
 #include <random>
 
 #include "rocesniff/analysis/tracker.h"
 #include "rocesniff/capture/file/merge.h"
-#include "rocesniff/pipeline/path/load_shedding.h"
+#include "rocesniff/store/store.h"
 #include "rocesniff/traffic/load.h"
 #include "rocesniff/traffic/scenario.h"
+#include "rocesniff/wire/build.h"
 #include "rocesniff/wire/decode.h"
+#include "rocesniff/wire/psn.h"
 
 namespace rocesniff::pipeline {
 namespace {
@@ -44,8 +48,45 @@ struct Slices {
   std::vector<wire::Frame> frames;
 };
 
+// A store with a small journal, so that a test crosses many of its blocks.
+class Files {
+ public:
+  explicit Files(std::optional<std::uint32_t> snaplen = {}, bool incidents = false)
+      : dir_(make_dir()),
+        store_({.output = store::Output::kSingleFile,
+                .dir = dir_,
+                .file = dir_ + "/all.pcap",
+                .snaplen = snaplen,
+                .journal_size = 256 * kKiB,
+                .incidents = incidents,
+                .live = false}),
+        journal(store_.add_port("mlx5_0", 1, false)) {}
+  ~Files() {
+    store_.close();
+    std::filesystem::remove_all(dir_);
+  }
+
+  std::string close() {
+    store_.close();
+    return (std::stringstream() << std::ifstream(dir_ + "/all.pcap").rdbuf()).str();
+  }
+
+ private:
+  static std::string make_dir() {
+    std::string name = testing::TempDir() + "prediction.XXXXXX";
+    return mkdtemp(name.data());
+  }
+
+  std::string dir_;
+  store::Store store_;
+
+ public:
+  store::PortJournal& journal;
+};
+
 struct Followed {
   std::vector<std::string> packets;  // All that the journal is given of each.
+  std::string file;
   std::vector<std::string> figures;
   std::vector<std::string> findings;
   std::vector<wire::Packet> kept;
@@ -68,7 +109,7 @@ std::string text_of(const analysis::Traffic& t) {
                                            t.ack_latency.sum));
 }
 
-Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc) {
+Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Files&& files = Files()) {
   const wire::DecodeOptions options{.check_icrc = check_icrc, .local = traffic::Site{}.local()};
   analysis::Tracker tracker({}, std::make_shared<analysis::Budget>(16'384), analysis::Tracker::Keep::kEnded);
   Followed out;
@@ -86,15 +127,18 @@ Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc) {
     if (path == Path::kFull) tracker.consume(batch, packets, tags);
     if (path == Path::kPredicted) tracker.predict(batch, decode, packets, tags);
     if (path == Path::kEvidence) packets.resize(tracker.keep_evidence(batch, decode, packets, tags));
-    for (std::size_t i = 0; check_icrc && i < packets.size(); ++i) out.packets.push_back(text_of(packets[i], tags[i]));
+    files.journal.append(wire::Link::kEthernet, batch.first(packets.size()), packets, tags, 0);
+    for (std::size_t i = 0; check_icrc && i < packets.size(); ++i)
+      out.packets.push_back(text_of(tags[i].undecoded ? wire::decode(batch[i], options) : packets[i], tags[i]));
     out.kept.insert(out.kept.end(), packets.begin(), packets.end());
   }
   tracker.finish();
+  out.file = files.close();
 
   const analysis::Totals& t = out.totals = tracker.totals();
-  out.figures.push_back(testing::PrintToString(std::tuple(t.frames, t.packets_by_opcode, t.bytes_by_opcode, t.icrc,
-                                                          t.ecn, t.cnp, t.payload_bytes, t.messages,
-                                                          t.ack_latency.buckets, t.first_time, t.last_time)));
+  out.figures.push_back(testing::PrintToString(
+      std::tuple(t.frames, t.packets_by_opcode, t.bytes_by_opcode, t.icrc, t.ecn, t.cnp, t.payload_bytes, t.messages,
+                 t.ack_latency.buckets, t.first_time, t.last_time, t.peak.bytes, t.peak.ce)));
   for (const analysis::Connection& c : tracker.connections())
     out.figures.push_back(text_of(c.a_to_b) + text_of(c.b_to_a));
   for (const analysis::Finding& finding : tracker.findings()) {
@@ -114,6 +158,7 @@ Followed expect_same_results(const std::vector<wire::Frame>& frames) {
   const auto differing =
       std::mismatch(full.packets.begin(), full.packets.end(), predicted.packets.begin(), predicted.packets.end());
   EXPECT_TRUE(differing.first == full.packets.end()) << *differing.first << "\n" << *differing.second;
+  EXPECT_TRUE(predicted.file == full.file);
   EXPECT_EQ(predicted.figures, full.figures);
   EXPECT_EQ(predicted.findings, full.findings);
 
@@ -194,28 +239,112 @@ TEST(Prediction, ManyFlowsAreStillShedAndCounted) {
   EXPECT_LT(evidence.kept.size(), 31'000U);
 }
 
-TEST(LoadShedding, BeginsOnlyWhenFramesAreLostAgainAndAgain) {
-  LoadShedding shedding;
+// Two connections whose every field that may vary does: IP IDs, addresses in memory, MSNs, AckReq, and pauses that are
+// too long for a small journal entry.
+Slices varied_writes(const wire::Route& route, std::size_t messages) {
+  std::mt19937 random(7);
+  Slices slices;
+  std::array<std::uint32_t, 2> psns{0xffff00, 5};
   Nanos now = kHour;
-  for (int i = 0; i < 100; ++i)
-    EXPECT_FALSE(shedding.update(now += kMillisecond, true, 0)) << "a full queue that lost nothing";
-  for (std::uint64_t dropped = 1; dropped < 5; ++dropped)
-    EXPECT_FALSE(shedding.update(now += kSecond, true, dropped)) << "a burst now and then";
-  shedding.update(now += kMillisecond, true, 10);
-  EXPECT_TRUE(shedding.update(now += kMillisecond, true, 20));
+  const auto send = [&](wire::PacketSpec spec) {
+    spec.route.ip_id = static_cast<std::uint16_t>(random());
+    now += random() % 4000 == 0 ? 5 * kSecond : 1 + static_cast<Nanos>(random() % 300'000);
+    slices.add(wire::Frame::whole(wire::build(spec), now));
+  };
+  for (std::uint32_t message = 0; message < messages; ++message) {
+    using namespace wire::op;
+    const std::uint32_t connection = message % 2, packets = random() % 2 == 0 ? 1 : 2 + random() % 8;
+    wire::PacketSpec spec{.route = route, .payload = traffic::filler_payload(256)};
+    spec.route.udp_source_port += connection;
+    spec.headers.reth = {random() % 3 * 4096, 9, packets * 256};
+    for (std::uint32_t i = 0; i < packets; ++i) {
+      const bool last = i + 1 == packets;
+      spec.headers.bth = {.opcode = packets == 1 ? kWriteOnly
+                                    : i == 0     ? kWriteFirst
+                                    : last       ? kWriteLast
+                                                 : kWriteMiddle,
+                          .dest_qp = 0x100 + connection};
+      spec.headers.bth.psn = psns[connection]++ & wire::kPsnMask;
+      spec.headers.bth.ack_request = last;
+      send(spec);
+    }
+    wire::PacketSpec ack{.route = spec.route.reversed()};
+    ack.headers.bth = {.opcode = kAck, .dest_qp = 0x200 + connection};
+    ack.headers.bth.psn = spec.headers.bth.psn;
+    ack.headers.aeth.msn = message / 2 + 1;
+    send(ack);
+  }
+  return slices;
 }
 
-TEST(LoadShedding, TriesEverythingAgainEverMoreRarely) {
-  LoadShedding shedding;
-  Nanos now = kHour;
-  while (!shedding.update(now += kMillisecond, true, std::nullopt)) continue;
-  for (const int seconds : {1, 2, 4, 8, 16, 32, 32}) {
-    const Nanos began = now;
-    while (shedding.update(now += kMillisecond, false, std::nullopt)) continue;
-    EXPECT_EQ(now - began, seconds * kSecond);
-    EXPECT_TRUE(shedding.update(now += kMillisecond, true, std::nullopt));
+wire::Route route_between(const char* from, const char* to, std::optional<std::uint16_t> vlan = {}) {
+  return {.src = wire::Address::parse(from).value(), .dst = wire::Address::parse(to).value(), .vlan_tci = vlan};
+}
+
+TEST(Prediction, FilesAreTheSameWhateverVariesAndWhateverIsKept) {
+  for (const wire::Route& route :
+       {route_between("192.0.2.1", "192.0.2.2"), route_between("2001:db8::1", "2001:db8::2", 7)}) {
+    const Slices slices = varied_writes(route, 2000);
+    expect_same_results(slices.frames);
+    for (const std::uint32_t snaplen : {0, 40, 64, 70, 71, 96}) {
+      SCOPED_TRACE(snaplen);
+      const Followed predicted = follow(slices.frames, Path::kPredicted, true, Files(snaplen));
+      EXPECT_LT(predicted.decoded, slices.frames.size() / 4);
+      EXPECT_TRUE(predicted.file == follow(slices.frames, Path::kFull, true, Files(snaplen)).file);
+    }
   }
-  EXPECT_FALSE(shedding.update(now += kMinute, true, std::nullopt)) << "the overload is over";
+}
+
+TEST(Prediction, AnAckThatWasDamagedAnywhereIsNotTakenForGood) {
+  Slices slices = varied_writes(route_between("192.0.2.1", "192.0.2.2"), 2000);
+  std::size_t acks = 0;
+  for (std::vector<std::uint8_t>& bytes : slices.bytes) {
+    // The IP ID, and all from the PSN on.
+    constexpr std::array kPlaces{18, 19, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61};
+    if (bytes.size() == 62 && ++acks > 600 && acks % 100 == 0) bytes[kPlaces.at(acks / 100 - 7)] ^= 1;
+  }
+  EXPECT_EQ(follow(slices.frames, Path::kPredicted, true).totals.count(wire::Icrc::kBad), 14U);
+}
+
+TEST(Prediction, AnIncidentHasItsPacketsAsTheyWereOnTheWire) {
+  const wire::Route route = route_between("192.0.2.1", "192.0.2.2");
+  Slices slices = varied_writes(route, 800);
+  std::map<Nanos, wire::Frame> sent;
+  for (const wire::Frame& frame : slices.frames) sent[frame.time] = frame;
+  // Enough to push them out of the journal.
+  slices.add_load({.qps = 4}, 30'000, slices.frames.back().time + 1, 100);
+
+  analysis::Tracker tracker;
+  Files files({}, true);
+  const auto decode = [](std::span<const wire::Frame> some, std::span<wire::Packet> out) {
+    wire::decode(some, {}, out);
+  };
+  std::array<wire::Packet, 1> packet;
+  std::array<analysis::Tag, 1> tag;
+  std::uint32_t slot = 0;
+  for (const wire::Frame& frame : slices.frames) {
+    tracker.predict({&frame, 1}, decode, packet, tag);
+    files.journal.append(wire::Link::kEthernet, {&frame, 1}, packet, tag, 0);
+    if (sent.contains(frame.time)) slot = tag[0].slot;
+  }
+  const analysis::Finding finding{.id = 1,
+                                  .severity = analysis::Severity::kError,
+                                  .connections = {{1, slot, {route.src, 0x201}, {route.dst, 0x101}}}};
+  const std::string path = files.journal.record(finding).path;
+  files.journal.flush();
+  files.close();
+
+  std::size_t saved = 0;
+  capture::Merge merge({path}, {.read_ahead = false});
+  while (const auto batch = merge.next()) {
+    for (const wire::Frame& frame : batch->frames) {
+      const wire::Frame& original = sent.at(frame.time);
+      EXPECT_THAT(frame.bytes(), testing::ElementsAreArray(original.bytes().first(frame.captured)));
+      EXPECT_EQ(frame.wire_length, original.wire_length);
+      ++saved;
+    }
+  }
+  EXPECT_GE(saved, 1000U);
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ struct Sighting {
 class DuplicateFilter {
  public:
   // `flow` is a hash of the addresses and the QP. `segment` is the VLAN and VNI, or 0.
-  void remember(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
+  [[gnu::always_inline]] void remember(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment,
+                                       Nanos now) {
     ring_[written_++ % kRingSize] = entry_of(packet, flow, segment, now);
   }
   // Also remembers the packet, unless it is a copy.

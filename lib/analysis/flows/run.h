@@ -1,39 +1,45 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "rocesniff/analysis/flows/basics.h"
 
 namespace rocesniff::analysis {
 
-// Packets that are all alike and in order, of which their flow has not been told yet. All zeros is a closed run.
+// Turns the source's times into the tracker's.
+struct SourceClock {
+  static Nanos within_limits(Nanos source_time) { return std::clamp(source_time, -kTimeLimit / 2, kTimeLimit); }
+  Nanos own_time(Nanos source_time) const { return within_limits(source_time) + shift; }
+
+  Nanos shift = 0;
+  bool is_set = false;
+};
+
+// Packets that are all alike and in order, which their flow has not counted yet. Times are on the source's clock.
 struct Run {
-  bool is_open() const { return expected != 0; }
-  void open(std::uint32_t next_psn) { expected = (next_psn & wire::kPsnMask) | kOpen; }
-  void close() { expected = 0; }
+  bool is_open() const { return next_psn != kNoPsn; }
+  std::uint32_t packets() const { return (next_psn - first_psn) & wire::kPsnMask; }
 
   // `word` is a BTH's last four bytes: AckReq, and the PSN.
-  bool continues_with(std::uint32_t word) const { return ((word & wire::kPsnMask) | kOpen) == expected; }
+  bool continues_with(std::uint32_t word) const { return (word & wire::kPsnMask) == next_psn; }
   void add(std::uint32_t word, Nanos time) {
-    open(word + 1);
-    ++packets;
-    last_word = word;
+    next_psn = (word + 1) & wire::kPsnMask;
     last_time = time;
-    if (asks(word) && first_asking == 0) {
-      first_asking = word;
-      first_asking_time = time;
-    }
+    if (word >> 31 == 0) return;
+    after_last_asking = next_psn;
+    if (first_asking != kNoPsn) return;
+    first_asking = word & wire::kPsnMask;
+    first_asking_time = time;
   }
-  static bool asks(std::uint32_t word) { return word >> 31 != 0; }
 
-  static constexpr std::uint32_t kOpen = 1 << 24;
-
-  std::uint32_t expected;
-  std::uint32_t packets;
-  std::uint32_t last_word;
-  std::uint32_t first_asking;  // The word of the first that asks for an ACK, or 0.
-  Nanos last_time;
-  Nanos first_asking_time;
+  std::uint32_t next_psn = kNoPsn;
+  std::uint32_t first_psn = 0;
+  Nanos last_time = 0;
+  // Of the packets that ask for an ACK.
+  std::uint32_t after_last_asking = kNoPsn;
+  std::uint32_t first_asking = kNoPsn;
+  Nanos first_asking_time = 0;
 };
 
 }  // namespace rocesniff::analysis

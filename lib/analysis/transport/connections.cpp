@@ -112,27 +112,11 @@ Connections::Outcome Connections::follow_flow(const FlowKey& key, const wire::Fr
   return {{flow.connection_slot, static_cast<std::uint8_t>(flags)}, arrival == Arrival::kCopy};
 }
 
-void Connections::follow_run(Slot slot, const Packet& packet, const Run& run, std::uint64_t bytes) {
+void Connections::count_run(Slot slot, const Packet& packet, std::uint32_t packets, std::uint64_t bytes, Nanos until) {
   Flow& flow = port_.flows.flow(slot);
-  const std::uint32_t packets = run.packets;
-  const Nanos until = run.last_time;
   const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
   const std::uint64_t payload = std::uint64_t{packets} * packet.payload_length;
   if (flow.congested) CongestionMeter(port_, slot).measure_run(packets, bytes, until);
-  if (info.is_response()) {
-    flow.response_psn = wire::psn_add(flow.response_psn, packets);
-    flow.next_response = wire::psn_add(flow.next_response, packets);
-    flow.response_time = until;
-    Flow& requester = port_.flows.flow(flow.peer);
-    if (wire::psn_before(requester.unacked_psn, flow.next_response)) requester.unacked_psn = flow.next_response;
-  } else {
-    flow.next_psn = wire::psn_add(flow.next_psn, packets);
-    flow.request_time = until;
-    flow.told_quiet = false;
-    flow.awaits_answer = Run::asks(run.last_word);
-    if (run.first_asking != 0)
-      Requester(port_, slot).on_ack_request(run.first_asking & wire::kPsnMask, run.first_asking_time);
-  }
   if (info.ends_message()) {
     flow.messages += packets;
     port_.counts.messages += packets;
@@ -143,7 +127,7 @@ void Connections::follow_run(Slot slot, const Packet& packet, const Run& run, st
   flow.payload_bytes += payload;
   port_.counts.payload_bytes += payload;
   flow.bytes += bytes;
-  flow.last_time = until;
+  flow.last_time = std::max(flow.last_time, until);
   const std::uint64_t before = std::exchange(flow.packets, flow.packets + packets);
   if (before / kUpkeepInterval != flow.packets / kUpkeepInterval) keep_up(slot);
 }

@@ -20,10 +20,10 @@ class Connections {
  public:
   Connections(Budget& budget, bool keep_ended);
 
-  // A packet that its flow was expecting: a SEND or WRITE in order, a READ response in order, or an ACK for something
+  // A packet that its flow was expecting: a SEND, WRITE, READ or READ response in order, or an ACK for something
   // outstanding. It cannot be a copy. `slot` is a guess. If this returns false, nothing has changed.
   [[gnu::always_inline]] bool follow_predicted(Slot slot, std::uint32_t segment, const wire::Frame& frame,
-                                               const wire::Packet& packet) {
+                                               const wire::Packet& packet, const wire::OpcodeInfo& info) {
     constexpr std::uint16_t kUnusual =
         wire::Packet::kCnp | wire::Packet::kMad | wire::Packet::kTooShort | wire::Packet::kDc;
     Flow& flow = port_.flows.flow(slot);
@@ -32,7 +32,6 @@ class Connections {
         port_.timeline.now >= flow.review_at || (flow.packets + 1) % kUpkeepInterval <= 1) {
       return false;
     }
-    const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
     if (info.operation == wire::Operation::kWrite || info.operation == wire::Operation::kSend) [[likely]] {
       if (packet.psn != flow.next_psn || !flow.predictable) return false;
       if (flow.congested || packet.has(wire::Packet::kCongested)) [[unlikely]]
@@ -40,6 +39,11 @@ class Connections {
       Requester(port_, slot).on_next_request(frame, packet, info);
       if (flow.awaits_answer && !flow.paired()) [[unlikely]]
         pairing_.on_unpaired_request(slot, packet);
+    } else if (info.operation == wire::Operation::kReadRequest) {
+      if (packet.psn != flow.next_psn || !flow.predictable || !flow.paired()) return false;
+      if (flow.congested || packet.has(wire::Packet::kCongested)) [[unlikely]]
+        meter(slot, frame, packet);
+      Requester(port_, slot).advance(frame, packet);
     } else {
       Responder responder(port_, slot);
       if (!info.is_response() || !responder.expects(packet, info)) return false;
@@ -55,17 +59,24 @@ class Connections {
   bool may_run(Slot slot, const wire::Packet& packet) const {
     const Flow& flow = port_.flows.flow(slot);
     const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
+    if (!flow.paired() || packet.has(wire::Packet::kCongested) || packet.payload_length == 0) return false;
     // A mirror's copies are known only by packets that the duplicate filter has seen.
-    if (!flow.paired() || packet.has(wire::Packet::kCongested) || port_.counts.duplicates != 0) return false;
+    if (port_.counts.duplicates != 0 && port_.flows.cold(slot).counts.duplicates != 0) return false;
     if (info.is_response()) return info.position == wire::Position::kMiddle && !port_.flows.flow(flow.peer).recovering;
     return !flow.recovering &&
            (info.position == wire::Position::kMiddle || (info.position == wire::Position::kOnly && flow.asks_for_acks));
   }
-  [[gnu::always_inline]] void note_run_packet(Slot slot, const wire::Frame& frame, const wire::Packet& packet) {
-    if (wire::opcode_info(packet.opcode).starts_message())
-      port_.requests.add(slot, port_.flows.flow(slot).unacked_psn, frame, packet);
+  // Tells the flow where its run has got to. `packet` is like those of the run.
+  [[gnu::always_inline]] void advance_by_run(Slot slot, const wire::Packet& packet, Run& run,
+                                             const SourceClock& clock) {
+    if (run.packets() == 0) return;
+    if (wire::opcode_info(packet.opcode).is_response()) {
+      Responder(port_, slot).on_run(run, clock);
+    } else {
+      Requester(port_, slot).on_run(run, clock);
+    }
   }
-  void follow_run(Slot slot, const wire::Packet& packet, const Run& run, std::uint64_t bytes);
+  void count_run(Slot slot, const wire::Packet& packet, std::uint32_t packets, std::uint64_t bytes, Nanos until);
 
   static bool is_followed_as_dc(const wire::Frame& frame, const wire::Packet& packet) {
     return packet.has(wire::Packet::kDc) && !packet.has(wire::Packet::kTooShort) &&

@@ -8,20 +8,20 @@ std::optional<RequestFacts> RecentRequests::find(Slot slot, std::uint32_t psn) c
   for (std::uint32_t age = 1; age <= kSize; ++age) {
     const Entry& entry = ring_[(written_ - age) % kSize];
     if (entry.slot != slot) continue;
+    const wire::OpcodeInfo& info = wire::opcode_info(entry.opcode);
     if (!facts && !wire::psn_before(psn, entry.psn)) {
+      const std::uint32_t length = entry.has_address && !info.is_atomic() ? wire::load32(&entry.target[12]) : 0;
       // A later packet of a message fits only a WRITE that is long enough to have it.
-      const bool within =
-          entry.payload != 0 && std::uint64_t{PsnRange{entry.psn, psn}.size()} * entry.payload < entry.length;
+      const bool within = entry.payload != 0 && std::uint64_t{PsnRange{entry.psn, psn}.size()} * entry.payload < length;
       if (entry.psn != psn && !within) return std::nullopt;
       facts = {entry.opcode,
                entry.payload,
                entry.has_address,
                wire::load64(entry.target.data()),
                wire::load32(&entry.target[8]),
-               entry.length};
+               length};
       in_flight = {entry.unacked_psn, wire::psn_add(entry.psn, 1)};
     }
-    const wire::OpcodeInfo& info = wire::opcode_info(entry.opcode);
     if (in_flight.contains(entry.psn) && (info.operation == wire::Operation::kReadRequest || info.is_atomic()))
       ++facts->reads_in_flight;
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "rocesniff/analysis/duplicates/duplicate_filter.h"
+#include "rocesniff/analysis/flows/run.h"
 #include "rocesniff/analysis/transport/flow_machine.h"
 
 namespace rocesniff::analysis {
@@ -15,7 +16,9 @@ class Requester : public FlowMachine {
 
   // Any request.
   Arrival on_request(const wire::Frame& frame, const wire::Packet& packet, const Sighting& sighting);
-  // One with the highest PSN so far, which takes `psns` of them.
+  // One with the highest PSN so far.
+  void advance(const wire::Frame& frame, const wire::Packet& packet);
+  // The same if it skips none, and is no READ or takes `psns` of them.
   [[gnu::always_inline]] void on_next_request(const wire::Frame& frame, const wire::Packet& packet,
                                               wire::OpcodeInfo info, std::uint32_t psns = 1) {
     flow_.next_psn = wire::psn_add(packet.psn, psns);
@@ -34,10 +37,15 @@ class Requester : public FlowMachine {
       count_data(packet, info, flow_.message_bytes);
   }
 
-  // A packet of a run, which was sent at `time`, has asked for an ACK.
-  void on_ack_request(std::uint32_t psn, Nanos time) {
+  // What on_next_request() would have made of the run's PSNs and times.
+  [[gnu::always_inline]] void on_run(Run& run, const SourceClock& clock) {
+    flow_.next_psn = run.next_psn;
+    flow_.request_time = clock.own_time(run.last_time);
+    flow_.told_quiet = false;
+    flow_.awaits_answer = run.after_last_asking == run.next_psn;
+    if (run.first_asking == kNoPsn) return;
     flow_.asks_for_acks = true;
-    time_answer_to(psn, time);
+    time_answer_to(std::exchange(run.first_asking, kNoPsn), clock.own_time(run.first_asking_time));
   }
 
   // A response from its peer, which acknowledges every request up to its PSN.
@@ -89,7 +97,6 @@ class Requester : public FlowMachine {
   bool lost_track(const wire::Packet& packet);
   std::uint32_t psns_taken(const wire::Packet& packet) const;
   void settle_read(const wire::Packet& packet);
-  void advance(const wire::Frame& frame, const wire::Packet& packet);
 
   Arrival step_back(const wire::Packet& packet, const Sighting& sighting);
   void adopt_stray_nak(std::uint32_t psn);
@@ -114,7 +121,7 @@ class Requester : public FlowMachine {
   Nanos silence_both_ways() const;
 };
 
-inline void Requester::measure_latency(std::uint32_t psn) {
+[[gnu::always_inline]] inline void Requester::measure_latency(std::uint32_t psn) {
   // How much later than the last request an ACK for several may come.
   constexpr Nanos kMostCoalescing = 50 * kMillisecond;
   flow_.timing = false;

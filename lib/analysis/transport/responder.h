@@ -15,7 +15,7 @@ class Responder : public FlowMachine {
   // Any response.
   Arrival on_response(const wire::Packet& packet, const Sighting& sighting);
   // An ACK for something outstanding, or the next READ response.
-  bool expects(const wire::Packet& packet, wire::OpcodeInfo info) const {
+  [[gnu::always_inline]] bool expects(const wire::Packet& packet, wire::OpcodeInfo info) const {
     return flow_.paired() && wire::is_ack(packet.syndrome) && peer()->outstanding().contains(packet.psn) &&
            (info.operation != wire::Operation::kReadResponse ||
             (packet.psn == flow_.next_response && flow_.has_answered_reads()));
@@ -25,6 +25,13 @@ class Responder : public FlowMachine {
     Requester(port_, flow_.peer).on_acknowledged(packet.psn);
     remember(packet);
   }
+  // The same for the PSNs and times of a run of READ responses.
+  void on_run(const Run& run, const SourceClock& clock) {
+    flow_.response_psn = (run.next_psn - 1) & wire::kPsnMask;
+    flow_.next_response = run.next_psn;
+    flow_.response_time = clock.own_time(run.last_time);
+    if (wire::psn_before(peer()->unacked_psn, run.next_psn)) peer()->unacked_psn = run.next_psn;
+  }
 
  private:
   [[gnu::always_inline]] void on_next_read_response(const wire::Packet& packet, wire::OpcodeInfo info) {
@@ -32,7 +39,7 @@ class Responder : public FlowMachine {
     flow_.responder = info.ends_message() ? ResponderState::kBetweenReads : ResponderState::kInRead;
     count_data(packet, info, flow_.response_bytes);
   }
-  void remember(const wire::Packet& packet) {
+  [[gnu::always_inline]] void remember(const wire::Packet& packet) {
     flow_.responder = std::max(flow_.responder, ResponderState::kAcknowledging);
     flow_.response_time = now();
     flow_.response_psn = packet.psn;

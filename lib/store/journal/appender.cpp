@@ -3,23 +3,13 @@
 #include <chrono>
 #include <thread>
 
+#include "rocesniff/wire/layout.h"
 #include "rocesniff/wire/mad.h"
 
 namespace rocesniff::store {
 namespace {
 
-// Headers are 54 to 94 bytes long. Three overlapping moves copy any of those with no call and no branch to mispredict.
-inline void copy_headers(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
-  constexpr std::size_t kMove = 32;
-  if (size - kMove > 2 * kMove) {
-    std::memcpy(to, from, size);
-    return;
-  }
-  const std::size_t last = size - kMove;
-  std::memcpy(to, from, kMove);
-  std::memcpy(to + last / 2, from + last / 2, kMove);
-  std::memcpy(to + last, from + last, kMove);
-}
+constexpr std::ptrdiff_t kLongestPatch = 20;
 
 // Such as congestion control's, which come by the thousand.
 bool is_probe(const wire::Frame& frame, const wire::Packet& packet) {
@@ -42,7 +32,6 @@ bool Appender::has_room() const {
 }
 
 void Appender::append(const Batch& batch) {
-  const bool erf = batch.link == wire::Link::kInfiniBand;
   release_old_blocks();
   if (open_ && open_->link != batch.link && !batch.frames.empty()) close_block();
   for (std::size_t next = 0; next < batch.frames.size();) {
@@ -50,55 +39,102 @@ void Appender::append(const Batch& batch) {
       next = drop(batch, next);
       continue;
     }
-    next = erf ? fill_block<true>(batch, next) : fill_block<false>(batch, next);
+    next = fill_block(batch, next);
     if (next < batch.frames.size()) close_block();
   }
 }
 
-template <bool kErf>
-std::size_t Appender::fill_block(const Batch& batch, std::size_t from) {
-  constexpr std::size_t kOverhead = record_overhead(kErf ? wire::Link::kInfiniBand : wire::Link::kEthernet);
+[[gnu::always_inline]] inline bool Appender::add_repeat(IndexEntry* entry, const wire::Frame& frame,
+                                                        const analysis::Tag& tag, std::uint32_t kept, Nanos time) {
+  const Whole& whole = wholes_[tag.shape % analysis::Tag::kShapes];
+  const auto delay = static_cast<std::uint64_t>(time - whole.time);
+  if (whole.shape != tag.shape || whole.slot != tag.slot || whole.kept != kept || whole.sequence != open_sequence_ ||
+      delay > UINT32_MAX || reinterpret_cast<std::uint8_t*>(entry) - free_ < kLongestPatch) {
+    return false;
+  }
+  const std::uint8_t* const bth = frame.data + whole.bth_offset;
+  const Tail differs = (wire::load_native<Tail>(frame.data + kept - sizeof(Tail)) ^ whole.tail) & whole.after_bth;
+  entry->repeat = {static_cast<std::uint32_t>(delay), wire::load_native<std::uint32_t>(bth + wire::kBthSize - 4),
+                   wire::load_native<std::uint16_t>(bth - IndexEntry::kIpIdBeforeBth),
+                   wire::load_native<std::uint16_t>(bth - IndexEntry::kChecksumBeforeBth)};
+  if ((differs[0] | differs[1]) == 0) {
+    entry->head = IndexEntry::head_of(IndexEntry::Kind::kRepeat, whole.number, Priority::kOrdinary);
+    return true;
+  }
+  entry->head = IndexEntry::head_of(IndexEntry::Kind::kPatched, free_ - open_->data, Priority::kOrdinary);
+  const std::size_t size = kept - whole.bth_offset - wire::kBthSize;
+  std::uint8_t* const patch = free_;
+  free_ += sizeof whole.number + size;
+  wire::store_native(patch, whole.number);
+  for (std::size_t at = 0; at < size; at += 4)
+    std::memcpy(patch + sizeof whole.number + at, bth + wire::kBthSize + at, 4);
+  return true;
+}
+
+void Appender::remember(const IndexEntry* entry, Bytes kept, std::uint32_t shape, Nanos time) {
+  const std::size_t after_bth = kept.size() - entry->whole.bth_offset - wire::kBthSize;
+  if (after_bth > sizeof(Tail) || after_bth % 4 != 0 || time < 0) return;
+  std::array<std::uint8_t, sizeof(Tail)> mask{};
+  std::fill(mask.end() - after_bth, mask.end(), 0xff);
+  wholes_[shape % analysis::Tag::kShapes] = {wire::load_native<Tail>(kept.last(sizeof(Tail)).data()),
+                                             wire::load_native<Tail>(mask.data()),
+                                             time,
+                                             open_sequence_,
+                                             shape,
+                                             entry->whole.slot,
+                                             static_cast<std::uint32_t>(open_->index_end - 1 - entry),
+                                             static_cast<std::uint16_t>(kept.size()),
+                                             static_cast<std::uint16_t>(entry->whole.bth_offset)};
+  open_->has_repeats.store(true, std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] bool Appender::add_any(IndexEntry* entry, const Batch& batch, std::size_t i) {
   constexpr std::size_t kPrefetchDistance = 1024;
+  const wire::Frame& frame = batch.frames[i];
+  const wire::Packet& packet = batch.packets[i];
+  const analysis::Tag& tag = batch.tags[i];
+  const Nanos time = frame.time + batch.system_offset;
+  Cut::Scratch scratch;
+  const Bytes bytes = cut_.kept(frame, packet, tag, scratch);
+  const auto kept = static_cast<std::uint32_t>(bytes.size());
+  const Priority priority = tag.undecoded ? Priority::kOrdinary : priority_of(frame, packet, tag);
+  const bool may_repeat = tag.shape != 0 && priority == Priority::kOrdinary;
+  if (may_repeat && add_repeat(entry, frame, tag, kept, time)) return true;
+
+  std::uint8_t* const out = free_;
+  const auto size = static_cast<std::ptrdiff_t>(record_overhead(batch.link) + kept);
+  if (size > reinterpret_cast<std::uint8_t*>(entry) - out) return false;
+  __builtin_prefetch(out + kPrefetchDistance, 1);
+  encode_record(batch.link, {bytes.data(), time, kept, frame.wire_length}, out);
+  free_ += size;
+  entry->head = IndexEntry::head_of(IndexEntry::Kind::kWhole, out - open_->data, priority);
+  entry->whole = {tag.slot, tag.bth_offset};
+  if (priority != Priority::kOrdinary) open_->has_priorities.store(true, std::memory_order_relaxed);
+  if (may_repeat) remember(entry, bytes, tag.shape, time);
+  return true;
+}
+
+std::size_t Appender::fill_block(const Batch& batch, std::size_t from) {
+  constexpr std::size_t kEntriesAhead = 64;
   // Locals, since the compiler must assume that every byte stored may change whatever is behind a pointer.
   const auto [link, frames, packets, tags, system_offset] = batch;
   const Cut cut = cut_;
-  std::uint8_t* const start = open_->data;
   const std::uint32_t before = open_->committed.load(std::memory_order_relaxed);
-  std::uint8_t* out = start + open_->records(0, before).bytes.size();
-  IndexEntry* entry = open_->index_end - before;
-  std::uint64_t second = 0;
-  Cut::Scratch scratch;
+  IndexEntry* entry = open_->index_end - before - 1;
 
   std::size_t i = from;
   for (; i < frames.size(); ++i) {
-    const wire::Packet& packet = packets[i];
-    if (packet.kind != wire::FrameKind::kPacket) continue;
     const wire::Frame& frame = frames[i];
-    const Bytes bytes = cut.kept(frame, packet, scratch);
-    const auto kept = static_cast<std::uint32_t>(bytes.size());
-    const std::size_t size = kOverhead + kept;
-    if (size + sizeof *entry > static_cast<std::size_t>(reinterpret_cast<std::uint8_t*>(entry) - out)) break;
-
-    const Nanos time = frame.time + system_offset;
-    __builtin_prefetch(out + kPrefetchDistance, 1);
-    if constexpr (kErf) {
-      encode_record(link, {bytes.data(), time, kept, frame.wire_length}, out);
-    } else {
-      std::uint64_t fraction = time - second * kSecond;
-      if (fraction >= kSecond) [[unlikely]] {
-        second = std::max<Nanos>(time, 0) / kSecond;
-        fraction = std::max<Nanos>(time, 0) % kSecond;
-      }
-      const RecordHeader header{static_cast<std::uint32_t>(second), static_cast<std::uint32_t>(fraction), kept,
-                                std::max(frame.wire_length, kept)};
-      std::memcpy(out, &header, sizeof header);
-      copy_headers(out + sizeof header, bytes.data(), kept);
+    const analysis::Tag& tag = tags[i];
+    __builtin_prefetch(entry - kEntriesAhead, 1);
+    if (!tag.undecoded || !add_repeat(entry, frame, tag, cut.kept_of_data(frame, tag), frame.time + system_offset)) {
+      if (!batch.is_packet(i)) continue;
+      if (!add_any(entry, batch, i)) break;
     }
-    out += size;
-    *--entry = IndexEntry::make(tags[i].slot, out - start, priority_of(frame, packet, tags[i]));
+    --entry;
   }
 
-  const auto committed = static_cast<std::uint32_t>(open_->index_end - entry);
+  const auto committed = static_cast<std::uint32_t>(open_->index_end - 1 - entry);
   packets_ += committed - before;
   open_->committed.store(committed, std::memory_order_release);
   return i;
@@ -106,7 +142,7 @@ std::size_t Appender::fill_block(const Batch& batch, std::size_t from) {
 
 std::size_t Appender::drop(const Batch& batch, std::size_t from) {
   for (std::size_t i = from; i < batch.frames.size(); ++i) {
-    if (batch.packets[i].kind != wire::FrameKind::kPacket) continue;
+    if (!batch.is_packet(i)) continue;
     ++packets_;
     if (port_state_.has_writer) ++port_state_.dropped;
     if (listener_ != nullptr) listener_->never_stored(batch.tags[i].slot);
@@ -125,6 +161,8 @@ bool Appender::open_block(wire::Link link) {
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   }
+  open_sequence_ = open_->sequence;
+  free_ = open_->data;
   return true;
 }
 

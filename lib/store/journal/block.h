@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "rocesniff/store/journal/gap_log.h"
 #include "rocesniff/store/record.h"
+#include "rocesniff/wire/bytes.h"
 
 namespace rocesniff::store {
 
@@ -31,20 +34,48 @@ struct PortJournalState {
 // How much a packet is worth once the write budget is spent.
 enum class Priority : std::uint32_t { kOrdinary, kCnp, kNotable };
 
-// What is known of a record without decoding it.
+// One packet of a block. The first of a shape (see analysis::Tag) is stored whole, as a pcap record, and the others as
+// what they have of their own.
 struct IndexEntry {
-  std::uint32_t slot;  // The tracker's, for its connection.
-  std::uint32_t end_and_priority;
+  enum class Kind : std::uint32_t {
+    kWhole,    // `place` is where its record starts.
+    kRepeat,   // `place` is the number of the whole packet that it is like.
+    kPatched,  // It also differs after the BTH. `place` is where that number and then those bytes lie.
+  };
+  // Before the BTH. In IPv6 these are bytes of an address, which come to no harm.
+  static constexpr std::size_t kIpIdBeforeBth = 24;
+  static constexpr std::size_t kChecksumBeforeBth = 18;
 
-  static IndexEntry make(std::uint32_t slot, std::size_t end, Priority priority) {
-    return {slot, static_cast<std::uint32_t>(end << 2) | static_cast<std::uint32_t>(priority)};
+  static std::uint32_t head_of(Kind kind, std::size_t place, Priority priority) {
+    return static_cast<std::uint32_t>(place << 4) | static_cast<std::uint32_t>(kind) << 2 |
+           static_cast<std::uint32_t>(priority);
   }
-  std::uint32_t end() const { return end_and_priority >> 2; }
-  Priority priority() const { return static_cast<Priority>(end_and_priority & 3); }
-};
+  std::uint32_t place() const { return head >> 4; }
+  Kind kind() const { return static_cast<Kind>(head >> 2 & 3); }
+  Priority priority() const { return static_cast<Priority>(head & 3); }
 
-// Consecutive packets of one port. Records grow up from the start, and their index down from the end. Whoever holds a
-// pin may read the plain members and the committed records.
+  struct Whole {
+    std::uint32_t slot;  // The tracker's, for its connection.
+    std::uint32_t bth_offset;
+  };
+  // As on the wire, but for the delay.
+  struct Repeat {
+    std::uint32_t delay;  // After the whole one.
+    std::uint32_t psn_word;
+    std::uint16_t ip_id;
+    std::uint16_t checksum;
+  };
+
+  std::uint32_t head;
+  union {
+    Whole whole;
+    Repeat repeat;
+  };
+};
+static_assert(sizeof(IndexEntry) == 16);
+
+// Consecutive packets of one port. Their bytes grow up from the start, and their index down from the end. Whoever holds
+// a pin may read the plain members and the committed packets.
 struct alignas(64) Block {
   std::uint8_t* data = nullptr;
   IndexEntry* index_end = nullptr;
@@ -52,18 +83,33 @@ struct alignas(64) Block {
   std::uint64_t sequence = 0;      // Among its port's blocks.
   std::uint64_t first_packet = 0;  // Among its port's packets.
   wire::Link link = wire::Link::kEthernet;
-  std::uint32_t drained = 0;  // Records that the writer has accounted for. Only the writer changes it.
+  std::uint32_t drained = 0;  // Packets that the writer has accounted for. Only the writer changes it.
   std::atomic<std::uint32_t> committed{0};
+  std::atomic<bool> has_repeats{false};
+  std::atomic<bool> has_priorities{false};  // Not all its packets are ordinary.
   std::atomic<bool> closed{false};
 
-  const IndexEntry& entry(std::uint32_t record) const { return *(index_end - 1 - record); }
-  Records records(std::uint32_t from, std::uint32_t to) const {
-    return {{data + start_of(from), data + start_of(to)}, to - from};
-  }
-  Bytes record(std::uint32_t number) const { return records(number, number + 1).bytes; }
+  const IndexEntry& entry(std::uint32_t number) const { return *(index_end - 1 - number); }
+  std::uint32_t slot(const IndexEntry& packet) const { return whole_for(packet).whole.slot; }
+  Nanos time(std::uint32_t number) const;
+  std::size_t record_size(std::uint32_t number) const { return header_of(whole_for(entry(number))).record_size(); }
+
+  // Room for any record that must be rebuilt.
+  using RecordRoom = std::array<std::uint8_t, 128>;
+  // The result borrows the block's bytes, or `room`.
+  Bytes record(std::uint32_t number, RecordRoom& room) const;
+  // The same for as many from `from` on as come to hand at once: one at least. It sizes `room` itself.
+  Records records(std::uint32_t from, std::uint32_t to, std::vector<std::uint8_t>& room) const;
 
  private:
-  std::uint32_t start_of(std::uint32_t record) const { return record == 0 ? 0 : entry(record - 1).end(); }
+  const IndexEntry& whole_for(const IndexEntry& packet) const {
+    if (packet.kind() == IndexEntry::Kind::kRepeat) return entry(packet.place());
+    if (packet.kind() == IndexEntry::Kind::kWhole) return packet;
+    return entry(wire::load_native<std::uint32_t>(data + packet.place()));
+  }
+  RecordHeader header_of(const IndexEntry& whole) const { return RecordHeader::at(data + whole.place()); }
+  Bytes stored_record(const IndexEntry& whole) const { return {data + whole.place(), header_of(whole).record_size()}; }
+  std::size_t rebuild(const IndexEntry& packet, std::uint8_t* out) const;
 };
 
 }  // namespace rocesniff::store

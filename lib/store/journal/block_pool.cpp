@@ -72,7 +72,7 @@ Pin BlockPool::open(PortJournalState& port_state, wire::Link link, std::uint64_t
   block.link = link;
   block.drained = 0;
   block.committed = 0;
-  block.closed = false;
+  block.has_repeats = block.has_priorities = block.closed = false;
   oldest->name = block_name(port_state, block.sequence);
   oldest->closed_as = kStillOpen;
   oldest->pins = port_state.has_writer && !port_state.live ? 2 : 1;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "rocesniff/analysis/connection.h"
 #include "rocesniff/store/record.h"
 #include "rocesniff/wire/packet.h"
 
@@ -29,6 +30,14 @@ class Cut {
     const std::uint32_t harmless = std::min(packet.payload_offset + public_payload + kLongestTrailer, kMostKept);
     const bool whole = packet.payload_length <= public_payload && frame.captured <= harmless;
     return {frame.data, std::min({frame.captured, whole ? harmless : packet.payload_offset, kMostKept})};
+  }
+
+  // The same for a packet that may be undecoded.
+  Bytes kept(const wire::Frame& frame, const wire::Packet& packet, const analysis::Tag& tag, Scratch& scratch) const {
+    return tag.undecoded ? Bytes(frame.data, kept_of_data(frame, tag)) : kept(frame, packet, scratch);
+  }
+  std::uint32_t kept_of_data(const wire::Frame& frame, const analysis::Tag& tag) const {
+    return snaplen_ != 0 ? std::min(frame.captured, snaplen_) : tag.payload_offset;
   }
 
   // What the record of a packet with a full payload takes, roughly.

@@ -15,19 +15,19 @@ void Contents::take_journal(std::vector<Pin>& pins, const PortJournalState& port
     if (limit == 0) continue;
     newer = block->sequence;
     const std::uint32_t end = block->committed.load(std::memory_order_acquire);
-    std::uint32_t first = 0;
-    while (block->records(first, end).bytes.size() > limit) ++first;
-    const Records records = block->records(first, end);
-    limit = first > 0 ? 0 : limit - records.bytes.size();
-    if (records.count == 0) continue;
+    std::uint32_t first = end;
+    std::uint64_t bytes = 0;
+    while (first > 0 && bytes + block->record_size(first - 1) <= limit) bytes += block->record_size(--first);
+    limit = first > 0 ? 0 : limit - bytes;
+    if (first == end) continue;
 
-    if (!link_) journal_.last_time = RecordHeader::at(block->record(end - 1).data()).time();
+    if (!link_) journal_.last_time = block->time(end - 1);
     link_ = block->link;
-    journal_.first_time = journal_.journal_time = RecordHeader::at(records.bytes.data()).time();
-    journal_.packets += records.count;
+    journal_.first_time = journal_.journal_time = block->time(first);
+    journal_.packets += end - first;
     journal_start_ = block->first_packet + first;
-    size_ += records.bytes.size();
-    pieces_.push_back({std::move(block), records});
+    size_ += bytes;
+    pieces_.push_back({std::move(block), first, end});
   }
   std::reverse(pieces_.begin(), pieces_.end());
 }
@@ -58,8 +58,13 @@ Contents::Span Contents::span() const {
 void Contents::write(const std::string& path) {
   PcapOutput file(path, link_.value_or(wire::Link::kEthernet), Content::kOwn);
   for (const wire::Frame& frame : frames_) file.add(frame);
+  std::vector<std::uint8_t> room;
   for (Piece& piece : pieces_) {
-    file.add_records(piece.records.bytes);
+    while (piece.first < piece.end) {
+      const Records records = piece.block->records(piece.first, piece.end, room);
+      file.add_records(records.bytes);
+      piece.first += records.count;
+    }
     piece.block.reset();
   }
   file.finish();

@@ -34,7 +34,8 @@ class Contents {
  private:
   struct Piece {
     Pin block;
-    Records records;
+    std::uint32_t first;
+    std::uint32_t end;
   };
 
   std::optional<wire::Link> link_;

@@ -44,7 +44,11 @@ bool History::note(const Batch& batch) {
   Progress* const all_progress = progress_;
   bool handshake = false;
   for (std::size_t i = 0; i < tags.size(); ++i) {
-    const analysis::Tag tag = tags[i];
+    const analysis::Tag& tag = tags[i];
+    if (tag.undecoded && tag.slot < kMostSlots) [[likely]] {
+      ++all_progress[tag.slot].count;
+      continue;
+    }
     handshake |= tag.has(analysis::Tag::kHandshake);
     if (tag.slot >= kMostSlots || packets[i].kind != wire::FrameKind::kPacket) continue;
     Progress& progress = all_progress[tag.slot];
@@ -99,10 +103,11 @@ void History::evicting(const Block& block) {
   std::uint32_t cost = 0;
   const IndexEntry* next = block.index_end;
   for (std::uint32_t i = 0; i < records; ++i) {
-    const IndexEntry entry = *--next;
+    const IndexEntry& entry = *--next;
+    const std::uint32_t slot = block.slot(entry);
     __builtin_prefetch(next - kPrefetchedEntries);  // The block is the oldest, so it has long left the cache.
-    if (entry.slot >= kMostSlots) continue;
-    Progress& progress = all_progress[entry.slot];
+    if (slot >= kMostSlots) continue;
+    Progress& progress = all_progress[slot];
     const std::uint32_t ordinal = progress.released++;
     if (entry.priority() == Priority::kOrdinary && !progress.worth_keeping(ordinal, kDepth)) continue;
     const std::uint32_t depth = progress.must_retain() ? retained_depth : usual_depth;
@@ -116,8 +121,10 @@ void History::evicting(const Block& block) {
 }
 
 std::uint32_t History::keep_record(const Block& block, std::uint32_t record, std::uint32_t ordinal) {
-  const IndexEntry entry = block.entry(record);
-  Bytes bytes = block.record(record);
+  const IndexEntry& entry = block.entry(record);
+  const std::uint32_t slot = block.slot(entry);
+  Block::RecordRoom room;
+  Bytes bytes = block.record(record, room);
   // When memory or time is short, payload is the first thing to go. Two chunks hold any headers.
   std::array<std::uint8_t, 216> shortened;
   if (bytes.size() > shortened.size() && entry.priority() != Priority::kNotable &&
@@ -129,15 +136,14 @@ std::uint32_t History::keep_record(const Block& block, std::uint32_t record, std
   }
 
   const std::uint32_t chunks = RecordSlab::needed_for(bytes.size());
-  Kept& kept = kept_[entry.slot];
+  Kept& kept = kept_[slot];
   kept.touched = now_;
-  if (kept.recent.records >= kDepth) retire_oldest_recent(entry.slot);
+  if (kept.recent.records >= kDepth) retire_oldest_recent(slot);
   const std::uint32_t cost = slab_.free_count() < chunks ? kCostOfTaking * chunks : chunks;
-  if (make_room(entry.slot, chunks)) {
-    const RecordSlab::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), entry.slot,
-                                  ordinal};
+  if (make_room(slot, chunks)) {
+    const RecordSlab::Label label{block.first_packet + record, static_cast<std::uint16_t>(block.link), slot, ordinal};
     slab_.push(kept.recent, label, bytes);
-    slots_kept_ = std::max(slots_kept_, entry.slot + 1);
+    slots_kept_ = std::max(slots_kept_, slot + 1);
   }
   return cost;
 }

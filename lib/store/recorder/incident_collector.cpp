@@ -1,6 +1,7 @@
 #include "rocesniff/store/recorder/incident_collector.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace rocesniff::store {
 
@@ -15,9 +16,13 @@ void IncidentCollector::observe(const Batch& batch) {
   history_.tick(now_);
   const bool handshake = history_.note(batch);
   if (handshake || !open_.empty()) collect_from(batch);
-  // A little of the longer work for each batch, so that capture never waits for it.
-  for (OpenIncident& incident : open_) {
-    if (incident.search()) break;
+  // A little of the longer work now and then, so that capture never waits for it.
+  constexpr std::uint64_t kPacketsBetweenSearches = 16'384;
+  if (journal_.packets() - packets_at_search_ >= kPacketsBetweenSearches) {
+    packets_at_search_ = journal_.packets();
+    for (OpenIncident& incident : open_) {
+      if (incident.search()) break;
+    }
   }
   serve_request();
 }
@@ -29,13 +34,13 @@ void IncidentCollector::collect_from(const Batch& batch) {
   std::uint64_t next_number = journal_.packets();
   for (std::size_t i = 0; i < batch.frames.size(); ++i) {
     const wire::Packet& packet = batch.packets[i];
-    if (packet.kind != wire::FrameKind::kPacket) continue;
+    if (!batch.is_packet(i)) continue;
     const std::uint64_t number = next_number++;
-    const analysis::Tag tag = batch.tags[i];
+    const analysis::Tag& tag = batch.tags[i];
     if (!followed.may_hold(tag.slot) && !tag.has(analysis::Tag::kHandshake)) continue;
     wire::Frame frame = batch.frames[i];
     frame.time += batch.system_offset;
-    const Bytes kept = journal_.cut().kept(frame, packet, scratch);
+    const Bytes kept = journal_.cut().kept(frame, packet, tag, scratch);
     frame.data = kept.data();
     frame.captured = static_cast<std::uint32_t>(kept.size());
     if (tag.has(analysis::Tag::kHandshake)) handshakes_.add(number, batch.link, frame, packet, tag);
@@ -56,8 +61,10 @@ void IncidentCollector::tick(Nanos now) {
   now_ = now;
   history_.tick(now);
   while (serve_request() && idle) continue;
-  std::erase_if(open_, [this, idle](OpenIncident& incident) {
-    while (idle && incident.search()) continue;
+  // An overloaded port appends too little to pace the search.
+  int searches_left = idle ? INT_MAX : 8;
+  std::erase_if(open_, [this, &searches_left](OpenIncident& incident) {
+    while (searches_left > 0 && incident.search()) --searches_left;
     if (incident.due(now_)) {
       hand_over(incident);
       return true;

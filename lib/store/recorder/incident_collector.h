@@ -44,6 +44,7 @@ class IncidentCollector final : public Appender::EvictionListener {
   std::shared_ptr<HistoryRequest> request_;
   std::uint32_t request_cursor_ = 0;
   std::uint64_t packets_at_tick_ = 0;
+  std::uint64_t packets_at_search_ = 0;
   Nanos now_ = 0;
 };
 

@@ -103,17 +103,18 @@ void OpenIncident::search_block(const Block& block) {
   for (const JournalSearch& each : searches_) filter.add(each.slot);
   const std::uint32_t records = block.committed.load(std::memory_order_relaxed);
   for (std::uint32_t i = 0; i < records; ++i) {
-    const IndexEntry entry = block.entry(i);
-    if (!filter.may_hold(entry.slot)) continue;
+    const IndexEntry& entry = block.entry(i);
+    const std::uint32_t slot = block.slot(entry);
+    if (!filter.may_hold(slot)) continue;
     for (JournalSearch& each : searches_) {
       Progress& progress = each.progress;
-      if (each.slot != entry.slot || each.next_sequence > block.sequence || progress.released == progress.count)
-        continue;
+      if (each.slot != slot || each.next_sequence > block.sequence || progress.released == progress.count) continue;
       if (!progress.worth_keeping(progress.released++, each.depth)) {
         if (entry.priority() == Priority::kOrdinary || each.extras == 0) continue;
         --each.extras;
       }
-      pending_->packets.add(block.first_packet + i, block.link, block.record(i));
+      Block::RecordRoom room;
+      pending_->packets.add(block.first_packet + i, block.link, block.record(i, room));
     }
   }
   for (JournalSearch& each : searches_) each.next_sequence = std::max(each.next_sequence, block.sequence + 1);

@@ -33,21 +33,32 @@ void Selector::tell_of_thinning() {
 }
 
 Selector::Choice Selector::choose(const Block& block, std::uint32_t from, std::uint32_t to, Nanos now) {
-  const Records all = block.records(from, to);
+  constexpr std::size_t kMostChosen = kMiB;
   const std::size_t port = block.port_state->index;
   if (budget_) budget_->refill(now);
-  if (filter_.empty() && (!budget_ || budget_->admit_all(port, all.bytes.size()))) return {all};
+  if (filter_.empty() && !(budget_ && budget_->spent(port))) {
+    const Records all = block.records(from, to, rebuilt_);
+    if (!budget_ || budget_->admit_all(port, all.bytes.size()))
+      return {.records = all, .end = from + static_cast<std::uint32_t>(all.count)};
+  }
 
-  Choice choice;
+  Choice choice{.end = from};
   chosen_.clear();
-  for (std::uint32_t i = from; i < to; ++i) {
+  const bool all_ordinary = !block.has_priorities.load(std::memory_order_relaxed);
+  Block::RecordRoom room;
+  while (choice.end < to && chosen_.size() < kMostChosen) {
+    if (choice.thinned > 0 && all_ordinary) {
+      choice.thinned += to - std::exchange(choice.end, to);
+      break;
+    }
+    const std::uint32_t i = choice.end++;
     const Priority priority = block.entry(i).priority();
     // Under load this is nearly every packet, and it touches only the index.
     if (choice.thinned > 0 && priority == Priority::kOrdinary) {
       ++choice.thinned;
       continue;
     }
-    const Bytes record = block.record(i);
+    const Bytes record = block.record(i, room);
     if (!filter_.empty() && !filter_.matches(decode_record(block.link, record.data()), block.link)) continue;
     if (budget_ && !budget_->admit(port, priority, record.size())) {
       ++choice.thinned;

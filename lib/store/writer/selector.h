@@ -16,10 +16,12 @@ class Selector {
   struct Choice {
     Records records;            // Valid until the next call, and while the block is pinned.
     std::uint64_t thinned = 0;  // Packets that the write budget left out.
+    std::uint32_t end = 0;      // Of the packets that it chose from.
   };
 
   void configure(const WriteSettings& settings);
   void add_port();
+  // From some or all of these packets.
   Choice choose(const Block& block, std::uint32_t from, std::uint32_t to, Nanos now);
 
  private:
@@ -32,6 +34,7 @@ class Selector {
   std::size_t ports_ = 0;
   bool told_of_thinning_ = false;
   std::optional<WriteBudget> budget_;
+  std::vector<std::uint8_t> rebuilt_;
   std::vector<std::uint8_t> chosen_;
 };
 

@@ -23,6 +23,7 @@ class WriteBudget {
   // Bytes of any worth, as long as the port's share lasts.
   bool admit_all(std::size_t port, std::size_t bytes);
   bool admit(std::size_t port, Priority priority, std::size_t bytes);
+  bool spent(std::size_t port) const { return spent_[port]; }
   std::uint64_t allowance() const { return allowance_; }
 
  private:

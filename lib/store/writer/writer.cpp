@@ -113,11 +113,16 @@ bool Writer::drain(bool open_blocks_too) {
 }
 
 void Writer::write(Port& port, Block& block) {
-  const std::uint32_t from = std::exchange(block.drained, block.committed.load(std::memory_order_acquire));
-  if (from == block.drained) return;
+  const std::uint32_t committed = block.committed.load(std::memory_order_acquire);
+  while (block.drained < committed) write_some(port, block, committed);
+}
+
+void Writer::write_some(Port& port, Block& block, std::uint32_t committed) {
+  const auto [chosen, thinned, end] = selector_.choose(block, block.drained, committed, steady_now());
+  const std::uint32_t from = std::exchange(block.drained, end);
   PortJournalState& port_state = *block.port_state;
-  const Nanos first = RecordHeader::at(block.record(from).data()).time();
-  const Nanos last = RecordHeader::at(block.record(block.drained - 1).data()).time();
+  const Nanos first = block.time(from);
+  const Nanos last = block.time(end - 1);
   const Nanos before = port.last_time != 0 ? port.last_time : first;
   const auto note_gap = [&](Gap::Cause cause, Nanos to, std::uint64_t packets) {
     if (packets > 0) port_state.gaps->add({cause, std::min(before, to), to, packets});
@@ -126,7 +131,6 @@ void Writer::write(Port& port, Block& block) {
   port.next_packet = block.first_packet + block.drained;
   port.last_time = last;
 
-  const auto [chosen, thinned] = selector_.choose(block, from, block.drained, steady_now());
   note_gap(Gap::Cause::kWriteBudget, last, thinned);
   const Records written = sink_->write(port_state, block.link, chosen, thinned > 0);
   note_gap(Gap::Cause::kWriter, last, chosen.count - written.count);

@@ -50,6 +50,7 @@ class Writer {
   bool drain(bool open_blocks_too);
   void drain_backlog();
   void write(Port& port, Block& block);
+  void write_some(Port& port, Block& block, std::uint32_t committed);
   void publish_status();
 
   BlockPool& pool_;
