@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "rocesniff/base/mapping.h"
 #include "rocesniff/base/time.h"
 #include "rocesniff/wire/packet.h"
 
@@ -36,7 +37,7 @@ class DuplicateFilter {
   // `flow` is a hash of the addresses and the QP. `segment` is the VLAN and VNI, or 0.
   [[gnu::always_inline]] void remember(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment,
                                        Nanos now) {
-    ring_[written_++ % kRingSize] = entry_of(packet, flow, segment, now);
+    tables_.ring[written_++ % kRingSize] = entry_of(packet, flow, segment, now);
   }
   // Also remembers the packet, unless it is a copy.
   Sighting look_up(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now);
@@ -68,6 +69,15 @@ class DuplicateFilter {
     std::array<std::uint32_t, kMostSightings> furthest{};
   };
 
+  // They start as zero bytes.
+  struct Tables {
+    std::array<Entry, kRingSize> ring;
+    std::array<std::uint32_t, kRingSize> newest_in_bucket;
+    std::array<std::uint32_t, kRingSize> older_in_bucket;
+    std::array<std::uint32_t, kRingSize> place_in_flow;  // A repeat has that of its first sighting.
+    std::array<Traits, 1024> traits;
+  };
+
   static Entry entry_of(const wire::Packet& packet, std::uint32_t flow, std::uint32_t segment, Nanos now) {
     return {now,
             flow,
@@ -86,11 +96,8 @@ class DuplicateFilter {
   // Entries are named by their count, from 1, which wraps.
   std::uint32_t written_ = 1;
   std::uint32_t indexed_ = 1;
-  std::array<Entry, kRingSize> ring_{};
-  std::array<std::uint32_t, kRingSize> newest_in_bucket_{};
-  std::array<std::uint32_t, kRingSize> older_in_bucket_{};
-  std::array<std::uint32_t, kRingSize> place_in_flow_{};  // A repeat has that of its first sighting.
-  std::array<Traits, 1024> traits_{};
+  Mapping memory_{sizeof(Tables), Mapping::Pages::kOrdinary};
+  Tables& tables_ = *reinterpret_cast<Tables*>(memory_.data());
 };
 
 }  // namespace rocesniff::analysis

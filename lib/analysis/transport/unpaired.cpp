@@ -1,8 +1,14 @@
 #include "rocesniff/analysis/transport/unpaired.h"
 
+#include <algorithm>
+#include <bit>
+
 namespace rocesniff::analysis {
 
-UnpairedFlows::UnpairedFlows(FlowTable& flows) : flows_(flows) { std::fill_n(&by_port_[0], kBuckets, kNoSlot); }
+UnpairedFlows::UnpairedFlows(FlowTable& flows)
+    : flows_(flows), by_port_(std::min(std::bit_ceil(16 * flows.capacity()), kMostBuckets)) {
+  std::fill_n(&by_port_[0], by_port_.size(), kNoSlot);
+}
 
 void UnpairedFlows::add(Slot slot) {
   const FlowColdState& cold = flows_.cold(slot);

@@ -38,7 +38,7 @@ class UnpairedFlows {
   Slot sole_requester(const HostPair& hosts, std::uint32_t psn) const;
 
  private:
-  static constexpr std::size_t kBuckets = 1 << 16;
+  static constexpr std::size_t kMostBuckets = 1 << 16;
   static constexpr std::size_t kRequests = 1 << 18;
 
   struct Request {
@@ -49,10 +49,12 @@ class UnpairedFlows {
   static std::uint64_t mix(const HostPair& hosts, std::uint32_t value) {
     return (hosts.id << 32 | value) * 0x9e3779b97f4a7c15;
   }
-  static std::size_t bucket(const HostPair& hosts, std::uint16_t port) { return (mix(hosts, port) >> 40) % kBuckets; }
+  std::size_t bucket(const HostPair& hosts, std::uint16_t port) const {
+    return mix(hosts, port) >> 40 & (by_port_.size() - 1);
+  }
 
   FlowTable& flows_;
-  MappedArray<Slot> by_port_{kBuckets};
+  MappedArray<Slot> by_port_;  // Its size is a power of two.
   MappedArray<Request> requests_{kRequests};
 };
 
