@@ -16,3 +16,8 @@ foreach(source ${fuzz_sources})
   list(TRANSFORM libraries REPLACE "^#include \"rocesniff/([a-z]+)/.*" "rocesniff::\\1")
   target_link_libraries(${target} PRIVATE ${libraries} nlohmann_json::nlohmann_json)
 endforeach()
+
+# The tracker's input is steps, so the values that it compares are nowhere in it, and tracing them only takes time.
+foreach(target tracker_fuzz rocesniff_analysis analysis_duplicates analysis_transport analysis_rules)
+  target_compile_options(${target} PRIVATE -fno-sanitize-coverage=trace-cmp)
+endforeach()

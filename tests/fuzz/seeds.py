@@ -143,7 +143,7 @@ def conversations():
         qps = [chance.randrange(256) for _ in range(chance.randint(1, 9))]
         offsets = (0, 0, 0, 1, 255, 255, 254, 252, chance.randrange(256))
         steps = [(chance.randrange(256), chance.choice(qps), *chance.randbytes(2), chance.choice(offsets), chance.randrange(256))
-                 for _ in range(150)]
+                 for _ in range(chance.randint(5, 50))]
         yield bytes(byte for step in steps for byte in step)
 
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <vector>
 
 #include "rocesniff/analysis/tracker.h"
@@ -49,7 +50,7 @@ class Player {
       case 0: return control(step);
       case 1: return manage(step);
       case 2: return show(wire::cnp_for(route(step, true), number(step, false)), step, 0);
-      case 3: return show_bytes(last_, step, last_payload_);
+      case 3: return show_bytes(last_.bytes, step, last_.payload);
       case 4: return stream(step);
       case 5: return request(step, step.opcode);
       case 6:
@@ -83,13 +84,22 @@ class Player {
   }
 
  private:
+  // The bytes are a block of just their size, so that a read beyond them is caught.
+  struct Shown {
+    std::vector<std::uint8_t> bytes{0};
+    std::uint16_t payload = 0;
+    wire::Frame frame{};
+    wire::Packet packet{};
+  };
+
   // A QP's byte holds its connection (3 bits), its end (1), its peer (2) and its segment (2).
   static std::uint32_t number(const Step& step, bool far) { return 0x10 + ((step.qp & 15) ^ (far ? 8 : 0)); }
+  std::uint16_t next_ip_id() { return counts_ip_ids_ ? ++ip_id_ : 0; }
   wire::Route route(const Step& step, bool back) {
     wire::Route there{.src = host(1),
                       .dst = host(2 + (step.qp >> 4 & 3)),
                       .traffic_class = 106,
-                      .ip_id = counts_ip_ids_ ? ++ip_id_ : std::uint16_t{0},
+                      .ip_id = next_ip_id(),
                       .udp_source_port = shared_port_ != 0
                                              ? shared_port_
                                              : wire::udp_port_for(number(step, false), number(step, true))};
@@ -125,14 +135,28 @@ class Player {
                                                                               : wire::kAckNoCredits;
     show(spec, step, payload_of(step));
   }
-  // Enough in order for rates and latencies to be measured.
+  // Enough in order for rates and latencies to be measured. One batch repeats the first exchange, with later PSNs.
   void stream(const Step& step) {
-    Step each{step.action, step.qp, 0, 0, 0, step.detail};
-    for (int i = 0; i < step.psn % 64; ++i) {
-      request(each, wire::op::kWriteOnly);
-      now_ += Nanos{step.opcode} * kMicrosecond;
-      respond(each, wire::op::kAck);
+    const Step each{step.action, step.qp, 0, 0, 0, step.detail};
+    const Nanos latency = Nanos{step.opcode} * kMicrosecond;
+    request(each, wire::op::kWriteOnly);
+    const Shown write = std::move(last_);
+    now_ += latency;
+    respond(each, wire::op::kAck);
+
+    const std::size_t count = std::size_t{2} * (step.psn % 64);
+    std::vector<wire::Frame> frames(count, last_.frame);
+    std::vector<wire::Packet> packets(count, last_.packet);
+    for (std::size_t at = 0; at < count; at += 2) {
+      frames[at] = write.frame;
+      packets[at] = write.packet;
+      frames[at].time = now_;
+      frames[at + 1].time = now_ += latency;
+      packets[at].psn = packets[at + 1].psn = next_psn_[step.qp];
+      packets[at].ip_id = packets[at + 1].ip_id = next_ip_id();
+      next_psn_[step.qp] = wire::psn_add(next_psn_[step.qp], 1);
     }
+    consume(frames, packets);
   }
   void manage(const Step& step) {
     const bool back = (step.detail & 1) != 0;
@@ -172,12 +196,10 @@ class Player {
   }
 
   void show(const wire::PacketSpec& spec, const Step& step, std::uint16_t payload) {
-    last_ = wire::build(spec);
-    last_payload_ = payload;
-    show_bytes(last_, step, payload);
+    show_bytes(wire::build(spec), step, payload);
   }
   // The payload is only claimed, as in a capture of headers.
-  void show_bytes(const std::vector<std::uint8_t>& bytes, const Step& step, std::uint16_t payload) {
+  void show_bytes(std::vector<std::uint8_t> bytes, const Step& step, std::uint16_t payload) {
     const auto size = static_cast<std::uint32_t>(bytes.size());
     const wire::Frame frame{bytes.data(), now_, size, size + payload};
     wire::Packet packet = wire::decode(frame, options_);
@@ -194,17 +216,21 @@ class Player {
         default: break;
       }
     }
-    Tag tag;
-    tracker_.consume({&frame, 1}, {&packet, 1}, {&tag, 1});
-    ++frames_;
-    require(tag.slot == Tag::kNoSlot || tag.slot < kMostFlows);
+    consume({&frame, 1}, {&packet, 1});
+    last_ = {std::move(bytes), payload, frame, packet};
+  }
+  void consume(std::span<const wire::Frame> frames, std::span<const wire::Packet> packets) {
+    const std::span tags(tags_.data(), frames.size());
+    tracker_.consume(frames, packets, tags);
+    frames_ += frames.size();
+    for (const Tag& tag : tags) require(tag.slot == Tag::kNoSlot || tag.slot < kMostFlows);
   }
 
   Tracker tracker_{{}, std::make_shared<Budget>(kMostFlows, 4), Tracker::Keep::kEnded};
   wire::DecodeOptions options_;
   std::array<std::uint32_t, 256> next_psn_{};
-  std::vector<std::uint8_t> last_{0};
-  std::uint16_t last_payload_ = 0;
+  std::array<Tag, 128> tags_;
+  Shown last_;
   Nanos now_ = 1000 * kHour;
   std::uint64_t frames_ = 0;
   std::uint16_t ip_id_ = 0;
@@ -217,6 +243,10 @@ class Player {
 
 // Clearing a new tracker's huge pages would take most of the time.
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) { return prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); }
+
+// So would faulting in fresh memory, and recording the stack of each allocation. One input frees far less than this.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char* __asan_default_options() { return "quarantine_size_mb=4:malloc_context_size=0"; }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   rocesniff::analysis::Player player;
