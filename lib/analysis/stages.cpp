@@ -339,28 +339,14 @@ inline bool Tracker::Stages::is_evidence(const Flow& flow, const wire::Packet& p
 
 void Tracker::Stages::write_totals(Totals& totals) {
   close_runs();
-  const TransportCounts& counts = connections.state().counts;
+  static_cast<TransportCounts&>(totals) = connections.state().counts;
   tally_.write_to(totals, timeline().now);
   findings.write_to(totals);
   totals.frames = timeline().frame;
-  totals.payload_bytes = counts.payload_bytes;
-  totals.messages = counts.messages;
-  totals.resent = counts.resent;
-  totals.seq_naks = counts.seq_naks;
-  totals.rnr_naks = counts.rnr_naks;
-  totals.fatal_naks = counts.fatal_naks;
-  totals.timeouts = counts.timeouts;
-  totals.duplicates = counts.duplicates;
-  totals.uncaptured = counts.uncaptured;
-  totals.not_judged = counts.not_judged;
-  totals.ack_latency = counts.ack_latency;
-  totals.ce_to_cnp = counts.ce_to_cnp;
   const storage::Follower& storage = connections.state().storage;
   totals.storage_targets.assign(storage.targets().begin(), storage.targets().end());
   totals.storage_not_judged = storage.not_judged();
   totals.flows = flows().size();
-  totals.evictions = counts.evictions;
-  totals.untracked_packets = counts.untracked_packets;
   totals.blind_spells = blind_spells;
   totals.first_time = first_time_ != kNever ? first_time_ + to_system : 0;
   totals.last_time = first_time_ != kNever ? std::max(last_time_, runs_.last_time()) + to_system : 0;
