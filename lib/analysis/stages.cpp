@@ -343,7 +343,7 @@ void Tracker::Stages::write_totals(Totals& totals) {
   tally_.write_to(totals, timeline().now);
   findings.write_to(totals);
   totals.frames = timeline().frame;
-  const storage::Follower& storage = connections.state().storage;
+  const storage::CommandTracker& storage = connections.state().storage;
   totals.storage_targets.assign(storage.targets().begin(), storage.targets().end());
   totals.storage_not_judged = storage.not_judged();
   totals.flows = flows().size();

@@ -13,7 +13,7 @@
 #include "rocesniff/analysis/finding.h"
 #include "rocesniff/analysis/settings.h"
 #include "rocesniff/analysis/totals.h"
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 #include "rocesniff/wire/frame.h"
 #include "rocesniff/wire/packet.h"
 

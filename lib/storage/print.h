@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 #include "rocesniff/wire/print/printer.h"
 
 namespace rocesniff::storage {

@@ -206,7 +206,7 @@ bool Queue::waits_since(Nanos started_by) const {
   return oldest != nullptr && oldest->start <= started_by;
 }
 
-void Queue::judge_waiting(Nanos now, Nanos started_by, Nanos network, const Follower::Judge& judge) {
+void Queue::judge_waiting(Nanos now, Nanos started_by, Nanos network, const CommandTracker::Judge& judge) {
   bool offered_overdue = false;
   for (Outstanding* entry = table_.oldest(outstanding_); entry != nullptr && entry->start <= started_by;
        entry = table_.next(*entry)) {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "rocesniff/storage/command_table.h"
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 
 namespace rocesniff::storage {
 
@@ -28,7 +28,7 @@ class Queue {
   void move_to(std::uint32_t slot, std::uint8_t client);
 
   bool waits_since(Nanos started_by) const;
-  void judge_waiting(Nanos now, Nanos started_by, Nanos network, const Follower::Judge& judge);
+  void judge_waiting(Nanos now, Nanos started_by, Nanos network, const CommandTracker::Judge& judge);
 
   std::uint32_t slot() const { return slot_; }
   const ConnectionSummary& summary() const { return summary_; }

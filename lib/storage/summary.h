@@ -10,7 +10,7 @@
 #include "rocesniff/storage/message.h"
 #include "rocesniff/wire/address.h"
 
-// What the follower tells of commands, connections and targets.
+// What the command tracker tells of commands, connections and targets.
 namespace rocesniff::storage {
 
 // One command. Its time is `network` + `transfer` + `target`.

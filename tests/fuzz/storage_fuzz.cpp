@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 #include "rocesniff/wire/build.h"
 #include "rocesniff/wire/decode.h"
 
@@ -15,7 +15,7 @@ bool check_exchange(const Exchange& exchange) {
   return exchange.id % 2 == 0;
 }
 
-void give_packet(Follower& follower, const Arrival& arrival, std::uint8_t opcode, wire::Bytes rest, bool cut) {
+void give_packet(CommandTracker& tracker, const Arrival& arrival, std::uint8_t opcode, wire::Bytes rest, bool cut) {
   // The frame ends with its last captured byte, so that a read past that is caught.
   std::vector<std::uint8_t> payload(rest.begin(), rest.end());
   payload.resize(rest.size() + (cut ? 64 : 0));
@@ -26,13 +26,13 @@ void give_packet(Follower& follower, const Arrival& arrival, std::uint8_t opcode
   bytes.resize(wire::built_payload_offset(spec) + rest.size());
   bytes.shrink_to_fit();
   const wire::Frame frame{bytes.data(), 0, static_cast<std::uint32_t>(bytes.size()), wire_length};
-  if (!follower.wants(arrival.slot, opcode)) return;
-  const Decoded* decoded = follower.consume(arrival, frame, wire::decode(frame));
+  if (!tracker.wants(arrival.slot, opcode)) return;
+  const Decoded* decoded = tracker.consume(arrival, frame, wire::decode(frame));
   if (decoded != nullptr && decoded->completed) check_exchange(*decoded->completed);
 }
 
 void follow_packets(wire::Bytes input) {
-  Follower follower;
+  CommandTracker tracker;
   Arrival arrival;
   while (input.size() >= 3) {
     const unsigned control = input[0];
@@ -41,20 +41,20 @@ void follow_packets(wire::Bytes input) {
     arrival.slot = control >> 1 & 1;
     arrival.acknowledged = (control & 4) != 0;
     arrival.time += (input[1] - 32) * kMicrosecond;
-    give_packet(follower, arrival, input[1] & 0x1f, rest, (control & 8) != 0);
+    give_packet(tracker, arrival, input[1] & 0x1f, rest, (control & 8) != 0);
     switch (control >> 4) {
-      case 1: follower.missed(arrival.slot, arrival.side); break;
-      case 2: follower.merge(arrival.slot, arrival.slot ^ 1); break;
-      case 3: follower.forget(arrival.slot); break;
-      case 4: follower.expect(arrival.slot, kProtocols[input[2] % kProtocols.size()]->name); break;
+      case 1: tracker.missed(arrival.slot, arrival.side); break;
+      case 2: tracker.merge(arrival.slot, arrival.slot ^ 1); break;
+      case 3: tracker.forget(arrival.slot); break;
+      case 4: tracker.expect(arrival.slot, kProtocols[input[2] % kProtocols.size()]->name); break;
       case 5: arrival.network += kMillisecond; break;
       case 6:
-        follower.judge_waiting_on(arrival.slot, arrival.time, arrival.network,
-                                  [](const Waiting& waiting) { return check_exchange(waiting.exchange); });
+        tracker.judge_waiting_on(arrival.slot, arrival.time, arrival.network,
+                                 [](const Waiting& waiting) { return check_exchange(waiting.exchange); });
         break;
       default: break;
     }
-    const ConnectionSummary* summary = follower.summary(arrival.slot);
+    const ConnectionSummary* summary = tracker.summary(arrival.slot);
     if (summary != nullptr && summary->unanswered + summary->latency.samples > summary->all_commands()) std::abort();
     input = input.subspan(3 + rest.size());
   }

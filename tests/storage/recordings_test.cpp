@@ -7,7 +7,7 @@
 #include <set>
 
 #include "rocesniff/capture/file/reader.h"
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 #include "rocesniff/wire/cm.h"
 #include "rocesniff/wire/decode.h"
 
@@ -32,7 +32,7 @@ class Replay {
     }
   }
 
-  std::uint64_t count(Kind kind) const { return follower.targets().front().commands[static_cast<std::size_t>(kind)]; }
+  std::uint64_t count(Kind kind) const { return tracker.targets().front().commands[static_cast<std::size_t>(kind)]; }
   std::uint64_t bytes(Kind kind) const {
     std::uint64_t sum = 0;
     for (const Exchange& exchange : completed) sum += exchange.command.kind == kind ? exchange.command.bytes : 0;
@@ -44,7 +44,7 @@ class Replay {
     return slow;
   }
 
-  Follower follower;
+  CommandTracker tracker;
   std::vector<Exchange> completed;
 
  private:
@@ -57,7 +57,7 @@ class Replay {
     const End sender{packet.src.to_string(), message.qp};
     if (message.kind == wire::CmKind::kReq) to_[sender] = {.slot = message.local_id % 251, .side = 1};
     if (message.kind == wire::CmKind::kRep) to_[sender] = {.slot = message.remote_id % 251, .side = 0};
-    if (message.kind == wire::CmKind::kReq) follower.forget(to_[sender].slot);
+    if (message.kind == wire::CmKind::kReq) tracker.forget(to_[sender].slot);
     return true;
   }
 
@@ -67,9 +67,9 @@ class Replay {
     if (!to_.contains(receiver)) return;
     Arrival arrival = to_[receiver];
     arrival.time = frame.time;
-    if (!follower.wants(arrival.slot, packet.opcode)) return;
+    if (!tracker.wants(arrival.slot, packet.opcode)) return;
     if (!seen_.emplace(receiver, packet.opcode, packet.psn).second) return;
-    const Decoded* decoded = follower.consume(arrival, frame, packet);
+    const Decoded* decoded = tracker.consume(arrival, frame, packet);
     if (decoded != nullptr && decoded->completed) completed.push_back(*decoded->completed);
   }
 
@@ -94,8 +94,8 @@ TEST(Recordings, NvmeCountsAndSizesEqualTheKernels) {
         EXPECT_EQ(replay.count(Kind::kFlush), block["flushes"]);
         EXPECT_EQ(replay.bytes(Kind::kRead), block["read_bytes"]);
         EXPECT_EQ(replay.bytes(Kind::kWrite), block["write_bytes"]);
-        EXPECT_EQ(replay.follower.targets().front().errors, kernel_truth()[name]["log"].size());
-        EXPECT_EQ(replay.follower.not_judged(), 0U);
+        EXPECT_EQ(replay.tracker.targets().front().errors, kernel_truth()[name]["log"].size());
+        EXPECT_EQ(replay.tracker.not_judged(), 0U);
       }
     }
   }
@@ -110,8 +110,8 @@ TEST(Recordings, NfsCountsEqualTheKernels) {
       const Replay sliced(name + end, 192);
       EXPECT_EQ(whole.count(Kind::kRead), truth["mountstats"]["READ"]["sent"]);
       EXPECT_EQ(whole.count(Kind::kWrite), truth["mountstats"]["WRITE"]["sent"]);
-      EXPECT_EQ(whole.follower.targets().front().errors, truth["mountstats"]["READ"]["errors"]);
-      EXPECT_EQ(sliced.follower.targets().front().errors, truth["mountstats"]["READ"]["errors"]);
+      EXPECT_EQ(whole.tracker.targets().front().errors, truth["mountstats"]["READ"]["errors"]);
+      EXPECT_EQ(sliced.tracker.targets().front().errors, truth["mountstats"]["READ"]["errors"]);
       EXPECT_EQ(sliced.completed.size(), whole.completed.size());
       // Version 4 puts its operation beyond a slice.
       EXPECT_EQ(sliced.count(Kind::kRead), name.starts_with("nfs3") ? whole.count(Kind::kRead) : 0);

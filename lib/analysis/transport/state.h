@@ -6,7 +6,7 @@
 #include "rocesniff/analysis/flows/flow_table.h"
 #include "rocesniff/analysis/flows/transport_counts.h"
 #include "rocesniff/analysis/transport/recent_requests.h"
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 
 namespace rocesniff::analysis {
 
@@ -28,7 +28,7 @@ struct TransportState {
   SenderTimers timers;
   Listeners listeners;
   RecentRequests requests;
-  storage::Follower storage;
+  storage::CommandTracker storage;
   RecentMap<PendingNak> stray_naks{4096};  // From flows that are not paired, by the requester's addresses and PSN.
 };
 

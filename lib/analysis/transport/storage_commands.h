@@ -9,7 +9,7 @@ class StorageCommands final : public Listener {
  public:
   explicit StorageCommands(TransportState& port) : port_(port), answers_(port.flows) {}
 
-  // For a packet that the follower wants, and that is neither resent nor a copy.
+  // For a packet that the command tracker wants, and that is neither resent nor a copy.
   void on_packet(Slot connection, const wire::Frame& frame, const wire::Packet& packet);
 
   void on_paired(const FlowView& flow, std::uint64_t vanished_id) override;

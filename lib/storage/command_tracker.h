@@ -48,7 +48,7 @@ struct Waiting {
 
 // Finds the storage connections of one port, and matches their commands to their completions. One thread owns it. Its
 // tables grow to the most that were ever in use at once, so a packet allocates nothing.
-class Follower {
+class CommandTracker {
  public:
   // Further commands are counted, but not timed.
   static constexpr std::size_t kMostOutstanding = 65'536;
@@ -59,8 +59,8 @@ class Follower {
   // Returns whether to mark the command as overdue.
   using Judge = std::function<bool(const Waiting&)>;
 
-  Follower();
-  ~Follower();
+  CommandTracker();
+  ~CommandTracker();
 
   // Whether consume() has any use for such a packet. A connection that is not storage soon wants none.
   bool wants(std::uint32_t slot, std::uint8_t opcode) const {

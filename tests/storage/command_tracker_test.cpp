@@ -1,4 +1,4 @@
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 
 #include <gmock/gmock.h>
 
@@ -53,8 +53,8 @@ class Following : public testing::Test {
     const auto frame = wire::Frame::whole(bytes);
     arrival.side = side;
     arrival.time += kMicrosecond;
-    return follower.wants(arrival.slot, wire::op::kSendOnly) ? follower.consume(arrival, frame, wire::decode(frame))
-                                                             : nullptr;
+    return tracker.wants(arrival.slot, wire::op::kSendOnly) ? tracker.consume(arrival, frame, wire::decode(frame))
+                                                            : nullptr;
   }
   const Decoded* ask(const Payload& payload) { return send(0, payload); }
   const Decoded* answer(const Payload& payload) { return send(1, payload); }
@@ -62,15 +62,15 @@ class Following : public testing::Test {
   // Marks them as overdue.
   std::vector<std::uint32_t> waiting() {
     std::vector<std::uint32_t> ids;
-    follower.judge_waiting_on(arrival.slot, arrival.time, 0, [&](const Waiting& command) {
+    tracker.judge_waiting_on(arrival.slot, arrival.time, 0, [&](const Waiting& command) {
       ids.push_back(command.exchange.id);
       return true;
     });
     return ids;
   }
-  const ConnectionSummary& summary() { return *follower.summary(arrival.slot); }
+  const ConnectionSummary& summary() { return *tracker.summary(arrival.slot); }
 
-  Follower follower;
+  CommandTracker tracker;
   Arrival arrival;
   std::uint16_t target = 2;
 };
@@ -83,17 +83,17 @@ TEST_F(Following, OtherTrafficIsDismissedAfterEightMessages) {
       if (arrival.slot % 3 == 1) std::ranges::generate(payload, std::ref(random));
       EXPECT_EQ(ask(payload), nullptr);
     }
-    EXPECT_TRUE(follower.dismissed(arrival.slot));
+    EXPECT_TRUE(tracker.dismissed(arrival.slot));
   }
-  EXPECT_THAT(follower.targets(), IsEmpty());
-  EXPECT_EQ(follower.not_judged(), 0U);
+  EXPECT_THAT(tracker.targets(), IsEmpty());
+  EXPECT_EQ(tracker.not_judged(), 0U);
 }
 
 TEST_F(Following, AStoragePortAloneMakesNothingStorage) {
-  follower.expect(0, "nvme-of");
+  tracker.expect(0, "nvme-of");
   EXPECT_EQ(ask(Payload(64, 'a')), nullptr);
-  EXPECT_EQ(follower.summary(0), nullptr);
-  EXPECT_EQ(follower.not_judged(), 0U);
+  EXPECT_EQ(tracker.summary(0), nullptr);
+  EXPECT_EQ(tracker.not_judged(), 0U);
   // It does vouch for a vendor's command.
   EXPECT_NE(ask(nvme_command(1, 0xc1)), nullptr);
 }
@@ -105,14 +105,14 @@ TEST_F(Following, ACaptureMayStartWithAQueueOfCompletions) {
 }
 
 TEST_F(Following, OtherProtocolsAreNamedAndNotJudged) {
-  follower.expect(0, "ib_iser");
+  tracker.expect(0, "ib_iser");
   ask(Payload(76));
   arrival.slot = 1;
   ask({0x91, 0x1b, 0xe9, 0x0b, 0x12, 0, 0xd1, 0});
-  EXPECT_EQ(follower.protocol(0), &kIser);
-  EXPECT_EQ(follower.protocol(1), &kLustre);
-  EXPECT_EQ(follower.summary(1), nullptr);
-  EXPECT_EQ(follower.not_judged(), 2U);
+  EXPECT_EQ(tracker.protocol(0), &kIser);
+  EXPECT_EQ(tracker.protocol(1), &kLustre);
+  EXPECT_EQ(tracker.summary(1), nullptr);
+  EXPECT_EQ(tracker.not_judged(), 2U);
 }
 
 TEST_F(Following, TimeLostToTheNetworkIsNotTheTargets) {
@@ -138,12 +138,12 @@ TEST_F(Following, AnEventRequestIsMeantToWait) {
 
 TEST_F(Following, ACompletionThatMayHaveBeenMissedProvesNothing) {
   ask(nvme_command(1));
-  follower.missed(0, 1);
+  tracker.missed(0, 1);
   ask(nvme_command(2));
-  follower.missed(0, 0);
+  tracker.missed(0, 0);
   EXPECT_THAT(waiting(), ElementsAre(2));
   ask(nvme_command(3));
-  follower.missed_anywhere();
+  tracker.missed_anywhere();
   EXPECT_THAT(waiting(), IsEmpty());
 }
 
@@ -186,18 +186,18 @@ TEST_F(Following, NfsCreditsRunOut) {
 }
 
 TEST_F(Following, CommandsAndTargetsAreBounded) {
-  for (std::uint32_t xid = 0; xid < Follower::kMostOutstanding + 5; ++xid) ask(nfs_call(xid));
-  EXPECT_EQ(follower.not_judged(), 5U);
-  follower.forget(0);
+  for (std::uint32_t xid = 0; xid < CommandTracker::kMostOutstanding + 5; ++xid) ask(nfs_call(xid));
+  EXPECT_EQ(tracker.not_judged(), 5U);
+  tracker.forget(0);
 
   for (arrival.slot = 1; arrival.slot <= 100; ++arrival.slot) {
     ++target;
     ask(nfs_call(1));
     EXPECT_TRUE(answer(nfs_reply(1, 8))->completed);
   }
-  ASSERT_EQ(follower.targets().size(), Follower::kMostTargets + 1);
-  EXPECT_EQ(follower.targets().back().address, std::nullopt);
-  EXPECT_EQ(follower.targets().back().all_commands(), 101 - Follower::kMostTargets);
+  ASSERT_EQ(tracker.targets().size(), CommandTracker::kMostTargets + 1);
+  EXPECT_EQ(tracker.targets().back().address, std::nullopt);
+  EXPECT_EQ(tracker.targets().back().all_commands(), 101 - CommandTracker::kMostTargets);
 }
 
 }  // namespace

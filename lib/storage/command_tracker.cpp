@@ -1,4 +1,4 @@
-#include "rocesniff/storage/follower.h"
+#include "rocesniff/storage/command_tracker.h"
 
 #include <algorithm>
 #include <limits>
@@ -28,13 +28,13 @@ std::optional<Message> decode_alone(const Protocol& protocol, const Send& send) 
 
 }  // namespace
 
-Follower::Follower() : commands_(std::make_unique<CommandTable>(kMostOutstanding)) {
+CommandTracker::CommandTracker() : commands_(std::make_unique<CommandTable>(kMostOutstanding)) {
   // Queues refer to their targets, which therefore must not move.
   targets_.reserve(kMostTargets + kProtocols.size());
   want_opcodes(/*data=*/false);
 }
 
-void Follower::want_opcodes(bool data) {
+void CommandTracker::want_opcodes(bool data) {
   for (std::size_t opcode = 0; opcode < wanted_opcodes_.size(); ++opcode) {
     const wire::OpcodeInfo& info = wire::opcode_info(static_cast<std::uint8_t>(opcode));
     const bool bounds_data = info.operation == wire::Operation::kReadRequest ||
@@ -45,9 +45,9 @@ void Follower::want_opcodes(bool data) {
   }
 }
 
-Follower::~Follower() { queues_.clear(); }
+CommandTracker::~CommandTracker() { queues_.clear(); }
 
-const Decoded* Follower::consume(const Arrival& arrival, const wire::Frame& frame, const wire::Packet& packet) {
+const Decoded* CommandTracker::consume(const Arrival& arrival, const wire::Frame& frame, const wire::Packet& packet) {
   Slot& slot = slot_at(arrival.slot);
   const wire::OpcodeInfo& info = wire::opcode_info(packet.opcode);
   if (info.operation != wire::Operation::kSend) {
@@ -73,7 +73,7 @@ const Decoded* Follower::consume(const Arrival& arrival, const wire::Frame& fram
 }
 
 // Whether this is a command with which to start following.
-bool Follower::probe(Slot& slot, const Send& send) {
+bool CommandTracker::probe(Slot& slot, const Send& send) {
   if (slot.stage == Stage::kDismissed) return false;
   if (const Protocol* recognised = recognise(send)) {
     slot = {.protocol = number_of(recognised)};
@@ -97,7 +97,7 @@ bool Follower::probe(Slot& slot, const Send& send) {
   return false;
 }
 
-void Follower::follow(const Arrival& arrival, const wire::Packet& packet) {
+void CommandTracker::follow(const Arrival& arrival, const wire::Packet& packet) {
   Slot& slot = slots_[arrival.slot];
   const Protocol& protocol = *kProtocols[slot.protocol - 1];
   if (targets_.empty()) want_opcodes(/*data=*/true);
@@ -107,7 +107,7 @@ void Follower::follow(const Arrival& arrival, const wire::Packet& packet) {
       std::make_unique<Queue>(protocol, arrival, packet.dst, target_for(protocol, packet.dst), *commands_));
 }
 
-TargetSummary& Follower::target_for(const Protocol& protocol, const wire::Address& address) {
+TargetSummary& CommandTracker::target_for(const Protocol& protocol, const wire::Address& address) {
   const auto find = [&](const std::optional<wire::Address>& wanted) {
     return std::ranges::find_if(targets_, [&](const TargetSummary& target) {
       return target.protocol == protocol.name && target.address == wanted;
@@ -122,21 +122,21 @@ TargetSummary& Follower::target_for(const Protocol& protocol, const wire::Addres
   return target;
 }
 
-void Follower::expect(std::uint32_t slot, std::string_view service_or_module) {
+void CommandTracker::expect(std::uint32_t slot, std::string_view service_or_module) {
   const Protocol* named = protocol_named(service_or_module);
   if (named == nullptr || protocol(slot) != nullptr) return;
   slot_at(slot) = {.protocol = number_of(named)};
 }
 
-void Follower::missed(std::uint32_t slot, std::uint8_t side) {
+void CommandTracker::missed(std::uint32_t slot, std::uint8_t side) {
   if (Queue* queue = queue_of(slot)) queue->missed(side);
 }
 
-void Follower::missed_anywhere() {
+void CommandTracker::missed_anywhere() {
   for (const auto& queue : queues_) queue->drop_outstanding();
 }
 
-void Follower::merge(std::uint32_t kept, std::uint32_t other) {
+void CommandTracker::merge(std::uint32_t kept, std::uint32_t other) {
   if (other >= slots_.size()) return;
   if (Queue* queue = queue_of(kept)) {
     // Its completions went to the other slot.
@@ -150,7 +150,7 @@ void Follower::merge(std::uint32_t kept, std::uint32_t other) {
   forget(other);
 }
 
-void Follower::forget(std::uint32_t slot) {
+void CommandTracker::forget(std::uint32_t slot) {
   if (slot >= slots_.size()) return;
   if (slots_[slot].stage == Stage::kFollowing) {
     const std::uint32_t place = slots_[slot].queue;
@@ -161,38 +161,38 @@ void Follower::forget(std::uint32_t slot) {
   slots_[slot] = {};
 }
 
-void Follower::judge_waiting(Nanos now, Nanos started_by, const NetworkTime& network, const Judge& judge) {
+void CommandTracker::judge_waiting(Nanos now, Nanos started_by, const NetworkTime& network, const Judge& judge) {
   for (const auto& queue : queues_) {
     if (queue->waits_since(started_by)) queue->judge_waiting(now, started_by, network(queue->slot()), judge);
   }
 }
 
-void Follower::judge_waiting_on(std::uint32_t slot, Nanos now, Nanos network, const Judge& judge) {
+void CommandTracker::judge_waiting_on(std::uint32_t slot, Nanos now, Nanos network, const Judge& judge) {
   if (Queue* queue = queue_of(slot)) queue->judge_waiting(now, std::numeric_limits<Nanos>::max(), network, judge);
 }
 
-bool Follower::waits(std::uint32_t slot) const {
+bool CommandTracker::waits(std::uint32_t slot) const {
   const Queue* queue = queue_of(slot);
   return queue != nullptr && queue->waits_since(std::numeric_limits<Nanos>::max());
 }
 
-const ConnectionSummary* Follower::summary(std::uint32_t slot) const {
+const ConnectionSummary* CommandTracker::summary(std::uint32_t slot) const {
   const Queue* queue = queue_of(slot);
   return queue == nullptr ? nullptr : &queue->summary();
 }
 
-const Protocol* Follower::protocol(std::uint32_t slot) const {
+const Protocol* CommandTracker::protocol(std::uint32_t slot) const {
   return slot < slots_.size() && slots_[slot].protocol != 0 ? kProtocols[slots_[slot].protocol - 1] : nullptr;
 }
 
-std::uint64_t Follower::not_judged() const { return not_judged_ + commands_->left_out(); }
+std::uint64_t CommandTracker::not_judged() const { return not_judged_ + commands_->left_out(); }
 
-Follower::Slot& Follower::slot_at(std::uint32_t slot) {
+CommandTracker::Slot& CommandTracker::slot_at(std::uint32_t slot) {
   if (slot >= slots_.size()) slots_.resize(slot + 1);
   return slots_[slot];
 }
 
-Queue* Follower::queue_of(std::uint32_t slot) const {
+Queue* CommandTracker::queue_of(std::uint32_t slot) const {
   return slot < slots_.size() && slots_[slot].stage == Stage::kFollowing ? queues_[slots_[slot].queue].get() : nullptr;
 }
 
