@@ -8,8 +8,7 @@ namespace {
 
 constexpr std::string_view kCongestionAdvice =
     "Some marks under load are congestion control at work. If throughput matters, see what else sends to {to} or "
-    "shares "
-    "its links, whether ECMP spreads the load, and whether the switches' ECN thresholds are too low.";
+    "shares its links, whether ECMP spreads the load, and whether the switches' ECN thresholds are too low.";
 constexpr std::string_view kIncastAdvice =
     "The bottleneck is the link to {to}. Stagger the senders, limit what each keeps in flight, or spread the load over "
     "more receivers or ports. Check that switch port for pauses and discards.";
@@ -25,13 +24,12 @@ constexpr Cause kCongested = congestion_cause(
 constexpr Cause kSlowedByCongestion =
     congestion_cause(Kind::kCongestion, Severity::kWarning,
                      "Congestion slows traffic {flow}: {count} (CE marks or CNPs){share}.{note}", kCongestionAdvice);
-constexpr Cause kAlwaysMarked = congestion_cause(Kind::kCongestion, Severity::kInfo,
-                                                 "Every packet {flow} is marked CE, from the first on ({count}). "
-                                                 "Switches seldom do that: the sender's traffic class may "
-                                                 "be {first}, which ends in binary 11.",
-                                                 "Check the traffic class on {from} (NCCL_IB_TC, UCX_IB_TRAFFIC_CLASS, "
-                                                 "cma_roce_tos), and use {second} if it is {first}. "
-                                                 "If it is right, a switch's ECN threshold is too low.");
+constexpr Cause kAlwaysMarked =
+    congestion_cause(Kind::kCongestion, Severity::kInfo,
+                     "Every packet {flow} is marked CE, from the first on ({count}). Switches seldom do that: the "
+                     "sender's traffic class may be {first}, which ends in binary 11.",
+                     "Check the traffic class on {from} (NCCL_IB_TC, UCX_IB_TRAFFIC_CLASS, cma_roce_tos), and use "
+                     "{second} if it is {first}. If it is right, a switch's ECN threshold is too low.");
 constexpr Cause kIncast = congestion_cause(Kind::kIncast, Severity::kInfo,
                                            "{first} senders meet congestion on the way to {to} at once. Traffic {flow} "
                                            "draws {count} (CE marks or CNPs){share}. No fall in its rate was measured.",

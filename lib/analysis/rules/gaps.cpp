@@ -24,8 +24,7 @@ constexpr Cause kUnreliableGap{
 constexpr Cause kOutOfOrder{Kind::kReordering, Severity::kInfo, "packet",
                             "{count} {flow} arrived out of order; none was lost.",
                             "Expected with adaptive routing or packet spraying. Otherwise look for a bond or ECMP "
-                            "group that does not keep a flow "
-                            "on one link."};
+                            "group that does not keep a flow on one link."};
 
 class GapsRule final : public Rule {
  public:

@@ -31,20 +31,17 @@ constexpr Cause kTailLost = loss_cause(
     "timer and resent from PSN {psn}.{rate}");
 constexpr Cause kAckLostBeforeCapture = loss_cause(
     "The network lost the ACK for data {flow} {count}{where}. The sender timed out after {duration} and resent from "
-    "PSN "
-    "{psn}, all of which the receiver already had.{rate}",
+    "PSN {psn}, all of which the receiver already had.{rate}",
     "Check the way back, from {to} to {from}, for discards and CRC errors. ACKs may travel in a class of their own.");
 constexpr Cause kAckLostOrLate = loss_cause(
     "Data {flow} was acknowledged, yet the sender timed out {count} and resent it, last from PSN {psn} after "
-    "{duration}. "
-    "Either the ACK was lost after the capture point, or it was delayed beyond the retry timer and the resend was "
-    "needless; this capture cannot tell which.{rate}",
+    "{duration}. Either the ACK was lost after the capture point, or it was delayed beyond the retry timer and the "
+    "resend was needless; this capture cannot tell which.{rate}",
     "Check the way back, from {to} to {from}, for discards and long pauses. A capture at {from} tells a lost ACK "
     "(packet_loss) from a late one (needless_resend).");
 constexpr Cause kPacketOrAckLost = loss_cause(
     "The sender timed out {count} on data {flow} and resent it, last from PSN {psn} after {duration}. Either a packet "
-    "was "
-    "lost on its way there or its ACK was lost on the way back; this capture cannot tell which.{rate}");
+    "was lost on its way there or its ACK was lost on the way back; this capture cannot tell which.{rate}");
 
 constexpr Cause kLateReplies{
     .kind = Kind::kNeedlessResend,

@@ -10,8 +10,7 @@ constexpr std::string_view kRnrSummary =
 constexpr std::string_view kRnrAdvice =
     "This is the application on {to}, not the network. Have it post more receives, or sooner, and check whether its "
     "process is starved of CPU. A shorter min_rnr_timer makes each miss cheaper. If the sender's RNR retries run out, "
-    "it "
-    "fails with completion status 13.";
+    "it fails with completion status 13.";
 
 constexpr Cause kShortRnrWaits{Kind::kReceiverNotReady, Severity::kWarning, "RNR NAK", kRnrSummary, kRnrAdvice,
                                &Thresholds::rnr_naks,   Cause::Below::kInfo};

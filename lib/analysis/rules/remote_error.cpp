@@ -13,15 +13,13 @@ constexpr Cause refusal(std::string_view advice) {
 
 constexpr Cause kRemoteAccess = refusal(
     "The sender gets completion status 10. The R_Key is wrong or stale, the range lies outside its memory region, or "
-    "the "
-    "region lacks the access right.");
+    "the region lacks the access right.");
 constexpr Cause kInvalidRequest = refusal(
     "The sender gets completion status 9. Check for a SEND longer than the receive buffer, an operation that the QP's "
     "access flags do not allow, or more READs and atomics in flight than max_dest_rd_atomic.");
 constexpr Cause kTooManyReads = refusal(
     "The sender gets completion status 9. Its max_rd_atomic must not exceed max_dest_rd_atomic on {to}. If it does "
-    "not, "
-    "check that the QP's access flags on {to} allow this operation.");
+    "not, check that the QP's access flags on {to} allow this operation.");
 constexpr Cause kUnalignedAtomic =
     refusal("The sender gets completion status 9. An atomic's address must be a multiple of 8.");
 constexpr Cause kMtusDiffer = refusal(

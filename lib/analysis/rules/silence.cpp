@@ -27,23 +27,19 @@ constexpr Cause kPeerSilent =
     dead_cause(Kind::kPeerSilent,
                "{to} stopped answering: requests {flow} are stuck at PSN {psn}, after {count} with no reply.{note}",
                "The sender gives up with \"retry exceeded\" (status 12) when its retries run out. Check whether {to} "
-               "and its process "
-               "are alive, then its link, and the switches between for a port that is down or paused.");
+               "and its process are alive, then its link, and the switches between for a port that is down or paused.");
 constexpr Cause kProcessSilent = dead_cause(
     Kind::kPeerSilent,
     "Some QPs on {to} stopped answering: requests {flow} are stuck at PSN {psn}, after {count} with no reply. The host "
-    "and "
-    "its link are alive: it still answers other QPs.{note}",
+    "and its link are alive: it still answers other QPs.{note}",
     "The process that owned these QPs on {to} has probably died or closed them: read its log, and the kernel's for an "
     "out-of-memory kill. If it is alive, the path that their UDP source ports take is dead.");
-constexpr Cause kDeadPath =
-    dead_cause(Kind::kBadPath,
-               "One path to {to} is dead: requests {flow} are stuck at PSN {psn}, after {count} with no reply, while "
-               "neighbouring QPs "
-               "are answered.{note}",
-               "Switches choose a path by the UDP source port. Ask each one between {from} and {to} which link it "
-               "picks for a failing "
-               "port, and check that link. If all are sound, the process that owned only these QPs on {to} has died.");
+constexpr Cause kDeadPath = dead_cause(
+    Kind::kBadPath,
+    "One path to {to} is dead: requests {flow} are stuck at PSN {psn}, after {count} with no reply, while neighbouring "
+    "QPs are answered.{note}",
+    "Switches choose a path by the UDP source port. Ask each one between {from} and {to} which link it picks for a "
+    "failing port, and check that link. If all are sound, the process that owned only these QPs on {to} has died.");
 constexpr Cause kNeverAnswered = dead_cause(
     Kind::kNeverAnswered,
     "{to} has never answered: requests {flow} are stuck at PSN {psn}, after {count} with no reply.{note}",
@@ -61,15 +57,13 @@ constexpr Cause kLargePacketsVanish = dead_cause(
     "{count}.{note}",
     "A link on the path probably has a smaller MTU than the QP. Try ping -M do -s {first} between the two hosts; then "
     "raise the MTU on every port of the path, or lower the QP's. If that ping passes, check that the peer is alive.");
-constexpr Cause kOnlyShortPacketsArrive = dead_cause(
-    Kind::kMtuBlackhole,
-    "Only the short last packets of messages arrive {flow}; those from PSN {psn} never do, after {count}. Either the "
-    "path's MTU is too small for full-size packets (an MTU black hole), or the same packets are lost every time "
-    "(packet "
-    "loss before the capture point); this capture cannot tell which.{note}",
-    "Try ping -M do -s 4096 from {from} to {to}, and compare the MTU of every port on the path with the QP's. A "
-    "capture "
-    "at {from} shows the size of what is lost.");
+constexpr Cause kOnlyShortPacketsArrive =
+    dead_cause(Kind::kMtuBlackhole,
+               "Only the short last packets of messages arrive {flow}; those from PSN {psn} never do, after {count}. "
+               "Either the path's MTU is too small for full-size packets (an MTU black hole), or the same packets are "
+               "lost every time (packet loss before the capture point); this capture cannot tell which.{note}",
+               "Try ping -M do -s 4096 from {from} to {to}, and compare the MTU of every port on the path with the "
+               "QP's. A capture at {from} shows the size of what is lost.");
 
 // The adaptive timer goes on to the QP's own within this, so retries that end sooner say nothing of the peer.
 constexpr Nanos kAdaptiveSpell = kSecond;

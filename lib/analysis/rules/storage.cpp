@@ -14,11 +14,10 @@ constexpr Cause kCommandsStalled{Kind::kStorageStalled, Severity::kError, "comma
                                  "The target {to} kept {count} waiting, {flow}. {note}", kCheckTarget};
 constexpr Cause kSlowTarget{Kind::kStorageSlow, Severity::kWarning, "command",
                             "The target {to} was slow over {count} {flow}. {note}", kCheckTarget};
-constexpr Cause kSlowTransfer{Kind::kStorageSlow, Severity::kWarning, "command",
-                              "The data was slow to move for {count} {flow}. {note}",
-                              "No resend explains it. Look for congestion or pauses between {from} and {to}, and at "
-                              "the load on {to}, which moves "
-                              "the data. A capture at {to} would show a completion that was lost and resent."};
+constexpr Cause kSlowTransfer{
+    Kind::kStorageSlow, Severity::kWarning, "command", "The data was slow to move for {count} {flow}. {note}",
+    "No resend explains it. Look for congestion or pauses between {from} and {to}, and at the load on {to}, which "
+    "moves the data. A capture at {to} would show a completion that was lost and resent."};
 constexpr Cause kCommandsFailed{Kind::kStorageError, Severity::kError, "command",
                                 "The target {to} failed {count} {flow}. {note}", kCheckTarget};
 constexpr Cause kCompletionLost{

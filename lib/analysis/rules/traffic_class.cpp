@@ -32,8 +32,7 @@ constexpr Cause kSinglePath{
     Kind::kSinglePath, Severity::kInfo, "QP",
     "All {first} QPs from {from} to {to} use UDP source port {second}, so ECMP sends them down one path.",
     "If the fabric has several paths, give each QP its own flow label or UDP source port in the library that makes "
-    "them, "
-    "or have the switches hash on the destination QP."};
+    "them, or have the switches hash on the destination QP."};
 
 class TrafficClassRule final : public Rule {
  public:
