@@ -21,7 +21,7 @@ class MappedArray {
 
  public:
   explicit MappedArray(std::size_t size, Mapping::Pages pages = Mapping::Pages::kOrdinary)
-      : memory_(size * sizeof(T), pages) {}
+      : memory_(size * sizeof(T), pages) {}  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
 
   std::size_t size() const { return memory_.size() / sizeof(T); }
   T& operator[](std::size_t at) { return reinterpret_cast<T*>(memory_.data())[at]; }
