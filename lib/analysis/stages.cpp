@@ -144,6 +144,8 @@ void Tracker::Stages::follow_chunk(const wire::Frame* frames, const wire::Packet
   for (std::size_t i = 0; i < count; ++i) {
     hashes[i] = hash_flow(packets[i].src, packets[i].dst, packets[i].dest_qp);
     if (Prefetch) flows().prefetch_index(hashes[i]);
+    // Another core may have decoded it, or a batch of long frames pushed it out of the cache.
+    if (packets[i].has(wire::Packet::kHasReth)) prefetch_frame(frames[i], packets[i].payload_offset - 1);
   }
   for (std::size_t i = 0; i < count; ++i) {
     slots[i] = flows().guess(hashes[i]);

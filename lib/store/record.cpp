@@ -44,7 +44,7 @@ void encode_record(wire::Link link, const wire::Frame& frame, std::uint8_t* out)
     header.wire_length += kErfHeaderSize;
   }
   std::memcpy(out, &header, sizeof header);
-  std::copy_n(frame.data, frame.captured, out + record_overhead(link));
+  if (frame.captured > 0) copy_headers(out + record_overhead(link), frame.data, frame.captured);
 }
 
 wire::Frame decode_record(wire::Link link, const std::uint8_t* record) {

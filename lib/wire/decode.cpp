@@ -204,8 +204,16 @@ template <std::uint8_t kVlanTags, std::uint16_t kEtherType>
   if (!done) decode_any(frame, options, packet);
 }
 
-void prefetch_headers(const Frame& frame) {
-  constexpr std::uint32_t kCacheLine = 64;
+constexpr std::uint32_t kCacheLine = 64;
+
+// For its ICRC. The processor looks ahead only within a page, and only once the CRC has waited for the first lines.
+[[gnu::always_inline]] inline void prefetch_body(const Frame& frame) {
+  if (frame.captured < frame.wire_length) return;
+  for (std::uint32_t at = 2 * kCacheLine; at < frame.captured; at += kCacheLine)
+    __builtin_prefetch(frame.data + at, 0, 1);
+}
+
+[[gnu::always_inline]] inline void prefetch_headers(const Frame& frame) {
   __builtin_prefetch(frame.data);
   __builtin_prefetch(frame.data + std::min(frame.captured, kCacheLine));
 }
@@ -229,6 +237,7 @@ void decode(std::span<const Frame> frames, const DecodeOptions& options, std::sp
   Packet* packet = packets.first(frames.size()).data();
   for (std::size_t i = 0; i < frames.size(); ++i) {
     if (i + kAhead < frames.size()) prefetch_headers(frames[i + kAhead]);
+    if (options.check_icrc && i + 1 < frames.size()) prefetch_body(frames[i + 1]);
     decode_into(frames[i], options, packet[i]);
   }
 }

@@ -17,7 +17,7 @@ from measure import BIN, Bench, Words, cpu_seconds, require, status_mib, text
 from storage_load import write_reads
 
 MILLION = 1_000_000
-PACKETS = 16 * MILLION
+PACKETS = 48 * MILLION
 LINE_RATE = 24 * MILLION
 SERVICE = ("--write-budget", "1M")  # What systemd/rocesniffd.conf sets of the things that cost CPU.
 EVERY_PACKET = ("--write-budget", "none")
@@ -193,7 +193,7 @@ def all_cases(bench: Bench, released: Path | None) -> list[Case]:
         return bench.overloaded_daemon(["--rate", LINE_RATE], 4 * LINE_RATE, [*SERVICE, "--cpu-budget", 0.25])
 
     def watched() -> float:
-        return bench.daemon([], 4 * PACKETS, SERVICE, during=lambda process: watch_closely(bench, process))
+        return bench.daemon([], 2 * PACKETS, SERVICE, during=lambda process: watch_closely(bench, process))
 
     small, large = ["--payload", 1024], ["--payload", 4096]
     plain, to_nowhere = daemon(small, *SERVICE), "`tcpdump -s 70 -w /dev/null`"
@@ -206,7 +206,7 @@ def all_cases(bench: Bench, released: Path | None) -> list[Case]:
         on_cpu("service-4096", "the service's settings, payload 4096", to_nowhere, daemon(large, *SERVICE),
                tcpdump(large, to_file=False), 5),
         on_cpu("overloaded", "the same, overloaded", to_nowhere, overloaded, tcpdump(small, to_file=False), 8),
-        on_cpu("headers", "every header written", "`tcpdump -s 70 -w FILE`", daemon(small, *EVERY_PACKET), tcpdump(small), 2),
+        on_cpu("headers", "every header written", "`tcpdump -s 70 -w FILE`", daemon(small, *EVERY_PACKET, count=16 * MILLION), tcpdump(small), 2),
         on_cpu("whole", "`-s 0`, every ICRC checked, payload 4096", "`tcpdump -s 0 -w FILE`",
                daemon(large, "-s", 0, *EVERY_PACKET, count=400_000), tcpdump(large, 0, 400_000), 1.5),
         on_cpu("full", "`--mode full --no-files`, payload 4096", "a loop that polls, runs the CRC and reposts",
@@ -221,7 +221,7 @@ def all_cases(bench: Bench, released: Path | None) -> list[Case]:
         on_cpu("ipv6-vlan", "IPv6 with a VLAN", "the plain load", daemon(["--ipv6", "--vlan", 100], *SERVICE), plain, 0.7),
         on_cpu("recorder", "the flight recorder on", "`--incidents off`", plain, daemon(small, *SERVICE, "--incidents", "off"), 0.9),
         on_cpu("watched", "scraped ten times a second, `top` open", "left alone", watched,
-               daemon([], *SERVICE, count=4 * PACKETS), 0.95),
+               daemon([], *SERVICE, count=2 * PACKETS), 0.95),
         *history,
         Case("burst", "longest burst at 45 million a second with no drop", "tcpdump's",
              lambda: longest_burst(bench, bench.daemon_command([])),

@@ -43,10 +43,6 @@ void ReceiveRing::refill(Whole whole) {
 
 ReceiveRing::Harvest ReceiveRing::harvest(std::span<wire::Frame> frames) {
   Harvest harvest;
-  if (!doubtful_.empty() && doubtful_.back() > completed_ + kCompletionsUnderWay &&
-      access_->has_completed(doubtful_.back() - kCompletionsUnderWay) == false) {
-    doubtful_.pop_back();
-  }
   // It goes round again only if every completion was a lost frame.
   while (harvest.count == 0 && !harvest.caught_up && !frames.empty()) {
     if (!doubtful_.empty() && doubtful_.front() == completed_) {
@@ -59,8 +55,7 @@ ReceiveRing::Harvest ReceiveRing::harvest(std::span<wire::Frame> frames) {
   }
   if (harvest.caught_up) doubtful_.clear();  // All of them lie beyond where the card has got to.
   if (harvest.count > 0) {
-    const std::uint64_t halfway = completed_ + plan_.depth / 2;
-    harvest.half_full = !harvest.caught_up && halfway < posted_ && access_->has_completed(halfway) == true;
+    if (!harvest.caught_up && completed_ >= next_look_) harvest.half_full = look_ahead();
     harvest.blind_before = std::exchange(blind_, false);
     harvest.token = last_token_ = completed_;
   } else {
@@ -68,6 +63,17 @@ ReceiveRing::Harvest ReceiveRing::harvest(std::span<wire::Frame> frames) {
     if (released_ >= last_token_) released_ = completed_;  // No token will give the lost frames' requests back.
   }
   return harvest;
+}
+
+// Returns whether the queue is half full. It costs a cache miss or two, so it is done only now and then.
+bool ReceiveRing::look_ahead() {
+  next_look_ = completed_ + plan_.depth / 16;
+  if (!doubtful_.empty() && doubtful_.back() > completed_ + kCompletionsUnderWay &&
+      access_->has_completed(doubtful_.back() - kCompletionsUnderWay) == false) {
+    doubtful_.pop_back();
+  }
+  const std::uint64_t halfway = completed_ + plan_.depth / 2;
+  return halfway < posted_ && access_->has_completed(halfway) == true;
 }
 
 void ReceiveRing::read_completions(std::span<wire::Frame> frames, Harvest& harvest) {

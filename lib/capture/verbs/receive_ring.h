@@ -59,6 +59,7 @@ class ReceiveRing {
   QueueFault fault() const { return fault_; }
 
  private:
+  bool look_ahead();
   void read_completions(std::span<wire::Frame> frames, Harvest& harvest);
   void note_failure(ibv_wc_status status);
 
@@ -73,6 +74,7 @@ class ReceiveRing {
   std::uint64_t completed_ = 0;
   std::uint64_t released_ = 0;
   std::uint64_t last_token_ = 0;
+  std::uint64_t next_look_ = 0;
   std::vector<std::uint64_t> doubtful_;  // Requests before which the queue may have run empty, in order.
   bool blind_ = false;
 

@@ -84,7 +84,6 @@ std::size_t AnalysisStage::track(Batch& batch) {
       frames.front().captured < frames.front().wire_length || frames.back().captured < frames.back().wire_length;
   const bool predictable = sliced && batch.poll.link == wire::Link::kEthernet && !limit_.limited() &&
                            screen_.decided() && tracker_.predicts_quickly();
-  predicts_.store(predictable && !batch.evidence_only, std::memory_order_relaxed);
   if (batch.evidence_only) {
     const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
       wire::decode(some, without_icrc_, packets);

@@ -52,8 +52,6 @@ class AnalysisStage {
   bool try_step(Nanos now);
   // A file's frames are waiting for the writer.
   bool waits_for_disk() const { return waits_for_disk_.load(std::memory_order_relaxed); }
-  // The last batch skipped the decoder, so another thread's help would only cost cache misses.
-  bool predicts() const { return predicts_.load(std::memory_order_relaxed); }
 
   // For jobs, which run inside try_step().
   analysis::Tracker& tracker() { return tracker_; }
@@ -86,7 +84,6 @@ class AnalysisStage {
 
   alignas(64) std::atomic<bool> claimed_{false};
   std::atomic<bool> waits_for_disk_{false};
-  std::atomic<bool> predicts_{false};
   analysis::Tracker tracker_;
   store::PortJournal& journal_;
   std::shared_ptr<const wire::DecodeOptions> decoding_;  // As the journal was last told.

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "rocesniff/base/cpu_time.h"
@@ -19,6 +20,14 @@ constexpr std::size_t kNeverRests = 65'536;
 constexpr Nanos kOverBudgetLasts = 100 * kMillisecond;
 constexpr std::size_t kTrackerBehind = 3;
 constexpr Nanos kSpinForBatches = 30 * kMicrosecond;
+
+// Any other work costs less than moving it to another core.
+bool has_long_icrcs(const Batch& batch) {
+  constexpr std::uint32_t kLongFrame = 512;
+  const auto frames = std::span(batch.frames).first(std::min<std::size_t>(batch.poll.count, 16));
+  return !batch.evidence_only &&
+         std::ranges::count_if(frames, [](const wire::Frame& frame) { return frame.captured >= kLongFrame; }) >= 4;
+}
 
 void rest(Nanos time) { std::this_thread::sleep_for(std::chrono::nanoseconds(time)); }
 
@@ -72,8 +81,7 @@ CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
 
 void CaptureRound::dispatch(PortPipeline& pipeline, Batch& batch, Nanos now) {
   if (!worker_wakeups_.empty()) return worker_wakeups_[pipeline.rings.deal(&batch)]->ring();
-  const bool share =
-      pipeline.tracker_wakeup != nullptr && frames_since_rest_ >= kHeavyLoad && !pipeline.analysis_stage.predicts();
+  const bool share = pipeline.tracker_wakeup != nullptr && frames_since_rest_ >= kHeavyLoad && has_long_icrcs(batch);
   if (share && pipeline.rx.batches_out() > kTrackerBehind) batch.decode();
   pipeline.rings.deal(&batch);
   if ((share || !pipeline.analysis_stage.try_step(now)) && pipeline.tracker_wakeup != nullptr)

@@ -11,7 +11,7 @@ namespace rocesniff::pipeline {
 // What a capture thread does, again and again: it gives each of its ports a turn, and rests as long as they allow.
 //
 // At ordinary rates it takes each batch through every stage itself, while the batch is in its cache, and naps between
-// polls so that batches are large. Under load it hands batches that cannot be predicted to the port's tracker thread,
+// polls so that batches are large. Under load it hands batches of whole frames to the port's tracker thread,
 // and decodes them only while that thread is behind. With workers, it only hands batches to them.
 class CaptureRound {
  public:
