@@ -35,6 +35,7 @@ Tracker::Stages::Stages(Settings initial, std::shared_ptr<Budget> shared, Keep k
       findings(settings, *budget, flows(), timeline()),
       series(flows(), timeline(), *budget),
       peers(flows(), timeline()),
+      follows_file_(keep == Keep::kEnded),
       rules_(make_rules({settings, timeline(), flows(), capture, findings})) {
   for (Listener* listener : std::initializer_list<Listener*>{&capture, &commands, &findings, &series, &peers})
     listeners().add(*listener);
@@ -230,6 +231,7 @@ std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_
       entry->run.add(probe.psn_word, frame->time);
       last_read = (EvidenceOnly ? probe.bth_offset + wire::kBthSize : entry->tag.payload_offset) - 1;
       if (EvidenceOnly) continue;
+      if (follows_file_) remember_in_run(*entry, *frame);
       *tag++ = entry->tag;
       if (!entry->starts_message) continue;
       const std::uint8_t* after_bth = frame->data + probe.bth_offset + wire::kBthSize;
@@ -308,11 +310,18 @@ template <bool EvidenceOnly>
   return true;
 }
 
+[[gnu::noinline]] void Tracker::Stages::remember_in_run(const Entry& entry, const wire::Frame& frame) {
+  wire::Packet packet;
+  if (predictor_.predict(entry, frame, false, packet))
+    duplicates_.remember(packet, entry.flow_hash, segment_of(packet), clock.own_time(frame.time));
+}
+
 // After an expected packet that is like the entry's.
 inline void Tracker::Stages::run_on(Entry& entry, const wire::Frame& frame, const wire::Packet& packet, Tag& tag) {
   tag.shape = entry.tag.shape;
   tag.bth_offset = entry.tag.bth_offset;
   if (close_run_of_storage(entry.slot, packet) || !connections.may_run(entry.slot, packet)) return;
+  if (follows_file_ && flows().flow(entry.slot).congested) return;
   if (packet.has(wire::Packet::kCut) && frame.captured >= packet.payload_offset) entry.slice = frame.captured;
   runs_.open(entry, packet);
 }

@@ -84,6 +84,7 @@ class Tracker::Stages {
   template <bool EvidenceOnly>
   bool follow_ack(Entry& entry, const wire::Frame& frame, const Decode& decode, wire::Packet& packet, Tag& tag);
   bool follow_decoded(const wire::Frame& frame, const Decode& decode, wire::Packet& packet, Tag& tag);
+  void remember_in_run(const Entry& entry, const wire::Frame& frame);
   void run_on(Entry& entry, const wire::Frame& frame, const wire::Packet& packet, Tag& tag);
   bool close_run_of_storage(Slot slot, const wire::Packet& packet);
   std::size_t decode_and_sift(std::span<const wire::Frame> frames, const Decode& decode, wire::Packet* packets,
@@ -96,6 +97,8 @@ class Tracker::Stages {
   DuplicateFilter duplicates_;
   Tally tally_;
   Runs runs_{connections, tally_, clock};
+  // In a merged file, copies may begin at any packet. There is also time to measure a congested flow packet by packet.
+  const bool follows_file_;
   std::vector<std::unique_ptr<Rule>> rules_;
   Nanos tick_time_ = kNever;
   std::optional<Nanos> last_frame_time_;

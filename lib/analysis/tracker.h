@@ -23,7 +23,7 @@ namespace rocesniff::analysis {
 // clock. Times go in on the source's clock and come out in system time.
 class Tracker {
  public:
-  // kEnded also keeps the worst of the connections that are closed or evicted, for connections().
+  // kEnded is for files. It also keeps the worst of the connections that are closed or evicted, for connections().
   enum class Keep { kLive, kEnded };
 
   explicit Tracker(Settings settings = {}, std::shared_ptr<Budget> budget = std::make_shared<Budget>(),

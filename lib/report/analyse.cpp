@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <filesystem>
 
 #include "rocesniff/analysis/tracker.h"
 #include "rocesniff/base/log.h"
@@ -51,10 +52,13 @@ class Analysis {
                  analysis::Tracker::Keep::kEnded) {}
 
   Report run() && {
+    // Several files may see one flow from different ends, and plots need every packet.
+    const bool may_predict =
+        !options_.plots && report_.inputs.size() == 1 && !std::filesystem::is_directory(report_.inputs[0]);
     capture::Merge merge(report_.inputs, {.warn = [this](const std::string& message) { warn(message); },
                                           .listed = options_.listed,
-                                          .decode = options_.decode});
-    while (const std::optional<capture::FileBatch> batch = merge.next()) {
+                                          .decode = capture::Decoding(options_.decode, may_predict)});
+    while (std::optional<capture::FileBatch> batch = merge.next()) {
       if (merge.file_count() > 1) report_.frame_index.add(*batch);
       track(*batch);
       observe(*batch);
@@ -77,7 +81,7 @@ class Analysis {
     if (report_.warnings.size() < kMostWarningsKept) report_.warnings.push_back(message);
   }
 
-  void track(const capture::FileBatch& batch) {
+  void track(capture::FileBatch& batch) {
     if (batch.file->thinned != in_thinned_) {
       in_thinned_ = batch.file->thinned;
       report_.thinned = true;
@@ -85,11 +89,34 @@ class Analysis {
       tracker_.blind();
     }
     if (batch.blind_before) tracker_.blind();
-    tracker_.consume(batch.frames, batch.packets);
+    if (batch.packets.empty()) {
+      decode_or_predict(batch);
+    } else {
+      tracker_.consume(batch.frames, batch.packets);
+    }
     if (const Nanos now = batch.frames.back().time; now - last_tick_ >= kTickInterval) {
       tracker_.tick(now);
       last_tick_ = now;
     }
+  }
+
+  // Predicted frames get no packets, so this does for them what observe() would.
+  void decode_or_predict(capture::FileBatch& batch) {
+    if (!decoding_) {
+      decoding_ = options_.decode;
+      decoding_->link = batch.link;
+      if (decoding_->local.identity() == wire::LocalIdentity{}) decoding_->local = batch.file->notes.local;
+    }
+    if (rdma_seen_ && tracker_.predicts_quickly()) {
+      const auto decode = [this](std::span<const wire::Frame> frames, std::span<wire::Packet> packets) {
+        wire::decode(frames, *decoding_, packets);
+        for (std::size_t i = 0; i < frames.size(); ++i) report_.addresses.learn(frames[i], packets[i]);
+      };
+      return tracker_.predict(batch.frames, decode, packets_, tags_);
+    }
+    wire::decode(batch.frames, *decoding_, packets_);
+    batch.packets = std::span(packets_).first(batch.frames.size());
+    tracker_.consume(batch.frames, batch.packets);
   }
 
   void observe(const capture::FileBatch& batch) {
@@ -130,6 +157,9 @@ class Analysis {
   Report report_;
   analysis::Tracker tracker_;
   capture::Survey survey_;
+  std::optional<wire::DecodeOptions> decoding_;
+  std::vector<wire::Packet> packets_{capture::kBatchFrames};
+  std::vector<analysis::Tag> tags_{capture::kBatchFrames};
   std::deque<PsnMark> marks_;
   Nanos last_tick_ = 0;
   bool in_thinned_ = false;

@@ -31,4 +31,10 @@ struct Frame {
   std::span<const std::uint8_t> bytes() const { return {data, captured}; }
 };
 
+// A guess from the first and the last, for choosing the quicker way through them.
+inline bool seem_sliced(std::span<const Frame> frames) {
+  return !frames.empty() &&
+         (frames.front().captured < frames.front().wire_length || frames.back().captured < frames.back().wire_length);
+}
+
 }  // namespace rocesniff::wire

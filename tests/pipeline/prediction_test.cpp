@@ -22,6 +22,7 @@ namespace rocesniff::pipeline {
 namespace {
 
 enum class Path { kFull, kPredicted, kEvidence };
+using Keep = analysis::Tracker::Keep;
 
 // As a card slices them.
 struct Slices {
@@ -109,9 +110,10 @@ std::string text_of(const analysis::Traffic& t) {
                                            t.ack_latency.sum));
 }
 
-Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Files&& files = Files()) {
+Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Files&& files = Files(),
+                Keep keep = Keep::kLive) {
   const wire::DecodeOptions options{.check_icrc = check_icrc, .local = traffic::Site{}.local()};
-  analysis::Tracker tracker({}, std::make_shared<analysis::Budget>(16'384), analysis::Tracker::Keep::kEnded);
+  analysis::Tracker tracker({}, std::make_shared<analysis::Budget>(16'384), keep);
   Followed out;
   const auto decode = [&](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
     wire::decode(some, options, packets);
@@ -142,8 +144,9 @@ Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Fil
   for (const analysis::Connection& c : tracker.connections())
     out.figures.push_back(text_of(c.a_to_b) + text_of(c.b_to_a));
   for (const analysis::Finding& finding : tracker.findings()) {
-    // A rate in congestion is measured over a run at a time, and a shed request cannot be quoted.
-    const bool may_differ = finding.kind == analysis::Kind::kCongestion || finding.kind == analysis::Kind::kIncast ||
+    // On a live port, a rate in congestion is measured over a run at a time, and a shed request cannot be quoted.
+    const bool may_differ = (keep == Keep::kLive && (finding.kind == analysis::Kind::kCongestion ||
+                                                     finding.kind == analysis::Kind::kIncast)) ||
                             (finding.kind == analysis::Kind::kRemoteError && !check_icrc);
     out.findings.push_back(std::string(name(finding.kind)) + " " + std::string(name(finding.severity)) +
                            (may_differ ? "" : " " + finding.summary));
@@ -153,14 +156,16 @@ Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Fil
 
 // Returns what the evidence-only path made of them.
 Followed expect_same_results(const std::vector<wire::Frame>& frames) {
-  const Followed full = follow(frames, Path::kFull, true);
-  const Followed predicted = follow(frames, Path::kPredicted, true);
-  const auto differing =
-      std::mismatch(full.packets.begin(), full.packets.end(), predicted.packets.begin(), predicted.packets.end());
-  EXPECT_TRUE(differing.first == full.packets.end()) << *differing.first << "\n" << *differing.second;
-  EXPECT_TRUE(predicted.file == full.file);
-  EXPECT_EQ(predicted.figures, full.figures);
-  EXPECT_EQ(predicted.findings, full.findings);
+  for (const Keep keep : {Keep::kLive, Keep::kEnded}) {
+    const Followed full = follow(frames, Path::kFull, true, Files(), keep);
+    const Followed predicted = follow(frames, Path::kPredicted, true, Files(), keep);
+    const auto differing =
+        std::mismatch(full.packets.begin(), full.packets.end(), predicted.packets.begin(), predicted.packets.end());
+    EXPECT_TRUE(differing.first == full.packets.end()) << *differing.first << "\n" << *differing.second;
+    EXPECT_TRUE(predicted.file == full.file);
+    EXPECT_EQ(predicted.figures, full.figures);
+    EXPECT_EQ(predicted.findings, full.findings);
+  }
 
   const Followed unchecked = follow(frames, Path::kFull, false);
   Followed evidence = follow(frames, Path::kEvidence, false);
@@ -293,6 +298,18 @@ TEST(Prediction, FilesAreTheSameWhateverVariesAndWhateverIsKept) {
       EXPECT_TRUE(predicted.file == follow(slices.frames, Path::kFull, true, Files(snaplen)).file);
     }
   }
+}
+
+TEST(Prediction, CopiesThatBeginInTheMidstOfAFileAreNoResends) {
+  Slices slices = varied_writes(route_between("192.0.2.1", "192.0.2.2"), 600);
+  const std::size_t copies = slices.frames.size() - 2000;
+  for (std::size_t i = 2000; i < 2000 + copies; ++i) {
+    slices.frames.push_back(slices.frames[i]);
+    slices.frames.back().time += kMillisecond;
+  }
+  std::ranges::stable_sort(slices.frames, {}, &wire::Frame::time);
+  const analysis::Totals totals = follow(slices.frames, Path::kPredicted, true, Files(), Keep::kEnded).totals;
+  EXPECT_EQ(std::pair(totals.duplicates, totals.resent), std::pair(copies, 0UL));
 }
 
 TEST(Prediction, AnAckThatWasDamagedAnywhereIsNotTakenForGood) {

@@ -115,11 +115,11 @@ void CongestionMeter::measure(const wire::Frame& frame, const wire::Packet& pack
   }
 }
 
-void CongestionMeter::measure_run(std::uint64_t packets, std::uint64_t bytes, Nanos until) {
+void CongestionMeter::measure_run(std::uint64_t packets, std::uint64_t bytes, Nanos until, bool whole_messages) {
   Congestion& congestion = *cold().congestion;
   const Nanos time = elapsed(flow_.last_time, until);
   congestion.window.packets += packets;
-  if (time / static_cast<Nanos>(packets) <= kIdleGaps * congestion.usual_gap)
+  if (!whole_messages || time / static_cast<Nanos>(packets) <= kIdleGaps * congestion.usual_gap)
     congestion.window.all.add({bytes, packets, time});
 }
 

@@ -17,7 +17,7 @@ class CongestionMeter : public FlowMachine {
   // Each packet while the flow is congested, before its PSN is followed.
   void measure(const wire::Frame& frame, const wire::Packet& packet);
   // The same for a run of packets, the last of them at `until`.
-  void measure_run(std::uint64_t packets, std::uint64_t bytes, Nanos until);
+  void measure_run(std::uint64_t packets, std::uint64_t bytes, Nanos until, bool whole_messages);
   void review(bool finishing);
 
  private:

@@ -116,7 +116,7 @@ void Connections::count_run(Slot slot, const Packet& packet, std::uint32_t packe
   Flow& flow = port_.flows.flow(slot);
   const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
   const std::uint64_t payload = std::uint64_t{packets} * packet.payload_length;
-  if (flow.congested) CongestionMeter(port_, slot).measure_run(packets, bytes, until);
+  if (flow.congested) CongestionMeter(port_, slot).measure_run(packets, bytes, until, info.starts_message());
   if (info.ends_message()) {
     flow.messages += packets;
     port_.counts.messages += packets;

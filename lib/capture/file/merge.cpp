@@ -160,8 +160,9 @@ bool Merge::refill(Input& input) {
   try {
     if (!input.reader) {
       input.info.notes = notes_in(read_notes_document(input.path));
-      std::optional<wire::DecodeOptions> decode = options_.decode;
-      if (decode && decode->local.identity() == wire::LocalIdentity{}) decode->local = input.info.notes.local;
+      std::optional<Decoding> decode = options_.decode;
+      if (decode && decode->options.local.identity() == wire::LocalIdentity{})
+        decode->options.local = input.info.notes.local;
       const ReaderOptions frugal{.buffer_size = kSmallBuffer, .decode = decode, .stream = {.hold_descriptor = false}};
       const ReaderOptions ample{.read_ahead = options_.read_ahead && open_.size() < kMostReadAhead, .decode = decode};
       input.reader = open_by_any_name(input.path, open_.size() < kComfortablyOpen ? ample : frugal);

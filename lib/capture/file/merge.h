@@ -19,9 +19,9 @@ struct MergeOptions {
   std::function<void(const std::string&)> warn;
   // The paths were found by listing a folder, so one that is gone or is no capture is passed over.
   bool listed = false;
-  std::optional<wire::DecodeOptions> decode;  // Gives each batch its packets. Its link does not matter.
-  bool read_ahead = true;                     // On a second thread.
-  int cancel_fd = -1;                         // When it becomes readable, a wait for a pipe ends with ReadCancelled.
+  std::optional<Decoding> decode;  // Gives each batch its packets.
+  bool read_ahead = true;          // On a second thread.
+  int cancel_fd = -1;              // When it becomes readable, a wait for a pipe ends with ReadCancelled.
 };
 
 // Files, folders and pipes as one stream, merged by time; each file keeps its own order. A file is open only from its

@@ -7,7 +7,7 @@
 namespace rocesniff::capture {
 
 ReadAhead::ReadAhead(PlainFile& file, Format& format, std::span<const std::uint8_t> unparsed,
-                     const std::optional<wire::DecodeOptions>& decode)
+                     const std::optional<Decoding>& decode)
     : file_(file), decode_(decode), format_(format), unparsed_(unparsed.begin(), unparsed.end()), start_(file.offset) {
   for (Chunk& each : chunks_) each.buffer = buffers_.take(kHeadroom + kChunkSize);
   helper_ = std::thread(&ReadAhead::help, this, decode);
@@ -54,7 +54,7 @@ void ReadAhead::await_chunk() {
   in_chunk_ = true;
 }
 
-void ReadAhead::help(std::optional<wire::DecodeOptions> decode) {
+void ReadAhead::help(std::optional<Decoding> decode) {
   Lock lock(mutex_);
   while (!stopping_) {
     if (!work(lock, decode)) changed_.wait(lock);
@@ -62,7 +62,7 @@ void ReadAhead::help(std::optional<wire::DecodeOptions> decode) {
 }
 
 // False if there is nothing to do for now.
-bool ReadAhead::work(Lock& lock, std::optional<wire::DecodeOptions>& decode) {
+bool ReadAhead::work(Lock& lock, std::optional<Decoding>& decode) {
   const State first_unparsed = parsed_ < claimed_ && !parsing_ ? chunk(parsed_).state : State::kEmpty;
   if (first_unparsed == State::kRefused) return false;
   if (first_unparsed == State::kShort || (first_unparsed == State::kRead && unparsed_.size() > kHeadroom)) {
@@ -88,7 +88,7 @@ void ReadAhead::read_next(Lock& lock) {
   next.state = size == kChunkSize ? State::kRead : State::kShort;
 }
 
-void ReadAhead::parse_and_decode_next(Lock& lock, std::optional<wire::DecodeOptions>& decode) {
+void ReadAhead::parse_and_decode_next(Lock& lock, std::optional<Decoding>& decode) {
   Chunk& next = chunk(parsed_);
   parsing_ = true;
   lock.unlock();

@@ -28,7 +28,7 @@ class ReadAhead {
   // `unparsed` is the start of a record, which the file's next bytes continue. Until it is destroyed, nobody else may
   // use `file` or `format`.
   ReadAhead(PlainFile& file, Format& format, std::span<const std::uint8_t> unparsed,
-            const std::optional<wire::DecodeOptions>& decode);
+            const std::optional<Decoding>& decode);
   ~ReadAhead();
 
   // Valid until the next call. Null at a huge record, or when no whole chunk is left: then go on in the ordinary way,
@@ -56,15 +56,15 @@ class ReadAhead {
   const Chunk& chunk(std::size_t number) const { return chunks_[number % chunks_.size()]; }
   void recycle_chunk();
   void await_chunk();
-  void help(std::optional<wire::DecodeOptions> decode);
-  bool work(Lock& lock, std::optional<wire::DecodeOptions>& decode);
+  void help(std::optional<Decoding> decode);
+  bool work(Lock& lock, std::optional<Decoding>& decode);
   void read_next(Lock& lock);
-  void parse_and_decode_next(Lock& lock, std::optional<wire::DecodeOptions>& decode);
+  void parse_and_decode_next(Lock& lock, std::optional<Decoding>& decode);
   void parse(Chunk& chunk);
 
   // The calling thread's.
   PlainFile& file_;
-  std::optional<wire::DecodeOptions> decode_;
+  std::optional<Decoding> decode_;
   BufferPool buffers_;
   bool in_chunk_ = false;
   std::size_t runs_given_ = 0;

@@ -52,7 +52,7 @@ std::optional<FileBatch> Reader::next() {
   const std::uint64_t first = frames_given_ + 1;
   frames_given_ += run.count;
   return FileBatch{.frames = {run.frames.data(), run.count},
-                   .packets = {run.packets.data(), decode_ ? run.count : 0},
+                   .packets = {run.packets.data(), run.decoded ? run.count : 0},
                    .link = run.link,
                    .first_number = first,
                    .first_in_file = first,

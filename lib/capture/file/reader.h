@@ -41,9 +41,9 @@ struct FileBatch {
 };
 
 struct ReaderOptions {
-  std::size_t buffer_size = 256 << 10;        // Small enough to stay in the cache between the read and the decoder.
-  bool read_ahead = false;                    // On a second thread.
-  std::optional<wire::DecodeOptions> decode;  // Its link does not matter.
+  std::size_t buffer_size = 256 << 10;  // Small enough to stay in the cache between the read and the decoder.
+  bool read_ahead = false;              // On a second thread.
+  std::optional<Decoding> decode;
   StreamOptions stream;
 };
 
@@ -77,7 +77,7 @@ class Reader {
   FileInfo info_;
   std::size_t buffer_size_;
   bool may_read_ahead_;
-  std::optional<wire::DecodeOptions> decode_;
+  std::optional<Decoding> decode_;
   std::unique_ptr<ByteStream> stream_;  // Null once it has ended.
   std::unique_ptr<Format> format_;      // Null until the first bytes are in.
   std::unique_ptr<ReadAhead> read_ahead_;

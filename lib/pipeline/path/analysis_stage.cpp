@@ -80,9 +80,7 @@ void AnalysisStage::analyse(Batch& batch) {
 std::size_t AnalysisStage::track(Batch& batch) {
   std::span<wire::Frame> frames(batch.frames.data(), batch.poll.count);
   // Prediction gains nothing on whole frames, whose ICRCs are checked.
-  const bool sliced =
-      frames.front().captured < frames.front().wire_length || frames.back().captured < frames.back().wire_length;
-  const bool predictable = sliced && batch.poll.link == wire::Link::kEthernet && !limit_.limited() &&
+  const bool predictable = wire::seem_sliced(frames) && batch.poll.link == wire::Link::kEthernet && !limit_.limited() &&
                            screen_.decided() && tracker_.predicts_quickly();
   if (batch.evidence_only) {
     const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
