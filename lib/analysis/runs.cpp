@@ -9,7 +9,8 @@ Runs::Runs(Connections& connections, Tally& tally, const SourceClock& clock)
       flows_(connections.state().flows),
       tally_(tally),
       clock_(clock),
-      of_flow_(flows_.capacity()) {
+      of_flow_(flows_.capacity()),
+      acks_of_flow_(flows_.capacity()) {
   listed_.reserve(HeaderPredictor::kEntries);
 }
 
@@ -42,7 +43,21 @@ void Runs::count(Entry& entry) {
   entry.run.first_psn = entry.run.next_psn;
 }
 
+void Runs::close_acks(Slot slot) {
+  Entry& entry = *std::exchange(acks_of_flow_[slot], nullptr);
+  const AckRun acks = std::exchange(entry.acks, {});
+  if (acks.packets == 0) return;
+  const Flow& flow = flows_.flow(slot);
+  if (flow.paired() && of_flow_[flow.peer] != nullptr) advance(*of_flow_[flow.peer]);
+  const std::uint64_t bytes = std::uint64_t{acks.packets} * entry.wire_length;
+  const Nanos time = clock_.own_time(acks.last_time);
+  connections_.count_acks(slot, acks, bytes, time);
+  tally_.add_run(entry.packet, acks.packets, bytes, time);
+  last_time_ = std::max(last_time_, time);
+}
+
 void Runs::close(Slot slot) {
+  if (acks_of_flow_[slot] != nullptr) close_acks(slot);
   Entry* entry = std::exchange(of_flow_[slot], nullptr);
   if (entry == nullptr) return;
   count(*entry);
@@ -60,7 +75,7 @@ void Runs::close_for(const wire::Packet& packet) {
 
 void Runs::close_all() {
   for (Entry* entry : listed_) {
-    if (entry->run.is_open()) close(entry->slot);
+    if (entry->has_run()) close(entry->slot);
     entry->listed = false;
   }
   listed_.clear();
@@ -69,6 +84,7 @@ void Runs::close_all() {
 void Runs::count_all() {
   const Nanos now = connections_.state().timeline.now;
   std::erase_if(listed_, [this, now](Entry* entry) {
+    if (entry->acks.is_open()) close_acks(entry->slot);
     if (entry->run.is_open()) {
       const bool goes_on = entry->run.packets() > 0 && now < flows_.flow(entry->slot).review_at &&
                            connections_.may_run(entry->slot, entry->packet);

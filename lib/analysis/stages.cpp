@@ -5,7 +5,8 @@
 namespace rocesniff::analysis {
 namespace {
 
-constexpr std::size_t kChunk = 256;
+constexpr std::size_t kChunk = 512;
+constexpr std::size_t kCacheLine = 64;
 // How many packets ahead a frame or a flow is fetched, and the peer that a response will need.
 constexpr std::size_t kFrameLead = 40;
 constexpr std::size_t kLead = 16;
@@ -23,6 +24,11 @@ constexpr std::uint64_t kBulkPackets = 256;
   // Into the second level, which can wait for many more lines at once.
   __builtin_prefetch(frame.data, 0, 1);
   __builtin_prefetch(frame.data + last, 0, 1);
+}
+
+bool is_plain_ack(const wire::Frame& ack, std::uint32_t bth_offset) {
+  const std::uint32_t aeth = bth_offset + wire::kBthSize;
+  return ack.captured > aeth && wire::is_ack(ack.data[aeth]);
 }
 
 }  // namespace
@@ -220,8 +226,11 @@ std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_
   for (const wire::Frame& frame : std::span(frames, std::min(kFrameLead, count))) prefetch_frame(frame, last_read);
   const std::uint64_t first_frame = timeline().frame + 1;
   const Nanos end_time = clock.own_time(end[-1].time);
+  const std::size_t step = to_prefetch.size() >= count * kCacheLine ? kCacheLine : 0;
+  const std::uint8_t* line = std::exchange(to_prefetch, to_prefetch.subspan(count * step)).data();
   Tag* tag = tags;
-  for (const wire::Frame* frame = frames; frame != end; ++frame) {
+  for (const wire::Frame* frame = frames; frame != end; ++frame, line += step) {
+    __builtin_prefetch(line, 0, 1);
     if (end - frame > static_cast<std::ptrdiff_t>(kFrameLead)) prefetch_frame(frame[kFrameLead], last_read);
     const Probe probe = predictor_.probe(*frame);
     Entry* const entry = probe.match;
@@ -238,6 +247,11 @@ std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_
       connections.state().requests.add(entry->slot, probe.psn_word & wire::kPsnMask,
                                        flows().flow(entry->slot).unacked_psn, entry->packet,
                                        entry->packet.has(wire::Packet::kHasReth) ? after_bth : nullptr);
+      continue;
+    }
+    if (EvidenceOnly && entry != nullptr && entry->acks.continues_with(probe.psn_word) &&
+        is_plain_ack(*frame, probe.bth_offset)) {
+      entry->acks.add(probe.psn_word, frame->time);
       continue;
     }
     timeline().frame = first_frame + (frame - frames);
@@ -275,10 +289,14 @@ template <bool EvidenceOnly>
   constexpr wire::OpcodeInfo kInfo = wire::opcode_info(wire::op::kAck);
   if (!predictor_.predict(entry, frame, !EvidenceOnly, packet)) return follow_decoded(frame, decode, packet, tag);
   runs_.prepare_for(entry.slot, packet);
+  const Latency& latency = flows().flow(entry.slot).latency;
+  const auto samples = latency.samples;
   if (!follow_expected(entry.slot, entry.flow_hash, frame, packet, kInfo, tag)) [[unlikely]]
     return follow_decoded(frame, decode, packet, tag);
   tag.shape = entry.tag.shape;
   tag.bth_offset = entry.tag.bth_offset;
+  if (EvidenceOnly && latency.samples != samples && connections.may_run_acks(entry.slot, packet))
+    runs_.open_acks(entry, packet);
   return true;
 }
 
@@ -292,7 +310,7 @@ template <bool EvidenceOnly>
   if (!follow_expected(slot, hash, frame, packet, wire::opcode_info(packet.opcode), tag)) {
     runs_.close_for(packet);
     // What was learnt of this flow, such as its slot or its direction, may be out of date.
-    if (probe.match != nullptr && !probe.match->run.is_open()) probe.match->wire_length = 0;
+    if (probe.match != nullptr && !probe.match->has_run()) probe.match->wire_length = 0;
     tag = follow_any(hash, frame, packet);
     return true;
   }
@@ -303,7 +321,7 @@ template <bool EvidenceOnly>
   Entry& entry = predictor_.place_for(probe);
   // An ACK comes here if its ICRC could not be told from the last one's.
   if (&entry != probe.match || entry.slot != slot || packet.opcode == wire::op::kAck) {
-    if (entry.run.is_open()) runs_.close(entry.slot);
+    if (entry.has_run()) runs_.close(entry.slot);
     predictor_.learn(entry, frame, packet, slot, hash);
   }
   run_on(entry, frame, packet, tag);

@@ -54,6 +54,7 @@ class Tracker::Stages {
   SourceClock clock;
   Nanos system_offset = 0;
   Nanos to_system = 0;
+  wire::Bytes to_prefetch;
   bool blind = false;
   std::uint64_t blind_spells = 0;
 

@@ -27,6 +27,8 @@ std::size_t Tracker::keep_evidence(std::span<wire::Frame> frames, const Decode& 
   return frames.empty() ? 0 : stages_->predict(frames, decode, packets.data(), tags.data(), frames.data());
 }
 
+void Tracker::prefetch_meanwhile(wire::Bytes memory) { stages_->to_prefetch = memory; }
+
 bool Tracker::predicts_quickly() const { return stages_->can_predict(); }
 
 void Tracker::blind() {

@@ -39,10 +39,13 @@ class Tracker {
   using Decode = std::function<void(std::span<const wire::Frame>, std::span<wire::Packet>)>;
   void predict(std::span<const wire::Frame> frames, const Decode& decode, std::span<wire::Packet> packets,
                std::span<Tag> tags);
-  // The same, for an overloaded port. The bulk data of healthy flows is followed and counted as ever, but no ICRC of it
-  // is checked and it is taken out of the three spans. Returns how many frames are left, at their front.
+  // The same, for an overloaded port. The bulk data and ACKs of healthy flows are followed and counted as ever, but
+  // their latency is only sampled, no ICRC is checked, and they are taken out of the three spans. Returns how many
+  // frames are left, at their front.
   std::size_t keep_evidence(std::span<wire::Frame> frames, const Decode& decode, std::span<wire::Packet> packets,
                             std::span<Tag> tags);
+  // The next predict() or keep_evidence() fetches a cache line of this for each frame, while it has work to do.
+  void prefetch_meanwhile(wire::Bytes memory);
   // Whether predict() is quicker than decoding. With many thousands of flows it is not.
   bool predicts_quickly() const;
   // The capture may have missed frames before the next batch, or within it. What is absent then proves nothing.

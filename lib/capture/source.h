@@ -12,7 +12,7 @@
 
 namespace rocesniff::capture {
 
-inline constexpr std::size_t kBatchFrames = 256;
+inline constexpr std::size_t kBatchFrames = 512;
 
 // What one poll delivered. Its frames stay valid until `token` is released.
 struct Poll {
@@ -25,6 +25,7 @@ struct Poll {
   Nanos slack = 0;            // If these were all that it had: how long it can be left alone, at their rate.
   Nanos now = 0;              // The source's clock, also when nothing came. It never goes back.
   Nanos system_offset = 0;    // Added to the source's clock, it gives system time.
+  wire::Bytes upcoming{};     // What the next poll will read, if it is worth fetching into the cache meanwhile.
 };
 
 // Fixed while the source is open.

@@ -14,6 +14,7 @@
 #include "rocesniff/store/store.h"
 #include "rocesniff/traffic/load.h"
 #include "rocesniff/traffic/scenario.h"
+#include "rocesniff/wire/aeth.h"
 #include "rocesniff/wire/build.h"
 #include "rocesniff/wire/decode.h"
 #include "rocesniff/wire/psn.h"
@@ -89,10 +90,12 @@ struct Followed {
   std::vector<std::string> packets;  // All that the journal is given of each.
   std::string file;
   std::vector<std::string> figures;
+  std::vector<std::string> latencies;
   std::vector<std::string> findings;
   std::vector<wire::Packet> kept;
   std::size_t decoded = 0;
   analysis::Totals totals;
+  std::vector<analysis::Connection> connections;
 };
 
 std::string text_of(const wire::Packet& p, analysis::Tag tag) {
@@ -106,8 +109,7 @@ std::string text_of(const wire::Packet& p, analysis::Tag tag) {
 std::string text_of(const analysis::Traffic& t) {
   return testing::PrintToString(std::tuple(t.packets, t.bytes, t.payload_bytes, t.messages, t.resent, t.seq_naks,
                                            t.rnr_naks, t.timeouts, t.cnp, t.ce, t.reordered, t.uncaptured, t.duplicates,
-                                           t.smallest_message, t.largest_message, t.stalled, t.ack_latency.samples,
-                                           t.ack_latency.sum));
+                                           t.smallest_message, t.largest_message, t.stalled));
 }
 
 Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Files&& files = Files(),
@@ -138,11 +140,16 @@ Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Fil
   out.file = files.close();
 
   const analysis::Totals& t = out.totals = tracker.totals();
-  out.figures.push_back(testing::PrintToString(
-      std::tuple(t.frames, t.packets_by_opcode, t.bytes_by_opcode, t.icrc, t.ecn, t.cnp, t.payload_bytes, t.messages,
-                 t.ack_latency.buckets, t.first_time, t.last_time, t.peak.bytes, t.peak.ce)));
-  for (const analysis::Connection& c : tracker.connections())
+  out.figures.push_back(testing::PrintToString(std::tuple(t.frames, t.packets_by_opcode, t.bytes_by_opcode, t.icrc,
+                                                          t.ecn, t.cnp, t.payload_bytes, t.messages, t.first_time,
+                                                          t.last_time, t.peak.bytes, t.peak.ce)));
+  out.latencies.push_back(testing::PrintToString(t.ack_latency.buckets));
+  out.connections = tracker.connections();
+  for (const analysis::Connection& c : out.connections) {
     out.figures.push_back(text_of(c.a_to_b) + text_of(c.b_to_a));
+    for (const analysis::Traffic& way : {c.a_to_b, c.b_to_a})
+      out.latencies.push_back(testing::PrintToString(std::pair(way.ack_latency.samples, way.ack_latency.sum)));
+  }
   for (const analysis::Finding& finding : tracker.findings()) {
     // On a live port, a rate in congestion is measured over a run at a time, and a shed request cannot be quoted.
     const bool may_differ = (keep == Keep::kLive && (finding.kind == analysis::Kind::kCongestion ||
@@ -164,6 +171,7 @@ Followed expect_same_results(const std::vector<wire::Frame>& frames) {
     EXPECT_TRUE(differing.first == full.packets.end()) << *differing.first << "\n" << *differing.second;
     EXPECT_TRUE(predicted.file == full.file);
     EXPECT_EQ(predicted.figures, full.figures);
+    EXPECT_EQ(predicted.latencies, full.latencies);
     EXPECT_EQ(predicted.findings, full.findings);
   }
 
@@ -173,7 +181,7 @@ Followed expect_same_results(const std::vector<wire::Frame>& frames) {
   EXPECT_EQ(evidence.findings, unchecked.findings);
   const auto signals = [](const Followed& followed) {
     return std::count_if(followed.kept.begin(), followed.kept.end(), [](const wire::Packet& packet) {
-      return packet.opcode == wire::op::kAck ||
+      return !wire::is_ack(packet.syndrome) ||
              packet.has(wire::Packet::kCnp | wire::Packet::kMad | wire::Packet::kCongested);
     });
   };
@@ -298,6 +306,42 @@ TEST(Prediction, FilesAreTheSameWhateverVariesAndWhateverIsKept) {
       EXPECT_TRUE(predicted.file == follow(slices.frames, Path::kFull, true, Files(snaplen)).file);
     }
   }
+}
+
+// A request each microsecond for 20 ms, and an ACK for every fourth, 30.5 microseconds after it.
+Slices pipelined_sends(std::optional<std::uint32_t> refused = {}) {
+  const wire::Route route = route_between("192.0.2.1", "192.0.2.2");
+  Slices slices;
+  for (std::uint32_t i = 0; i < 20'000 && i <= refused.value_or(i); ++i) {
+    wire::PacketSpec send{.route = route, .payload = traffic::filler_payload(256)};
+    send.headers.bth = {.opcode = wire::op::kSendOnly, .dest_qp = 0x100};
+    send.headers.bth.psn = (0xffe000 + i) & wire::kPsnMask;
+    send.headers.bth.ack_request = i % 4 == 0;
+    slices.add(wire::Frame::whole(wire::build(send), kHour + i * kMicrosecond));
+    if (i % 4 != 0) continue;
+    wire::PacketSpec ack{.route = route.reversed()};
+    ack.headers.bth = {.opcode = wire::op::kAck, .dest_qp = 0x200};
+    ack.headers.bth.psn = send.headers.bth.psn;
+    ack.headers.aeth.syndrome = i == refused ? wire::kNakSequence + 2 : i / 4 % 32;
+    slices.add(wire::Frame::whole(wire::build(ack), kHour + i * kMicrosecond + 30'500));
+  }
+  std::ranges::stable_sort(slices.frames, {}, &wire::Frame::time);
+  return slices;
+}
+
+TEST(Prediction, HealthyAcksAreShedYetLatencyIsSampledEachMillisecond) {
+  const Slices slices = pipelined_sends();
+  const Followed evidence = follow(slices.frames, Path::kEvidence, false);
+  EXPECT_EQ(evidence.totals.packets, 25'000U);
+  EXPECT_LT(evidence.kept.size(), 600U);
+  const analysis::Latency latency = evidence.connections.at(0).a_to_b.ack_latency;
+  EXPECT_GE(latency.samples, 20U);
+  EXPECT_NEAR(latency.mean(), 30'500, 16);
+}
+
+TEST(Prediction, ANakAmongShedAcksIsKeptAndNamed) {
+  const Followed evidence = expect_same_results(pipelined_sends(10'504).frames);
+  EXPECT_THAT(evidence.findings, testing::ElementsAre(testing::StartsWith("remote_error")));
 }
 
 TEST(Prediction, CopiesThatBeginInTheMidstOfAFileAreNoResends) {

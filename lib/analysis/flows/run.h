@@ -42,4 +42,21 @@ struct Run {
   Nanos first_asking_time = 0;
 };
 
+// The same for the plain ACKs of a healthy flow, on a port that keeps only evidence. Each is for a later PSN.
+struct AckRun {
+  bool is_open() const { return last_psn != kNoPsn; }
+  bool continues_with(std::uint32_t word) const {
+    return is_open() && ((word - last_psn - 1) & wire::kPsnMask) < kPsnWindow;
+  }
+  void add(std::uint32_t word, Nanos time) {
+    last_psn = word & wire::kPsnMask;
+    last_time = time;
+    ++packets;
+  }
+
+  std::uint32_t last_psn = kNoPsn;
+  std::uint32_t packets = 0;
+  Nanos last_time = 0;
+};
+
 }  // namespace rocesniff::analysis

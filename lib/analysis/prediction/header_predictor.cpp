@@ -24,7 +24,7 @@ HeaderPredictor::Entry& HeaderPredictor::place_for(const Probe& probe) {
   std::uint16_t& place = index_[probe.bucket];
   if (place == 0 || entries_[place].bucket != probe.bucket) place = newest_ = newest_ % (kEntries - 1) + 1;
   Entry& entry = entries_[place];
-  if (entry.tag.shape == 0) entry.run = {};
+  if (entry.tag.shape == 0) entry.run = {}, entry.acks = {};
   entry.bucket = probe.bucket;
   return entry;
 }

@@ -24,6 +24,8 @@ class HeaderPredictor {
  public:
   // One kind of packet of one flow. What a run's packets touch comes first.
   struct alignas(64) Entry {
+    bool has_run() const { return run.is_open() || acks.is_open(); }
+
     std::array<Vector, 5> header;
     std::uint32_t wire_length;  // 0 matches nothing.
     std::uint32_t slice;        // How much was captured of the packets that were cut. 0 if none was.
@@ -33,6 +35,7 @@ class HeaderPredictor {
     bool listed;  // Among those that may have a run open.
     Tag tag;      // Of a packet in a run.
 
+    AckRun acks;
     wire::Packet packet;
     std::uint32_t flow_hash;
     std::uint32_t bucket;

@@ -126,6 +126,16 @@ void Connections::count_run(Slot slot, const Packet& packet, std::uint32_t packe
   }
   flow.payload_bytes += payload;
   port_.counts.payload_bytes += payload;
+  count_packets(slot, packets, bytes, until);
+}
+
+void Connections::count_acks(Slot slot, const AckRun& acks, std::uint64_t bytes, Nanos until) {
+  Responder(port_, slot).on_acks(acks.last_psn, until);
+  count_packets(slot, acks.packets, bytes, until);
+}
+
+void Connections::count_packets(Slot slot, std::uint32_t packets, std::uint64_t bytes, Nanos until) {
+  Flow& flow = port_.flows.flow(slot);
   flow.bytes += bytes;
   flow.last_time = std::max(flow.last_time, until);
   const std::uint64_t before = std::exchange(flow.packets, flow.packets + packets);

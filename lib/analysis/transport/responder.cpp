@@ -27,6 +27,14 @@ Arrival Responder::on_response(const wire::Packet& packet, const Sighting& sight
   return arrival;
 }
 
+void Responder::on_acks(std::uint32_t last_psn, Nanos last_time) {
+  flow_.response_psn = last_psn;
+  flow_.response_time = last_time;
+  if (!flow_.paired() || !Requester(port_, flow_.peer).within_reach(last_psn)) return;
+  if (!wire::psn_before(last_psn, peer()->timed_psn)) peer()->timing = false;
+  Requester(port_, flow_.peer).on_acknowledged(last_psn);
+}
+
 bool Responder::asked_again_since(Nanos time) const {
   if (flow_.paired()) return Requester(port_, flow_.peer).went_back_since(time);
   return cold().hosts->reverse->rewind_time >= time;

@@ -32,6 +32,8 @@ class Responder : public FlowMachine {
     flow_.response_time = clock.own_time(run.last_time);
     if (wire::psn_before(peer()->unacked_psn, run.next_psn)) peer()->unacked_psn = run.next_psn;
   }
+  // And for a run of ACKs. It has not kept the time of each, so a request that it answers is not timed.
+  void on_acks(std::uint32_t last_psn, Nanos last_time);
 
  private:
   [[gnu::always_inline]] void on_next_read_response(const wire::Packet& packet, wire::OpcodeInfo info) {

@@ -64,14 +64,15 @@ class DirectAccess final : public RingAccess {
       *frame++ = cursor.next_frame(be32toh(cqe_at(at).byte_cnt), be64toh(cqe_at(at).timestamp) & stamp_mask);
     const auto count = static_cast<std::size_t>(frame - frames.data());
     Polled polled{count, cursor.copied(), cursor.on_wire()};
-    if (count < most) {
-      if (!is_written(state)) {
-        polled.empty = true;
-      } else if (state >> 4 == MLX5_CQE_RESP_ERR) {
-        polled.failure = status_of(cqe_at(next));
-      } else {
-        polled.error = EBADMSG;  // Such as a compressed CQE, which we did not ask for.
-      }
+    if (count == most) {
+      const std::size_t later = (place + count) & (cq_.cqe_cnt - 1);
+      polled.upcoming = {static_cast<const std::uint8_t*>(cq_.buf) + later * stride, (cq_.cqe_cnt - later) * stride};
+    } else if (!is_written(state)) {
+      polled.empty = true;
+    } else if (state >> 4 == MLX5_CQE_RESP_ERR) {
+      polled.failure = status_of(cqe_at(next));
+    } else {
+      polled.error = EBADMSG;  // Such as a compressed CQE, which we did not ask for.
     }
     if (polled.taken() > 0) {
       consumed_ = (position + polled.taken()) & kCqIndexMask;

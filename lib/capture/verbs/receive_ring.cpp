@@ -85,6 +85,7 @@ void ReceiveRing::read_completions(std::span<wire::Frame> frames, Harvest& harve
   harvest.count = polled.count;
   harvest.copied_bytes = polled.copied_bytes;
   harvest.wire_bytes = polled.wire_bytes;
+  harvest.upcoming = polled.upcoming;
   harvest.completions += polled.taken();
   harvest.caught_up = polled.empty || polled.error != 0 || (fault_ && polled.count == 0);
 }

@@ -38,6 +38,7 @@ class ReceiveRing {
     bool blind_before = false;
     bool half_full = false;
     bool caught_up = false;  // The CQ was seen empty.
+    wire::Bytes upcoming;    // See Poll.
   };
 
   // Which requests take a whole frame, in a queue that has both kinds of buffer.

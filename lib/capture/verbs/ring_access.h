@@ -8,6 +8,7 @@
 #include <span>
 
 #include "rocesniff/capture/verbs/receive_buffers.h"
+#include "rocesniff/wire/bytes.h"
 
 namespace rocesniff::capture::verbs {
 
@@ -22,6 +23,7 @@ class RingAccess {
     bool empty = false;                      // The CQ was seen empty.
     ibv_wc_status failure = IBV_WC_SUCCESS;  // Of one more completion, which was taken after the frames.
     int error = 0;                           // The CQ could not be read.
+    wire::Bytes upcoming{};                  // See Poll.
 
     std::size_t taken() const { return count + (failure != IBV_WC_SUCCESS ? 1 : 0); }
   };

@@ -111,7 +111,8 @@ class VerbsSource final : public Source {
             .ended = harvest.count == 0 && (stopping || ring_.fault()),
             .slack = harvest.caught_up ? arrivals_.caught_up(steady) : 0,
             .now = clock_.now(),
-            .system_offset = clock_.steady_offset() + system_offset_.at(steady)};
+            .system_offset = clock_.steady_offset() + system_offset_.at(steady),
+            .upcoming = harvest.upcoming};
   }
 
   void release(std::uint64_t token) override {

@@ -82,6 +82,7 @@ std::size_t AnalysisStage::track(Batch& batch) {
   // Prediction gains nothing on whole frames, whose ICRCs are checked.
   const bool predictable = wire::seem_sliced(frames) && batch.poll.link == wire::Link::kEthernet && !limit_.limited() &&
                            screen_.decided() && tracker_.predicts_quickly();
+  tracker_.prefetch_meanwhile(batch.poll.upcoming);
   if (batch.evidence_only) {
     const auto decode = [this](std::span<const wire::Frame> some, std::span<wire::Packet> packets) {
       wire::decode(some, without_icrc_, packets);

@@ -160,8 +160,7 @@ PortStatus Port::status() {
   if (view.evidence_only && !std::exchange(told_of_overload_, true)) {
     log::info(
         "{}: overloaded. The packets that it sees are still followed, but ICRCs are not checked, and files and "
-        "incidents leave out "
-        "healthy connections' data. A larger --cpu-budget keeps more",
+        "incidents leave out healthy connections' data and ACKs. A larger --cpu-budget keeps more",
         name_.to_string());
   }
   if (view.tx_icrc_unchecked && !std::exchange(warned_of_tx_icrc_, true)) {
