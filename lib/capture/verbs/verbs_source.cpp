@@ -100,6 +100,7 @@ class VerbsSource final : public Source {
     overloaded_ = steady - kept_up_at_ > kOverloadedAfter;
     refill(keeping_up);
 
+    if (harvest.blind_before) ran_empty_.store(true, std::memory_order_relaxed);
     oversized_.store(ring_.oversized(), std::memory_order_relaxed);
     hardware_clock_.store(clock_.uses_hardware(), std::memory_order_relaxed);
     if (ring_.fault()) stop(ring_.fault());
@@ -146,11 +147,16 @@ class VerbsSource final : public Source {
     if (const QueueFault fault = fault_.load(std::memory_order_relaxed)) fail(describe_fault(fault));
     const Nanos now = steady_now();
     const bool stopping = stopping_.load(std::memory_order_relaxed);
-    if (stopping || now >= next_slow_check_) {
-      next_slow_check_ = now + kSlowChecksEvery;
+    // The first drops are read at once, since load is shed only when they are known.
+    const bool may_have_begun_to_drop = ran_empty_.exchange(false, std::memory_order_relaxed) && !dropping_;
+    const bool due = stopping || now >= next_slow_check_;
+    if (due || may_have_begun_to_drop) {
+      const std::optional<std::uint64_t> before = attachment_.dropped();
       attachment_.refresh_drops(now);
-      if (!stopping) check_port();
+      dropping_ = !before || attachment_.dropped() != before;
     }
+    if (due) next_slow_check_ = now + kSlowChecksEvery;
+    if (due && !stopping) check_port();
     const bool hardware_clock = service_clock();
 
     SourceHealth health{.link_up = link_up_,
@@ -309,6 +315,7 @@ class VerbsSource final : public Source {
   bool link_up_;
   std::optional<PcieSlot> slot_;  // Absent unless it sets the PCIe budget.
   bool identity_changed_ = true;
+  bool dropping_ = false;
   Nanos next_slow_check_ = 0;
   std::string failure_;
 
@@ -317,6 +324,7 @@ class VerbsSource final : public Source {
   std::atomic<bool> hardware_clock_;
   std::atomic<double> pcie_rate_;
   std::atomic<std::uint64_t> pcie_bytes_{0};
+  std::atomic<bool> ran_empty_{false};
   std::atomic<bool> starved_for_pcie_{false};
   std::atomic<std::uint64_t> oversized_{0};
   std::atomic<QueueFault> fault_{QueueFault{}};
