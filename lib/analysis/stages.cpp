@@ -244,8 +244,9 @@ std::size_t Tracker::Stages::predict_chunk(const wire::Frame* frames, std::size_
       *tag++ = entry->tag;
       if (!entry->starts_message) continue;
       const std::uint8_t* after_bth = frame->data + probe.bth_offset + wire::kBthSize;
-      connections.state().requests.add(entry->slot, probe.psn_word & wire::kPsnMask,
-                                       flows().flow(entry->slot).unacked_psn, entry->packet,
+      const std::uint32_t psn = probe.psn_word & wire::kPsnMask;
+      // What else is in flight matters only to a READ or an atomic, and they are in no run.
+      connections.state().requests.add(entry->slot, psn, psn, entry->packet,
                                        entry->packet.has(wire::Packet::kHasReth) ? after_bth : nullptr);
       continue;
     }

@@ -18,6 +18,8 @@ constexpr std::size_t kHeavyLoad = 4096;
 // Twice the usual queue with no rest: the thread cannot keep up.
 constexpr std::size_t kNeverRests = 65'536;
 constexpr Nanos kOverBudgetLasts = 100 * kMillisecond;
+// Every gap costs each flow a few packets on the slow path, so they had better be few and long.
+constexpr Nanos kRestInOverload = 10 * kMillisecond;
 constexpr std::size_t kTrackerBehind = 3;
 constexpr Nanos kSpinForBatches = 30 * kMicrosecond;
 
@@ -39,8 +41,9 @@ CaptureRound::CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeup
 void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
     if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) {
-      over_budget_until_ = now + debt + kOverBudgetLasts;
-      return rest(std::max(debt, kMillisecond));
+      const Nanos time = std::max(debt, now < over_budget_until_ ? kRestInOverload : kMillisecond);
+      over_budget_until_ = now + time + kOverBudgetLasts;
+      return rest(time);
     }
   }
   const Pace pace = serve_all(thread, now);
