@@ -65,7 +65,7 @@ class PortJournal {
   void tick(Nanos system_time);
 
   // Give it all that Tracker::take_findings() gives, as soon after the batch as can be: at line rate the journal holds
-  // a tenth of a second.
+  // a quarter of a second.
   Recording record(const analysis::Finding& finding);
   // Give it all that Tracker::take_quiet() gives.
   void note_quiet(std::span<const analysis::QuietConnection> connections);

@@ -128,7 +128,7 @@ class Load : public Stream {
     place_.turn = visit / qps_;
     place_.first = static_cast<std::uint32_t>(visit % qps_);
     place_.round = std::min(within / width_, kPacketsPerAck - 1);
-    place_.lane = within < unacknowledged ? within % width_ : (within - unacknowledged) / 2;
+    place_.column = within < unacknowledged ? within % width_ : (within - unacknowledged) / 2;
     place_.ack_is_next = within >= unacknowledged && (within - unacknowledged) % 2 == 1;
     place_.cnp_phase = static_cast<std::uint32_t>(frames_ * cnp_share_);
     ++place_.block;
@@ -176,7 +176,7 @@ class Load : public Stream {
     std::uint64_t turn = 0;   // How many blocks the block's first connection has been in.
     std::uint32_t first = 0;  // That connection.
     std::uint32_t round = 0;
-    std::uint32_t lane = 0;
+    std::uint32_t column = 0;
     bool ack_is_next = false;
     std::uint32_t cnp_phase = 0;
     std::uint32_t mark_phase = 0;
@@ -188,16 +188,16 @@ class Load : public Stream {
   // Two READ responses in eight have an AETH, of four bytes.
   std::uint64_t mean_data_length() const { return reads_ ? data_[1].length() + 1 : data_[0].length(); }
 
-  [[gnu::always_inline]] const Link& link_in(const Place& place, std::uint32_t lane) {
-    KnownLink& known = links_[lane];
+  [[gnu::always_inline]] const Link& link_in(const Place& place, std::uint32_t column) {
+    KnownLink& known = links_[column];
     if (known.block != place.block) [[unlikely]]
-      known = {make_link(place, lane), place.block};
+      known = {make_link(place, column), place.block};
     return known.link;
   }
 
-  [[gnu::always_inline]] Link make_link(const Place& place, std::uint32_t lane) const {
-    const bool wraps = place.first + lane >= qps_;
-    const std::uint32_t index = place.first + lane - (wraps ? qps_ : 0);
+  [[gnu::always_inline]] Link make_link(const Place& place, std::uint32_t column) const {
+    const bool wraps = place.first + column >= qps_;
+    const std::uint32_t index = place.first + column - (wraps ? qps_ : 0);
     std::uint64_t turn = place.turn + (wraps ? 1 : 0);
     std::uint32_t number = index;
     if (turns_per_life_ != 0) {
@@ -216,7 +216,7 @@ class Load : public Stream {
   }
 
   [[gnu::always_inline]] void stamp_next(Place& place, Slot& slot) {
-    const Link& link = link_in(place, place.lane);
+    const Link& link = link_in(place, place.column);
     const std::uint32_t psn = (link.first_psn + link.sent_before + place.round) & wire::kPsnMask;
     if (place.ack_is_next) {
       const std::uint32_t msn = reads_ ? 0 : (link.sent_before + kPacketsPerAck) & wire::kPsnMask;
@@ -237,8 +237,8 @@ class Load : public Stream {
       data_[kind].stamp(link.path + (marked ? kLoadPaths : 0), fields, slot);
       if (place.ack_is_next) return;
     }
-    if (++place.lane < width_) return;
-    place.lane = 0;
+    if (++place.column < width_) return;
+    place.column = 0;
     if (++place.round < kPacketsPerAck) return;
     place.round = 0;
     ++place.block;
@@ -249,8 +249,8 @@ class Load : public Stream {
 
   // It answers the last mark, if that has had no answer. Otherwise it goes to any connection that is sending.
   [[gnu::always_inline]] void stamp_cnp(Place& place, Slot& slot) {
-    const auto lane = static_cast<std::uint32_t>(scaled(width_, place.victim_phase += kGoldenStep));
-    const Link link = std::exchange(unanswered_mark_, std::nullopt).value_or(link_in(place, lane));
+    const auto column = static_cast<std::uint32_t>(scaled(width_, place.victim_phase += kGoldenStep));
+    const Link link = std::exchange(unanswered_mark_, std::nullopt).value_or(link_in(place, column));
     cnps_sent_ += link.path % 2;
     cnp_.stamp(link.path, {link.udp_port, link.sender_qp, 0, 0}, slot);
   }
@@ -265,7 +265,7 @@ class Load : public Stream {
   std::uint64_t mark_share_;      // Shares are of 2^32.
   std::uint64_t cnp_share_;       // Of all frames.
   std::uint64_t sent_cnp_share_;  // Of the CNPs.
-  std::vector<KnownLink> links_;  // By lane.
+  std::vector<KnownLink> links_;  // By column.
   std::uint64_t frames_ = 0;
   std::uint64_t cnps_sent_ = 0;
   Place place_;
