@@ -11,6 +11,7 @@
 
 #include "rocesniff/analysis/tracker.h"
 #include "rocesniff/capture/file/merge.h"
+#include "rocesniff/capture/source.h"
 #include "rocesniff/store/store.h"
 #include "rocesniff/traffic/load.h"
 #include "rocesniff/traffic/scenario.h"
@@ -22,7 +23,7 @@
 namespace rocesniff::pipeline {
 namespace {
 
-enum class Path { kFull, kPredicted, kEvidence };
+enum class Path { kFull, kPredicted, kEvidence, kAnyForEachBatch };
 using Keep = analysis::Tracker::Keep;
 
 // As a card slices them.
@@ -112,7 +113,7 @@ std::string text_of(const analysis::Traffic& t) {
                                            t.smallest_message, t.largest_message, t.stalled));
 }
 
-Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Files&& files = Files(),
+Followed follow(std::vector<wire::Frame> frames, Path paths, bool check_icrc, Files&& files = Files(),
                 Keep keep = Keep::kLive) {
   const wire::DecodeOptions options{.check_icrc = check_icrc, .local = traffic::Site{}.local()};
   analysis::Tracker tracker({}, std::make_shared<analysis::Budget>(16'384), keep);
@@ -123,10 +124,12 @@ Followed follow(std::vector<wire::Frame> frames, Path path, bool check_icrc, Fil
   };
   std::mt19937 random(1);
   for (std::span<wire::Frame> left = frames; !left.empty();) {
-    const std::span<wire::Frame> batch = left.first(std::min<std::size_t>(left.size(), 1 + random() % 256));
+    const std::span<wire::Frame> batch =
+        left.first(std::min<std::size_t>(left.size(), 1 + random() % capture::kBatchFrames));
     left = left.subspan(batch.size());
     std::vector<wire::Packet> packets(batch.size());
     std::vector<analysis::Tag> tags(batch.size());
+    const Path path = paths == Path::kAnyForEachBatch ? static_cast<Path>(std::min<unsigned>(random() % 8, 2)) : paths;
     if (path == Path::kFull) decode(batch, packets);
     if (path == Path::kFull) tracker.consume(batch, packets, tags);
     if (path == Path::kPredicted) tracker.predict(batch, decode, packets, tags);
@@ -240,6 +243,35 @@ TEST(Prediction, EveryKindOfBulkTrafficSkipsTheDecoderAndCanBeShed) {
     EXPECT_LT(evidence.decoded, slices.frames.size() / 3);
     EXPECT_LT(evidence.kept.size(), slices.frames.size() / 3);
     EXPECT_LT(follow(slices.frames, Path::kPredicted, true).decoded, slices.frames.size() / 3);
+  }
+}
+
+TEST(Prediction, TroubleInTheMidstOfRunsIsCountedAlikeWhicheverPathEachBatchTakes) {
+  for (std::uint32_t seed = 1; seed <= 40; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    Slices slices;
+    const traffic::Scenario mixed = traffic::make_random_scenario({.loss = seed % 3 * 0.002}, seed);
+    for (const wire::Frame& frame : mixed.recording.frames()) slices.add(frame);
+    slices.add_load({.qps = 1 + seed % 4, .cnp_share = seed % 2 * 0.001}, 4000, slices.frames.front().time, 500);
+    std::vector<wire::Frame>& frames = slices.frames;
+    for (int mishap = 0; mishap < 4; ++mishap) {
+      const auto from = static_cast<std::ptrdiff_t>(random() % (frames.size() - 40));
+      const auto to = from + static_cast<std::ptrdiff_t>(1 + random() % 39);
+      if (mishap % 2 == 0) {
+        frames.erase(frames.begin() + from, frames.begin() + to);
+        continue;
+      }
+      // They come again after a timeout.
+      const std::vector again(frames.begin() + from, frames.begin() + to);
+      for (auto later = frames.insert(frames.begin() + to, again.begin(), again.end()); later != frames.end(); ++later)
+        later->time += 67 * kMillisecond;
+    }
+    const Followed full = follow(frames, Path::kFull, false);
+    const Followed any = follow(frames, Path::kAnyForEachBatch, false);
+    EXPECT_EQ(any.figures, full.figures);
+    EXPECT_EQ(any.findings, full.findings);
+    EXPECT_LT(any.kept.size(), full.kept.size());
   }
 }
 
