@@ -1,11 +1,22 @@
 #include "rocesniff/analysis/connection.h"
 
+#include <algorithm>
 #include <array>
+#include <boost/algorithm/apply_permutation.hpp>
 #include <tuple>
 
 #include "rocesniff/analysis/settings.h"
 
 namespace rocesniff::analysis {
+namespace {
+
+using Rank = std::tuple<double, std::uint64_t, std::uint64_t>;
+
+Rank rank_of(const Connection& connection) {
+  return {-connection.trouble(), ~connection.total(&Traffic::bytes), connection.id};
+}
+
+}  // namespace
 
 std::string_view name(NotJudged reason) {
   constexpr std::string_view kNames[kNotJudgedCount] = {"unknown_transport", "one_direction", "same_addresses"};
@@ -36,9 +47,17 @@ double Connection::trouble() const {
          0.001 * both(&Traffic::ce);
 }
 
-bool worse(const Connection& a, const Connection& b) {
-  return std::tuple(b.trouble(), b.total(&Traffic::bytes), a.id) <
-         std::tuple(a.trouble(), a.total(&Traffic::bytes), b.id);
+bool worse(const Connection& a, const Connection& b) { return rank_of(a) < rank_of(b); }
+
+// A connection is large, so each is ranked once and moved once.
+void sort_worst_first(std::vector<Connection>& connections) {
+  std::vector<std::pair<Rank, std::size_t>> ranked;
+  ranked.reserve(connections.size());
+  for (const Connection& connection : connections) ranked.emplace_back(rank_of(connection), ranked.size());
+  std::ranges::sort(ranked);
+  std::vector<std::size_t> places(ranked.size());
+  std::ranges::transform(ranked, places.begin(), [](const auto& each) { return each.second; });
+  boost::algorithm::apply_permutation(connections, places);
 }
 
 }  // namespace rocesniff::analysis

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "rocesniff/base/durations.h"
 #include "rocesniff/base/time.h"
@@ -163,5 +164,6 @@ struct HostQp {
 
 // The order in which to show connections: the most troubled, then the heaviest.
 bool worse(const Connection& a, const Connection& b);
+void sort_worst_first(std::vector<Connection>& connections);
 
 }  // namespace rocesniff::analysis

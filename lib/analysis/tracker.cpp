@@ -136,13 +136,14 @@ std::vector<Finding> Tracker::findings() const { return stages_->findings.all(st
 
 std::vector<Connection> Tracker::connections() const {
   std::vector<Connection> connections;
-  if (const auto& ended = stages_->connections.ended()) {
+  const auto& ended = stages_->connections.ended();
+  connections.reserve(stages_->flows().size() + (ended ? ended->kept().size() : 0));
+  if (ended) {
     for (const Connection& connection : ended->kept()) connections.push_back(stages_->in_system_time(connection));
   }
   std::size_t cursor = 0;
   walk(cursor, stages_->flows().end(), [&](const Connection& connection) { connections.push_back(connection); });
-  std::sort(connections.begin(), connections.end(),
-            [](const Connection& a, const Connection& b) { return worse(a, b); });
+  sort_worst_first(connections);
   return connections;
 }
 

@@ -11,6 +11,7 @@
 namespace rocesniff::report {
 namespace {
 
+constexpr int kBatchesBetweenTrials = 32;
 constexpr Nanos kTickInterval = 100 * kMillisecond;
 constexpr std::size_t kMostWarningsKept = 20;
 // A pipe cannot be read again for the plots, so its newest packets are kept for them.
@@ -107,12 +108,17 @@ class Analysis {
       decoding_->link = batch.link;
       if (decoding_->local.identity() == wire::LocalIdentity{}) decoding_->local = batch.file->notes.local;
     }
-    if (rdma_seen_ && tracker_.predicts_quickly()) {
+    if (rdma_seen_ && tracker_.predicts_quickly() && --batches_to_decode_ < 0) {
       const auto decode = [this](std::span<const wire::Frame> frames, std::span<wire::Packet> packets) {
         wire::decode(frames, *decoding_, packets);
         for (std::size_t i = 0; i < frames.size(); ++i) report_.addresses.learn(frames[i], packets[i]);
       };
-      return tracker_.predict(batch.frames, decode, packets_, tags_);
+      tracker_.predict(batch.frames, decode, packets_, tags_);
+      // It pays only where most packets lie in runs, as those of short messages and congested flows do not.
+      const auto in_runs =
+          std::ranges::count(std::span(tags_).first(batch.frames.size()), true, &analysis::Tag::undecoded);
+      batches_to_decode_ = 2 * in_runs < std::ssize(batch.frames) ? kBatchesBetweenTrials : 0;
+      return;
     }
     wire::decode(batch.frames, *decoding_, packets_);
     batch.packets = std::span(packets_).first(batch.frames.size());
@@ -162,6 +168,7 @@ class Analysis {
   std::vector<analysis::Tag> tags_{capture::kBatchFrames};
   std::deque<PsnMark> marks_;
   Nanos last_tick_ = 0;
+  int batches_to_decode_ = 0;
   bool in_thinned_ = false;
   bool rdma_seen_ = false;
 };
