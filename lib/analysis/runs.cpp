@@ -86,8 +86,9 @@ void Runs::count_all() {
   std::erase_if(listed_, [this, now](Entry* entry) {
     if (entry->acks.is_open()) close_acks(entry->slot);
     if (entry->run.is_open()) {
-      const bool goes_on = entry->run.packets() > 0 && now < flows_.flow(entry->slot).review_at &&
-                           connections_.may_run(entry->slot, entry->packet);
+      const Flow& flow = flows_.flow(entry->slot);
+      const bool goes_on = entry->run.packets() > 0 && now < flow.review_at &&
+                           entry->tag.slot == flow.connection_slot && connections_.may_run(entry->slot, entry->packet);
       if (goes_on) count(*entry);
       if (!goes_on) close(entry->slot);
     }

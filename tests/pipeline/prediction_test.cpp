@@ -376,6 +376,40 @@ TEST(Prediction, ANakAmongShedAcksIsKeptAndNamed) {
   EXPECT_THAT(evidence.findings, testing::ElementsAre(testing::StartsWith("remote_error")));
 }
 
+TEST(Prediction, ARunOfReadResponsesOutlivesAPairingThatTheHostOverrules) {
+  using namespace wire::op;
+  const wire::Route out = route_between("192.0.2.1", "192.0.2.2");
+  const wire::DecodeOptions options{.local = wire::LocalIdentity{{out.src}}};
+  analysis::Tracker tracker;
+  Nanos now = kHour;
+  std::uint32_t psn = 0;
+  const auto build = [&](const wire::Route& route, Code opcode, std::uint32_t qp, std::uint32_t payload) {
+    wire::PacketSpec spec{.route = route, .payload = traffic::filler_payload(payload)};
+    spec.headers.bth = {.opcode = opcode, .dest_qp = qp};
+    spec.headers.reth.length = 1 << 30;
+    return wire::build(spec);
+  };
+  const auto show = [&](std::vector<std::uint8_t>& bytes) {
+    wire::store24(&bytes[51], psn);
+    const auto size = static_cast<std::uint32_t>(bytes.size());
+    const wire::Frame frame{bytes.data(), now += 100, std::min(size, 70U), size};
+    std::array<wire::Packet, 1> packet;
+    std::array<analysis::Tag, 1> tag;
+    tracker.predict(
+        {&frame, 1}, [&](auto some, auto packets) { wire::decode(some, options, packets); }, packet, tag);
+  };
+  for (auto bytes : {build(out, kReadRequest, 0x22, 0), build(out.reversed(), kReadResponseFirst, 0x11, 1024),
+                     build(out.reversed(), kSendOnly, 0x44, 1024)}) {
+    show(bytes);
+  }
+  tracker.set_host_qps({{0x44, 0x22}});
+  auto middle = build(out.reversed(), kReadResponseMiddle, 0x11, 1024);
+  for (psn = 1; psn < 400'000; ++psn) show(middle);
+  EXPECT_EQ(tracker.totals().packets, 400'002U);
+  EXPECT_THAT(tracker.connections(),
+              testing::Contains(testing::Field(&analysis::Connection::paired_by, analysis::PairedBy::kHost)));
+}
+
 TEST(Prediction, CopiesThatBeginInTheMidstOfAFileAreNoResends) {
   Slices slices = varied_writes(route_between("192.0.2.1", "192.0.2.2"), 600);
   const std::size_t copies = slices.frames.size() - 2000;

@@ -30,7 +30,8 @@ class Responder : public FlowMachine {
     flow_.response_psn = (run.next_psn - 1) & wire::kPsnMask;
     flow_.next_response = run.next_psn;
     flow_.response_time = clock.own_time(run.last_time);
-    if (wire::psn_before(peer()->unacked_psn, run.next_psn)) peer()->unacked_psn = run.next_psn;
+    // The host's list of QPs may have parted it from its peer meanwhile.
+    if (flow_.paired() && wire::psn_before(peer()->unacked_psn, run.next_psn)) peer()->unacked_psn = run.next_psn;
   }
   // And for a run of ACKs. It has not kept the time of each, so a request that it answers is not timed.
   void on_acks(std::uint32_t last_psn, Nanos last_time);

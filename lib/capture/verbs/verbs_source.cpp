@@ -148,12 +148,12 @@ class VerbsSource final : public Source {
     const Nanos now = steady_now();
     const bool stopping = stopping_.load(std::memory_order_relaxed);
     // The first drops are read at once, since load is shed only when they are known.
-    const bool may_have_begun_to_drop = ran_empty_.exchange(false, std::memory_order_relaxed) && !dropping_;
+    const bool may_have_begun_to_drop = ran_empty_.exchange(false, std::memory_order_relaxed) && may_read_early_;
     const bool due = stopping || now >= next_slow_check_;
     if (due || may_have_begun_to_drop) {
       const std::optional<std::uint64_t> before = attachment_.dropped();
       attachment_.refresh_drops(now);
-      dropping_ = !before || attachment_.dropped() != before;
+      may_read_early_ = due && attachment_.dropped() == before;
     }
     if (due) next_slow_check_ = now + kSlowChecksEvery;
     if (due && !stopping) check_port();
@@ -315,7 +315,7 @@ class VerbsSource final : public Source {
   bool link_up_;
   std::optional<PcieSlot> slot_;  // Absent unless it sets the PCIe budget.
   bool identity_changed_ = true;
-  bool dropping_ = false;
+  bool may_read_early_ = false;
   Nanos next_slow_check_ = 0;
   std::string failure_;
 

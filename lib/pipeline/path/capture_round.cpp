@@ -41,7 +41,8 @@ CaptureRound::CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeup
 void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
     if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) {
-      const Nanos time = std::max(debt, now < over_budget_until_ ? kRestInOverload : kMillisecond);
+      const bool overloaded = std::exchange(missed_frames_, false) && now < over_budget_until_;
+      const Nanos time = std::max(debt, overloaded ? kRestInOverload : kMillisecond);
       over_budget_until_ = now + time + kOverBudgetLasts;
       return rest(time);
     }
@@ -70,6 +71,7 @@ CaptureRound::Pace CaptureRound::serve(PortPipeline& pipeline, Nanos now) {
   Batch* batch = rx.next(now, {now < over_budget_until_ || frames_since_rest_ >= kNeverRests, budget_.runs_low()});
   const std::size_t count = batch != nullptr ? batch->poll.count : 0;
   frames_since_rest_ += count;
+  missed_frames_ |= count > 0 && batch->poll.blind_before;
   bool analysed = false;
   if (batch != nullptr) {
     dispatch(pipeline, *batch, now);

@@ -32,6 +32,7 @@ class CaptureRound {
   std::size_t frames_since_rest_ = 0;
   Nanos last_busy_ = 0;
   Nanos over_budget_until_ = 0;
+  bool missed_frames_ = false;  // Perhaps, since the budget was last overspent.
 };
 
 }  // namespace rocesniff::pipeline
