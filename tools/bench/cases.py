@@ -258,9 +258,9 @@ def stage_costs(bench: Bench, payload: int, flags: Words, count: int) -> dict[st
     return stages
 
 
-def faults_under_load(bench: Bench, scenario: str, runs: int) -> tuple[int, float]:
-    """In how many runs the scenario is told rightly on a port at line rate, and the least share of it that was seen."""
-    right, least_seen = 0, 1.0
+def faults_under_load(bench: Bench, scenario: str, runs: int) -> tuple[int, list[float], list[float]]:
+    """In how many runs the scenario is told rightly on a port at line rate; each run's share seen, and true rate."""
+    right, seen, rates = 0, [], []
     harmless = scenario in HARMLESS
     for seed in range(1, runs + 1):
         bench.prepare(0)
@@ -271,5 +271,6 @@ def faults_under_load(bench: Bench, scenario: str, runs: int) -> tuple[int, floa
         alarms = {line["kind"] for line in logged if "kind" in line and line["severity"] != "info"}
         saved = any(bench.out.glob(f"incidents/*{scenario}*.pcap"))
         right += not alarms if harmless else alarms == {scenario} and saved
-        least_seen = min(least_seen, card["delivered"] / card["offered"])
-    return right, least_seen
+        seen.append(card["delivered"] / card["offered"])
+        rates.append(1e9 * card["offered"] / (card["last_frame_ns"] - card["first_frame_ns"]))
+    return right, seen, rates
