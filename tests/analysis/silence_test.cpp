@@ -183,6 +183,23 @@ TEST(Silence, BeyondABlackHoleOnlyShortPacketsArrive) {
   }
 }
 
+TEST(Silence, APeerThatGetsOurAcksShowsABlackHoleThoughTheStartWasMissed) {
+  const Qp own;
+  const Qp far{own.far, own.own, own.route.reversed()};
+  for (const bool acks_arrive : {true, false}) {
+    Tap tap;
+    tap.tracker.blind();
+    tap.send(own, 900, 4096);
+    for (std::uint32_t round = 0; round < 7; ++round) {
+      tap.exchange(far, acks_arrive ? 50 + round : 50, 1, 16);
+      tap.retry(own, 900, 1, 67 * kMillisecond, 4096);
+    }
+    const std::vector<std::string> found = tap.finish();
+    EXPECT_EQ(std::ranges::count(found, "mtu_blackhole error"), acks_arrive ? 1 : 0);
+    EXPECT_EQ(std::ranges::count(found, "peer_silent error"), acks_arrive ? 0 : 1);
+  }
+}
+
 // Small READs, then one of three packets that is retried with only some of its responses arriving.
 std::vector<std::string> retry_a_read(int rounds, bool middle_arrives) {
   Tap tap;

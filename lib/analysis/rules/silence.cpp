@@ -82,6 +82,13 @@ std::uint16_t largest_that_passed(const FlowView& carrier, const Retries& retrie
   return step.reached ? step.largest_before : carrier.flow().largest_payload;
 }
 
+// The far QP goes on with requests of its own and repeats none, so the ACKs for them reach it.
+bool own_acks_arrive(const FlowView& flow, const Retries& retries) {
+  const std::optional<FlowView> far = flow.peer();
+  return far && flow.flow().response_time > retries.first_time && far->flow().request_time > retries.first_time &&
+         !(far->cold().recovery && far->cold().recovery->rewind_time >= retries.since);
+}
+
 // Whether the stuck packet is of a size that has never got through, while smaller ones have.
 bool only_large_packets_fail(const FlowView& flow, const Retries& retries) {
   const std::optional<FlowView> carrier = carrier_of(flow, retries);
@@ -98,7 +105,7 @@ bool only_large_packets_fail(const FlowView& flow, const Retries& retries) {
   const bool small_data_passed = largest_that_passed(*carrier, retries) > 0;
   // 1,024 bytes fit any Ethernet, so that takes more than a handshake to believe.
   if (retries.size < FlowColdState::kSizeSteps[1]) return small_data_passed && flow.sees_answers();
-  return small_data_passed || flow.cold().cm || flow.sees_answers();
+  return small_data_passed || flow.cold().cm || flow.sees_answers() || own_acks_arrive(flow, retries);
 }
 
 // Beyond an MTU black hole, each round shows only the short packets that follow the lost ones. A hole alone proves

@@ -18,8 +18,9 @@ constexpr std::size_t kHeavyLoad = 4096;
 // Twice the usual queue with no rest: the thread cannot keep up.
 constexpr std::size_t kNeverRests = 65'536;
 constexpr Nanos kOverBudgetLasts = 100 * kMillisecond;
-// Every gap costs each flow a few packets on the slow path, so they had better be few and long.
-constexpr Nanos kRestInOverload = 10 * kMillisecond;
+// Every gap costs each flow a few packets on the slow path, but a long one can hide the whole of a fault.
+constexpr Nanos kRestAhead = 4;
+constexpr Nanos kLongestRestAhead = 10 * kMillisecond;
 constexpr std::size_t kTrackerBehind = 3;
 constexpr Nanos kSpinForBatches = 30 * kMicrosecond;
 
@@ -42,7 +43,8 @@ void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
     if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) {
       const bool overloaded = std::exchange(missed_frames_, false) && now < over_budget_until_;
-      const Nanos time = std::max(debt, overloaded ? kRestInOverload : kMillisecond);
+      const Nanos time =
+          std::max({debt, kMillisecond, overloaded ? std::min(kRestAhead * debt, kLongestRestAhead) : 0});
       over_budget_until_ = now + time + kOverBudgetLasts;
       return rest(time);
     }
