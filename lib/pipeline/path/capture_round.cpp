@@ -18,9 +18,10 @@ constexpr std::size_t kHeavyLoad = 4096;
 // Twice the usual queue with no rest: the thread cannot keep up.
 constexpr std::size_t kNeverRests = 65'536;
 constexpr Nanos kOverBudgetLasts = 100 * kMillisecond;
-// Every gap costs each flow a few packets on the slow path, but a long one can hide the whole of a fault.
-constexpr Nanos kRestAhead = 4;
-constexpr Nanos kLongestRestAhead = 10 * kMillisecond;
+// A long gap can hide the whole of a fault, but each gap costs every flow a few packets on the slow path. So only a
+// thread that must rest for most of the time takes fewer and longer rests.
+constexpr Nanos kDeepDebt = 2 * kMillisecond;
+constexpr Nanos kLongRest = 10 * kMillisecond;
 constexpr std::size_t kTrackerBehind = 3;
 constexpr Nanos kSpinForBatches = 30 * kMicrosecond;
 
@@ -42,9 +43,8 @@ CaptureRound::CaptureRound(double cpu_budget, std::vector<Wakeup*> worker_wakeup
 void CaptureRound::operator()(StageThread& thread, Nanos now) {
   if (budget_.due(now)) {
     if (const Nanos debt = budget_.charge(now, capture_cpu_time()); debt > 0) {
-      const bool overloaded = std::exchange(missed_frames_, false) && now < over_budget_until_;
-      const Nanos time =
-          std::max({debt, kMillisecond, overloaded ? std::min(kRestAhead * debt, kLongestRestAhead) : 0});
+      const bool mostly_blind = std::exchange(missed_frames_, false) && debt > kDeepDebt;
+      const Nanos time = std::max(debt, mostly_blind ? kLongRest : kMillisecond);
       over_budget_until_ = now + time + kOverBudgetLasts;
       return rest(time);
     }
