@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <poll.h>
 
+#include <boost/align/aligned_allocator.hpp>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <string>
@@ -143,7 +144,9 @@ struct Rig {
     return ibv_get_cq_event(channel, &woken, &user_data) == 0;
   }
 
-  std::vector<std::uint8_t> memory = std::vector<std::uint8_t>((kDepth + 1) * kSlot, kUntouched);
+  // Aligned as a program's buffers are, since the card writes whole cache lines another way.
+  using Memory = std::vector<std::uint8_t, boost::alignment::aligned_allocator<std::uint8_t, 64>>;
+  Memory memory = Memory((kDepth + 1) * kSlot, kUntouched);
   ibv_context* context = nullptr;
   ibv_pd* pd = nullptr;
   ibv_mr* mr = nullptr;

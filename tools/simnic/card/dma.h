@@ -34,11 +34,11 @@ inline void fence() {
 #endif
 }
 
-// `from` is aligned to a line. Within `room`, what follows the frame in its last line is undefined.
-inline void write(std::uint8_t* to, std::size_t room, const std::uint8_t* from, std::size_t size) {
+// `from` is aligned to a line. What does not fill one goes through the cache.
+inline void write(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
   std::size_t done = 0;
   if (reinterpret_cast<std::uintptr_t>(to) % kLine == 0) {
-    for (; done < size && done + kLine <= room; done += kLine) write_line(to + done, from + done);
+    for (; done + kLine <= size; done += kLine) write_line(to + done, from + done);
   }
   if (done < size) std::memcpy(to + done, from + done, size - done);
 }

@@ -228,7 +228,7 @@ std::size_t Port::copy_some(std::span<const Receive> receives, const Move& move,
       continue;
     }
     const std::uint32_t size = std::min(slot.length, slot.room);
-    dma::write(receives[i].data, slot.room, slot.data, size);
+    dma::write(receives[i].data, slot.data, size);
     completions[i] = {clock.cycles_at(std::min(start + slot.time, latest)), slot.length, IBV_WC_SUCCESS};
     copied += size;
   }
