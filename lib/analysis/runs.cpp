@@ -47,8 +47,7 @@ void Runs::close_acks(Slot slot) {
   Entry& entry = *std::exchange(acks_of_flow_[slot], nullptr);
   const AckRun acks = std::exchange(entry.acks, {});
   if (acks.packets == 0) return;
-  const Flow& flow = flows_.flow(slot);
-  if (flow.paired() && of_flow_[flow.peer] != nullptr) advance(*of_flow_[flow.peer]);
+  advance_peer_of(flows_.flow(slot));
   const std::uint64_t bytes = std::uint64_t{acks.packets} * entry.wire_length;
   const Nanos time = clock_.own_time(acks.last_time);
   connections_.count_acks(slot, acks, bytes, time);

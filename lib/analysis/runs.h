@@ -45,7 +45,7 @@ class Runs {
                          !flow.congested && !packet.has(wire::Packet::kCongested);
       if (!apart) close(slot);
     }
-    if (flow.paired() && of_flow_[flow.peer] != nullptr) advance(*of_flow_[flow.peer]);
+    advance_peer_of(flow);
   }
   // Before a packet that may change its connection's state.
   void close_for(const wire::Packet& packet);
@@ -57,6 +57,9 @@ class Runs {
  private:
   [[gnu::always_inline]] void advance(Entry& entry) {
     connections_.advance_by_run(entry.slot, entry.packet, entry.run, clock_);
+  }
+  [[gnu::always_inline]] void advance_peer_of(const Flow& flow) {
+    if (flow.paired() && of_flow_[flow.peer] != nullptr) advance(*of_flow_[flow.peer]);
   }
   void list(Entry& entry) {
     if (!std::exchange(entry.listed, true)) listed_.push_back(&entry);

@@ -199,6 +199,7 @@ struct FlowColdState {
     std::uint64_t bytes = 0;
   };
 
+  bool went_back_since(Nanos time) const { return recovery && recovery->rewind_time >= time; }
   bool is_before_start(std::uint32_t psn) const { return !past_start && wire::psn_before(psn, first_psn); }
 
   std::uint64_t id = 0;

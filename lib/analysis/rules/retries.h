@@ -13,7 +13,7 @@ inline Nanos configured_timer(const FlowView& flow) {
 }
 
 // A ConnectX first retries after a few milliseconds and then doubles the wait. The QP's timeout only caps it (NVIDIA's
-// notes on adaptive retransmission, and perftest issue 251).
+// notes on adaptive retransmission, and a report by a user of perftest).
 inline bool is_adaptive(const FlowView& flow, const Retries& retries) {
   constexpr Nanos kUsualTimer = wire::ib_timeout(14);
   const bool growing = !retries.wait_shrank && retries.last_wait > retries.first_wait() * 7 / 4;

@@ -86,7 +86,7 @@ std::uint16_t largest_that_passed(const FlowView& carrier, const Retries& retrie
 bool own_acks_arrive(const FlowView& flow, const Retries& retries) {
   const std::optional<FlowView> far = flow.peer();
   return far && flow.flow().response_time > retries.first_time && far->flow().request_time > retries.first_time &&
-         !(far->cold().recovery && far->cold().recovery->rewind_time >= retries.since);
+         !far->cold().went_back_since(retries.since);
 }
 
 // Whether the stuck packet is of a size that has never got through, while smaller ones have.

@@ -59,7 +59,7 @@ void Requester::on_rnr_nak(std::uint32_t psn, std::uint8_t syndrome) {
 // A flow that is not paired learns of its NAK only now, by the PSN that it goes back to.
 void Requester::adopt_stray_nak(std::uint32_t psn) {
   const PendingNak* nak = port_.stray_naks.find({flow_.key.src, flow_.key.dst, psn, flow_.key.segment});
-  if (nak == nullptr || (recovery().rewind_psn == psn && went_back_since(nak->time))) return;
+  if (nak == nullptr || (recovery().rewind_psn == psn && cold().went_back_since(nak->time))) return;
   if (elapsed(nak->time, now()) > 4 * wire::rnr_wait(wire::kRnrNak)) return;
   recovery().nak = *nak;
   const bool rnr = wire::is_rnr_nak(nak->syndrome);

@@ -59,8 +59,7 @@ class Connections {
   bool may_run(Slot slot, const wire::Packet& packet) const {
     const Flow& flow = port_.flows.flow(slot);
     const wire::OpcodeInfo info = wire::opcode_info(packet.opcode);
-    if (!flow.paired() || packet.has(wire::Packet::kCongested) || packet.payload_length == 0) return false;
-    if (has_copies(slot)) return false;
+    if (!may_have_runs(slot, packet) || packet.payload_length == 0) return false;
     if (info.is_response()) return info.position == wire::Position::kMiddle && !port_.flows.flow(flow.peer).recovering;
     return !flow.recovering &&
            (info.position == wire::Position::kMiddle || (info.position == wire::Position::kOnly && flow.asks_for_acks));
@@ -68,8 +67,7 @@ class Connections {
   // Whether plain ACKs for later PSNs than this one's would say nothing but how far the requests have got.
   bool may_run_acks(Slot slot, const wire::Packet& packet) const {
     const Flow& flow = port_.flows.flow(slot);
-    if (!flow.paired() || flow.congested || packet.has(wire::Packet::kCongested) || has_copies(slot)) return false;
-    return !port_.flows.flow(flow.peer).recovering;
+    return may_have_runs(slot, packet) && !flow.congested && !port_.flows.flow(flow.peer).recovering;
   }
   // Tells the flow where its run has got to. `packet` is like those of the run.
   [[gnu::always_inline]] void advance_by_run(Slot slot, const wire::Packet& packet, Run& run,
@@ -118,9 +116,10 @@ class Connections {
     if (!flow.has_good_icrc && packet.icrc == wire::Icrc::kGood) flow.has_good_icrc = true;
   }
   void count_packets(Slot slot, std::uint32_t packets, std::uint64_t bytes, Nanos until);
-  // A mirror's copies are known only by packets that the duplicate filter has seen.
-  bool has_copies(Slot slot) const {
-    return port_.counts.duplicates != 0 && port_.flows.cold(slot).counts.duplicates != 0;
+  bool may_have_runs(Slot slot, const wire::Packet& packet) const {
+    // A mirror's copies are known only by packets that the duplicate filter has seen.
+    const bool has_copies = port_.counts.duplicates != 0 && port_.flows.cold(slot).counts.duplicates != 0;
+    return port_.flows.flow(slot).paired() && !packet.has(wire::Packet::kCongested) && !has_copies;
   }
   void keep_up(Slot slot);
   void meter(Slot slot, const wire::Frame& frame, const wire::Packet& packet);

@@ -64,7 +64,6 @@ class Requester : public FlowMachine {
 
   // Whether such a response can be for this requester at all.
   bool within_reach(std::uint32_t psn) const;
-  bool went_back_since(Nanos time) const { return cold().recovery && cold().recovery->rewind_time >= time; }
   // Keeps its old PSNs comparable with its new ones. Needed every few thousand packets.
   void keep_psns_close();
   void review(bool finishing);

@@ -36,7 +36,7 @@ void Responder::on_acks(std::uint32_t last_psn, Nanos last_time) {
 }
 
 bool Responder::asked_again_since(Nanos time) const {
-  if (flow_.paired()) return Requester(port_, flow_.peer).went_back_since(time);
+  if (flow_.paired()) return peer_cold().went_back_since(time);
   return cold().hosts->reverse->rewind_time >= time;
 }
 

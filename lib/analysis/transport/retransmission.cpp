@@ -104,7 +104,7 @@ Requester::Step Requester::classify(std::uint32_t psn, bool fills_hole) const {
 // At the edge of a gap in the capture, only the later copy of a packet is there.
 bool Requester::is_copy_of_missed(const wire::Packet& packet) const {
   return port_.counts.duplicates > 0 && elapsed(cold().uncaptured_time, now()) < kMostMirrorDelay &&
-         wire::psn_before(packet.psn, flow_.unacked_psn) && !went_back_since(cold().uncaptured_time);
+         wire::psn_before(packet.psn, flow_.unacked_psn) && !cold().went_back_since(cold().uncaptured_time);
 }
 
 Requester::Reason Requester::reason_to_repeat(const wire::Packet& packet, PsnRange psns, Nanos age) const {
